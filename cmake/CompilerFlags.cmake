@@ -1,0 +1,15 @@
+# Designated initialisers are used to leave fields at their defaults, hence the exception.
+add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers)
+# GCC 12 reports overlaps and overreads inside std::string that cannot happen (GCC bugs 105329 and 105651).
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict)
+endif()
+if(KPACK_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+if(KPACK_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=${KPACK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${KPACK_SANITIZE})
+endif()

@@ -1,0 +1,14 @@
+set(saxpy_package "${CMAKE_CURRENT_BINARY_DIR}/saxpy.kpk")
+kpack_build_package("${saxpy_package}" ARCH sm_80,sm_90,compute_75 SOURCES first/saxpy.cu)
+add_executable(first first/first.cpp "${saxpy_package}")
+target_compile_definitions(first PRIVATE SAXPY_PACKAGE="${saxpy_package}")
+target_link_libraries(first PRIVATE kpack::kpack kpack::cudart)
+
+# PTX only, so that every GPU is one that the program was not built for.
+set(transformer_package "${CMAKE_CURRENT_BINARY_DIR}/transformer.kpk")
+kpack_build_package("${transformer_package}" ARCH compute_75 PROFILE transformer/default.profile
+  SOURCES transformer/kernels/linear.cu transformer/kernels/attention.cu transformer/kernels/vectors.cu
+  DEPENDS transformer/kernels/common.cuh)
+add_executable(transformer transformer/main.cpp transformer/model.cpp transformer/gpu_model.cpp "${transformer_package}")
+target_compile_definitions(transformer PRIVATE TRANSFORMER_PACKAGE="${transformer_package}")
+target_link_libraries(transformer PRIVATE kpack::kpack kpack::cudart CLI11::CLI11)

@@ -1,0 +1,321 @@
+// kpack for C++17: a thin layer over kpack.h, which has each function's full contract. Objects are shared
+// handles: cheap to copy, thread-safe, and each keeps alive the one that it came from. Failures throw
+// kpack::Error.
+#ifndef KPACK_KPACK_HPP
+#define KPACK_KPACK_HPP
+
+#include <kpack/kpack.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace kpack {
+
+using Counts = kpk_counts;
+using DeviceInfo = kpk_device_info;
+using Estimate = kpk_estimate;
+using KernelInfo = kpk_kernel_info;
+using Progress = kpk_progress;
+
+inline constexpr int kCurrentDevice = KPK_CURRENT_DEVICE;
+
+class Error : public std::runtime_error {
+ public:
+  Error(kpk_status status, const char* message) : std::runtime_error(message), status_(status) {}
+  kpk_status status() const noexcept { return status_; }
+
+ private:
+  kpk_status status_;
+};
+
+namespace detail {
+
+/// False for KPK_NOT_READY.
+inline bool check(kpk_status status) {
+  if (status != KPK_OK && status != KPK_NOT_READY) throw Error(status, kpk_last_error());
+  return status == KPK_OK;
+}
+
+template <class Struct, class Function, class... Arguments>
+Struct query(Function function, Arguments... arguments) {
+  Struct result{};
+  result.size = sizeof result;
+  check(function(arguments..., &result));
+  return result;
+}
+
+/// `keep` is what the handle's callbacks use, so it goes after the handle.
+template <class Handle>
+std::shared_ptr<Handle> adopt(Handle* handle, void (*release)(Handle*), std::shared_ptr<void> keep) {
+  return {handle, [release, keep = std::move(keep)](Handle* released) { release(released); }};
+}
+
+inline const char* or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
+
+inline std::vector<const char*> pointers(const std::vector<std::string>& texts) {
+  std::vector<const char*> result;
+  result.reserve(texts.size());
+  for (const std::string& text : texts) result.push_back(text.c_str());
+  return result;
+}
+
+inline std::string format(const Progress& progress, kpk_format style) {
+  std::string text(kpk_progress_format(&progress, style, nullptr, 0), '\0');
+  kpk_progress_format(&progress, style, text.data(), text.size() + 1);
+  return text;
+}
+
+}  // namespace detail
+
+inline DeviceInfo device_info(int device = kCurrentDevice) {
+  return detail::query<DeviceInfo>(kpk_device_get_info, device);
+}
+
+inline std::string to_bar(const Progress& progress) { return detail::format(progress, KPK_FORMAT_BAR); }
+inline std::string to_json(const Progress& progress) { return detail::format(progress, KPK_FORMAT_JSON); }
+
+/// A field left empty or zero comes from its KPACK_ variable, or has its default.
+struct Options {
+  std::string cache_dir;
+  uint64_t cache_max_size = 0;
+  std::chrono::seconds cache_max_age{0};
+  bool cache_disable = false;
+  unsigned jobs = 0;
+  uint64_t compile_memory = 0;
+  std::string policy;
+  std::string progress;
+  std::string log;
+  std::function<void(int level, const char* message)> on_log;  ///< See kpk_log_callback.
+};
+
+/// See kpk_request.
+struct Request {
+  std::vector<std::string> kernels;
+  std::vector<std::string> profiles;
+  std::string arch;
+  int device = kCurrentDevice;
+  bool needed_only = false;
+};
+
+/// Made from one to three numbers, or from CUDA's dim3.
+struct Dim {
+  template <class X, class Y = int, class Z = int, class = std::enable_if_t<std::is_integral_v<X>>>
+  Dim(X along_x, Y along_y = 1, Z along_z = 1)
+      : x(static_cast<uint32_t>(along_x)), y(static_cast<uint32_t>(along_y)), z(static_cast<uint32_t>(along_z)) {}
+  template <class Dim3, class = decltype(Dim3::z)>
+  Dim(const Dim3& other) : x(other.x), y(other.y), z(other.z) {}
+
+  uint32_t x;
+  uint32_t y;
+  uint32_t z;
+};
+
+struct LaunchConfig {
+  Dim grid = 1;
+  Dim block = 1;
+  size_t shared_bytes = 0;
+  CUstream_st* stream = nullptr;
+  bool cooperative = false;
+};
+
+class Kernel {
+ public:
+  /// Each argument must have the type of its parameter: there is no conversion, and only sizes are checked.
+  template <class... Arguments>
+  void launch(const LaunchConfig& config, Arguments... arguments) const {
+    std::array<void*, sizeof...(Arguments)> values{static_cast<void*>(&arguments)...};
+    static constexpr std::array<size_t, sizeof...(Arguments)> kSizes{sizeof(Arguments)...};
+    const kpk_launch_config plain{sizeof plain,
+                                  {config.grid.x, config.grid.y, config.grid.z},
+                                  {config.block.x, config.block.y, config.block.z},
+                                  static_cast<uint32_t>(std::min<size_t>(config.shared_bytes, UINT32_MAX)),
+                                  config.cooperative ? 1U : 0U,
+                                  config.stream};
+    detail::check(kpk_kernel_launch(get(), &plain, values.data(), kSizes.data(), values.size()));
+  }
+
+  /// Takes a CUfunction_attribute or a cudaFuncAttribute, which have the same numbers.
+  void set_attribute(int attribute, int value) const {
+    detail::check(kpk_kernel_set_attribute(get(), attribute, value));
+  }
+  KernelInfo info() const { return detail::query<KernelInfo>(kpk_kernel_get_info, get()); }
+  /// The CUkernel.
+  CUkern_st* handle() const { return info().handle; }
+  kpk_kernel* get() const noexcept { return handle_.get(); }
+
+ private:
+  friend class Package;
+  explicit Kernel(std::shared_ptr<kpk_kernel> handle) : handle_(std::move(handle)) {}
+  std::shared_ptr<kpk_kernel> handle_;
+};
+
+/// Destroying it ends its callbacks, not its work.
+class Warmup {
+ public:
+  Progress progress() const { return detail::query<Progress>(kpk_warmup_get_progress, get()); }
+
+  /// These throw if a unit failed or the warm-up was cancelled.
+  void wait(kpk_goal goal = KPK_UNTIL_DONE) const { detail::check(kpk_warmup_wait(get(), goal, KPK_FOREVER)); }
+  bool wait_for(std::chrono::milliseconds timeout, kpk_goal goal = KPK_UNTIL_DONE) const {
+    return detail::check(kpk_warmup_wait(get(), goal, std::max<int64_t>(timeout.count(), 0)));
+  }
+
+  void pause() const { detail::check(kpk_warmup_pause(get())); }
+  void resume() const { detail::check(kpk_warmup_resume(get())); }
+  void cancel() const { detail::check(kpk_warmup_cancel(get())); }
+  kpk_warmup* get() const noexcept { return handle_.get(); }
+
+ private:
+  friend class Package;
+  explicit Warmup(std::shared_ptr<kpk_warmup> handle) : handle_(std::move(handle)) {}
+  std::shared_ptr<kpk_warmup> handle_;
+};
+
+struct Variable {
+  void* address = nullptr;
+  size_t size = 0;
+};
+
+struct KernelName {
+  std::string name;  ///< Mangled.
+  std::string module_name;
+};
+
+class Package {
+ public:
+  /// See kpk_progress_callback.
+  using Callback = std::function<void(const Progress&)>;
+
+  Warmup warm_up(const Request& request = {}, Callback callback = {}) const {
+    // The callback may drop the last Warmup, and must outlive its own call.
+    using Shared = std::shared_ptr<Callback>;
+    const kpk_progress_callback forward = [](const Progress* progress, void* data) noexcept {
+      const Shared running = *static_cast<Shared*>(data);
+      (*running)(*progress);
+    };
+    const kpk_progress_callback function = callback ? forward : nullptr;
+    auto state = std::make_shared<std::pair<Shared, Package>>(std::make_shared<Callback>(std::move(callback)), *this);
+    kpk_warmup* warmup = nullptr;
+    with(request, [&](const kpk_request* plain) {
+      detail::check(kpk_package_warm_up(get(), plain, function, &state->first, &warmup));
+    });
+    return Warmup(detail::adopt(warmup, kpk_warmup_release, std::move(state)));
+  }
+
+  Estimate estimate(const Request& request = {}) const {
+    Estimate result{};
+    with(request, [&](const kpk_request* plain) { result = detail::query<Estimate>(kpk_package_estimate, get(), plain); });
+    return result;
+  }
+
+  void load(const Request& request = {}) const {
+    with(request, [&](const kpk_request* plain) { detail::check(kpk_package_load(get(), plain)); });
+  }
+
+  Kernel kernel(const std::string& name, int device = kCurrentDevice) const {
+    kpk_kernel* kernel = nullptr;
+    detail::check(kpk_package_get_kernel(get(), name.c_str(), device, &kernel));
+    return Kernel(detail::adopt(kernel, kpk_kernel_release, handle_));
+  }
+
+  /// Empty until the kernel is ready.
+  std::optional<Kernel> try_kernel(const std::string& name, int device = kCurrentDevice) const {
+    kpk_kernel* kernel = nullptr;
+    if (!detail::check(kpk_package_try_get_kernel(get(), name.c_str(), device, &kernel))) return std::nullopt;
+    return Kernel(detail::adopt(kernel, kpk_kernel_release, handle_));
+  }
+
+  Variable variable(const std::string& name, int device = kCurrentDevice) const {
+    Variable result;
+    detail::check(kpk_package_get_variable(get(), name.c_str(), device, &result.address, &result.size));
+    return result;
+  }
+
+  std::vector<KernelName> kernel_names() const {
+    std::vector<KernelName> names;
+    for (size_t i = 0; i < kpk_package_get_kernel_count(get()); ++i) {
+      const char* name = nullptr;
+      const char* module_name = nullptr;
+      detail::check(kpk_package_get_kernel_name(get(), i, &name, &module_name));
+      names.push_back({name, module_name});
+    }
+    return names;
+  }
+
+  kpk_package* get() const noexcept { return handle_.get(); }
+
+ private:
+  friend class Loader;
+  explicit Package(std::shared_ptr<kpk_package> handle) : handle_(std::move(handle)) {}
+
+  template <class Action>
+  static void with(const Request& request, const Action& action) {
+    const std::vector<const char*> kernels = detail::pointers(request.kernels);
+    const std::vector<const char*> profiles = detail::pointers(request.profiles);
+    const kpk_request plain{sizeof plain,    kernels.data(),
+                            kernels.size(),  profiles.data(),
+                            profiles.size(), detail::or_null(request.arch),
+                            request.device,  request.needed_only ? 1U : 0U};
+    action(&plain);
+  }
+
+  std::shared_ptr<kpk_package> handle_;
+};
+
+class Loader {
+ public:
+  explicit Loader(const Options& options = {}) {
+    using OnLog = decltype(Options::on_log);
+    auto on_log = std::make_shared<OnLog>(options.on_log);
+    const kpk_log_callback forward = [](int32_t level, const char* message, void* data) noexcept {
+      (*static_cast<OnLog*>(data))(level, message);
+    };
+    const kpk_options plain{sizeof plain,
+                            detail::or_null(options.cache_dir),
+                            options.cache_max_size,
+                            static_cast<uint64_t>(options.cache_max_age.count()),
+                            options.cache_disable ? 1U : 0U,
+                            options.jobs,
+                            options.compile_memory,
+                            detail::or_null(options.policy),
+                            detail::or_null(options.progress),
+                            detail::or_null(options.log),
+                            options.on_log ? forward : nullptr,
+                            on_log.get()};
+    kpk_loader* loader = nullptr;
+    detail::check(kpk_loader_create(&plain, &loader));
+    handle_ = detail::adopt(loader, kpk_loader_release, std::move(on_log));
+  }
+
+  Package open(const std::string& path) const {
+    kpk_package* package = nullptr;
+    detail::check(kpk_package_open(get(), path.c_str(), &package));
+    return Package(detail::adopt(package, kpk_package_release, handle_));
+  }
+
+  /// The bytes are not copied, and must outlive the package and everything that comes from it.
+  Package open(const void* bytes, size_t size) const {
+    kpk_package* package = nullptr;
+    detail::check(kpk_package_open_memory(get(), bytes, size, &package));
+    return Package(detail::adopt(package, kpk_package_release, handle_));
+  }
+
+  Progress progress() const { return detail::query<Progress>(kpk_loader_get_progress, get()); }
+  kpk_loader* get() const noexcept { return handle_.get(); }
+
+ private:
+  std::shared_ptr<kpk_loader> handle_;
+};
+
+}  // namespace kpack
+
+#endif  // KPACK_KPACK_HPP

@@ -1,0 +1,108 @@
+// What every function of the C ABI does at its edge: handles, sized structs and errors.
+#pragma once
+
+#include <kpack/kpack.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <memory>
+
+#include "loader/package.hpp"
+
+namespace kpk {
+
+struct Counted {
+  std::atomic<size_t> references = 1;
+};
+
+template <class Handle>
+void retain(Handle* handle) {
+  if (handle != nullptr) ++handle->references;
+}
+
+template <class Handle>
+void release(Handle* handle) {
+  if (handle != nullptr && --handle->references == 0) delete handle;
+}
+
+/// Keeps the exception being handled for kpk_last_error(), and returns its status.
+kpk_status report_current_error() noexcept;
+
+/// Runs `action`, which returns nothing or a status, and lets no exception out.
+template <class Action>
+kpk_status guarded(const Action& action) {
+  try {
+    if constexpr (std::is_void_v<decltype(action())>) {
+      action();
+      return KPK_OK;
+    } else {
+      return action();
+    }
+  } catch (const std::exception&) {
+    return report_current_error();
+  }
+}
+
+template <class T>
+T* required(T* pointer, const char* name) {
+  if (pointer == nullptr) fail(ErrorKind::kInvalidArgument, "the argument '", name, "' is NULL");
+  return pointer;
+}
+
+/// An output handle, which is NULL unless the call succeeds.
+template <class Handle>
+Handle*& output(Handle** handle, const char* name) {
+  return *required(handle, name) = nullptr;
+}
+
+/// The size that each struct had when it was first released. No caller has a shorter one.
+template <class Struct>
+constexpr size_t kOldestSize = sizeof(Struct);
+
+template <class Struct>
+size_t checked_size(const Struct* value, const char* name) {
+  if (required(value, name)->size < kOldestSize<Struct>) {
+    fail(ErrorKind::kInvalidArgument, "set ", name, "->size to the size of the struct; it is ", value->size);
+  }
+  return std::min(value->size, sizeof(Struct));
+}
+
+/// Fields that the caller's version lacks are zero.
+template <class Struct>
+Struct read_sized(const Struct* value, const char* name) {
+  Struct copy{};
+  std::memcpy(&copy, value, checked_size(value, name));
+  return copy;
+}
+
+/// Fields that the caller's version lacks are left out, and those that this version lacks left alone.
+template <class Struct>
+void write_sized(Struct* target, Struct value, const char* name) {
+  const size_t size = checked_size(target, name);
+  value.size = target->size;
+  std::memcpy(target, &value, size);
+}
+
+/// As snprintf does.
+size_t copy_text(std::string_view text, char* buffer, size_t capacity);
+
+}  // namespace kpk
+
+struct kpk_loader : kpk::Counted {
+  std::shared_ptr<kpk::Engine> engine;
+};
+
+struct kpk_package : kpk::Counted {
+  std::shared_ptr<kpk::Package> package;
+};
+
+struct kpk_warmup : kpk::Counted {
+  std::shared_ptr<kpk::Package> package;
+  std::unique_ptr<kpk::Warmup> warmup;
+};
+
+struct kpk_kernel : kpk::Counted {
+  std::shared_ptr<kpk::Package> package;
+  kpk::Kernel kernel;
+};

@@ -1,0 +1,134 @@
+#include "api/boundary.hpp"
+#include "arch/arch_list.hpp"
+#include "package/format.hpp"
+#include "support/files.hpp"
+
+namespace kpk {
+namespace {
+
+kpk_package* open_package(kpk_loader* loader, const SharedBytes& bytes, std::string_view origin) {
+  Contents contents = with_context(origin, [&] { return read_package(bytes); });
+  return new kpk_package{{}, std::make_shared<Package>(required(loader, "loader")->engine, std::move(contents))};
+}
+
+Package& package_of(kpk_package* package) { return *required(package, "package")->package; }
+
+kpk_request read_request(const kpk_request* request) {
+  return request != nullptr ? read_sized(request, "request") : kpk_request KPK_REQUEST_INIT;
+}
+
+std::vector<std::string> read_strings(const char* const* texts, size_t count, const char* name) {
+  std::vector<std::string> strings;
+  strings.reserve(count);
+  for (size_t i = 0; i < count; ++i) strings.emplace_back(required(required(texts, name)[i], name));
+  return strings;
+}
+
+Request to_request(const Package& package, const kpk_request& given) {
+  Request request;
+  request.profile = read_profiles(read_strings(given.profiles, given.profile_count, "request->profiles"));
+  for (const std::string& name : read_strings(given.kernels, given.kernel_count, "request->kernels")) {
+    request.kernels.push_back(Selector::parse(name));
+  }
+  if (!request.kernels.empty()) return request;
+  const Profile usual = package.usual_profile();
+  request.profile.insert(request.profile.end(), usual.begin(), usual.end());
+  if (given.needed_only == 0) request.rest = Priority::kBackground;
+  return request;
+}
+
+Selection select(Package& package, const kpk_request* request) {
+  const kpk_request given = read_request(request);
+  const Request wanted = to_request(package, given);
+  return package.select(wanted, given.arch != nullptr ? Device{.arch = parse_device(given.arch)} : find_device(given.device));
+}
+
+kpk_status get_kernel(kpk_package* package, const char* name, int32_t device, kpk_kernel** kernel, Blocking blocking) {
+  return guarded([&] {
+    kpk_kernel*& result = output(kernel, "kernel");
+    const auto found = package_of(package).kernel(Selector::parse(required(name, "name")), device, blocking);
+    if (!found) return KPK_NOT_READY;
+    result = new kpk_kernel{{}, package->package, *found};
+    return KPK_OK;
+  });
+}
+
+}  // namespace
+}  // namespace kpk
+
+using namespace kpk;
+
+kpk_status kpk_package_open(kpk_loader* loader, const char* path, kpk_package** package) {
+  return guarded([&] {
+    kpk_package*& result = output(package, "package");
+    result = open_package(loader, map_file(required(path, "path")), path);
+  });
+}
+
+kpk_status kpk_package_open_memory(kpk_loader* loader, const void* bytes, size_t size, kpk_package** package) {
+  return guarded([&] {
+    kpk_package*& result = output(package, "package");
+    const std::string_view view(static_cast<const char*>(required(bytes, "bytes")), size);
+    result = open_package(loader, {view, nullptr}, "the package in memory");
+  });
+}
+
+void kpk_package_retain(kpk_package* package) { retain(package); }
+
+void kpk_package_release(kpk_package* package) { release(package); }
+
+size_t kpk_package_get_kernel_count(kpk_package* package) {
+  return package != nullptr ? package->package->kernels().all().size() : 0;
+}
+
+kpk_status kpk_package_get_kernel_name(kpk_package* package, size_t index, const char** name, const char** module_name) {
+  return guarded([&] {
+    const std::vector<SymbolRef>& all = package_of(package).kernels().all();
+    if (index >= all.size()) fail(ErrorKind::kInvalidArgument, "there is no kernel ", index, " among ", all.size());
+    if (name != nullptr) *name = all[index].name->c_str();
+    if (module_name != nullptr) *module_name = package->package->contents().modules[all[index].module].name.c_str();
+  });
+}
+
+kpk_status kpk_package_estimate(kpk_package* package, const kpk_request* request, kpk_estimate* estimate) {
+  return guarded([&] {
+    Package& open = package_of(package);
+    write_sized(estimate, open.estimate(select(open, request)), "estimate");
+  });
+}
+
+kpk_status kpk_package_warm_up(kpk_package* package, const kpk_request* request, kpk_progress_callback callback,
+                               void* user_data, kpk_warmup** warmup) {
+  return guarded([&] {
+    kpk_warmup*& result = output(warmup, "warmup");
+    Reporter::Listener listener;
+    if (callback != nullptr) listener = [callback, user_data](const Progress& progress) { callback(&progress, user_data); };
+    Package& open = package_of(package);
+    result = new kpk_warmup{{}, package->package, open.warm_up(select(open, request), std::move(listener))};
+  });
+}
+
+kpk_status kpk_package_load(kpk_package* package, const kpk_request* request) {
+  return guarded([&] {
+    const kpk_request given = read_request(request);
+    if (given.arch != nullptr) fail(ErrorKind::kInvalidArgument, "loading needs a real device; leave request->arch NULL");
+    package_of(package).load(to_request(package_of(package), given), given.device);
+  });
+}
+
+kpk_status kpk_package_get_kernel(kpk_package* package, const char* name, int32_t device, kpk_kernel** kernel) {
+  return get_kernel(package, name, device, kernel, Blocking::kYes);
+}
+
+kpk_status kpk_package_try_get_kernel(kpk_package* package, const char* name, int32_t device, kpk_kernel** kernel) {
+  return get_kernel(package, name, device, kernel, Blocking::kNo);
+}
+
+kpk_status kpk_package_get_variable(kpk_package* package, const char* name, int32_t device, void** address, size_t* size) {
+  return guarded([&] {
+    void*& result = output(address, "address");
+    const LoadedModule::Variable variable = package_of(package).variable(Selector::parse(required(name, "name")), device);
+    result = std::bit_cast<void*>(variable.address);
+    if (size != nullptr) *size = variable.size;
+  });
+}

@@ -1,0 +1,50 @@
+#include "arch/compatibility.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "support/text.hpp"
+
+namespace kpk {
+namespace {
+
+/// Tegra GPUs share SASS with no other GPU, in either direction. sm_88 is undocumented, so it is treated
+/// the same way.
+bool needs_exact_sass(Arch arch) {
+  constexpr std::array<uint32_t, 8> kNumbers{32, 53, 62, 72, 87, 88, 101, 110};
+  return std::ranges::find(kNumbers, arch.number) != kNumbers.end();
+}
+
+/// Thor is 10.1 in CUDA 12 and 11.0 in CUDA 13. Its PTX carries over; its SASS may not.
+Arch by_current_name(Arch arch) { return {arch.number == 101 ? 110 : arch.number, arch.suffix}; }
+
+std::string only_on(Arch arch) { return cat("'a' code runs on ", Arch{arch.number}.sm_name(), " only"); }
+
+}  // namespace
+
+std::optional<std::string> sass_obstacle(Arch sass, Arch device) {
+  if (sass.number == device.number) return std::nullopt;
+  if (sass.suffix == Arch::Suffix::kSpecific) return only_on(sass);
+  if (sass.generation() != device.generation()) return "built for another GPU generation";
+  if (sass.number > device.number) return "built for a newer GPU";
+  if (needs_exact_sass(sass) || needs_exact_sass(device)) return "Tegra GPUs share no SASS with other GPUs";
+  return std::nullopt;
+}
+
+std::optional<std::string> ptx_obstacle(Arch ptx, Arch device) {
+  device = by_current_name(device);
+  if (ptx.suffix != Arch::Suffix::kNone) ptx = by_current_name(ptx);
+  if (ptx.suffix == Arch::Suffix::kSpecific && ptx.number != device.number) return only_on(ptx);
+  if (ptx.suffix == Arch::Suffix::kFamily && ptx.generation() != device.generation()) {
+    return cat("'f' code runs on compute capability ", ptx.generation(), ".x only");
+  }
+  if (ptx.number > device.number) return "built for a newer GPU";
+  return std::nullopt;
+}
+
+Arch compile_target(Arch ptx, Arch device) {
+  const bool specific = ptx.suffix == Arch::Suffix::kSpecific;
+  return {by_current_name(device).number, specific ? Arch::Suffix::kSpecific : Arch::Suffix::kNone};
+}
+
+}  // namespace kpk

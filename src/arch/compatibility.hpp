@@ -1,0 +1,17 @@
+// Which code runs on which device. Each function gives the obstacle, or nothing if there is none.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "arch/arch.hpp"
+
+namespace kpk {
+
+std::optional<std::string> sass_obstacle(Arch sass, Arch device);
+std::optional<std::string> ptx_obstacle(Arch ptx, Arch device);
+
+/// What to compile `ptx` for so that it runs on `device`, given that there is no obstacle.
+Arch compile_target(Arch ptx, Arch device);
+
+}  // namespace kpk

@@ -1,0 +1,106 @@
+// NVIDIA publishes only the container's header. The entry layout is what fatbinary 11.8 to 13.2 writes.
+#include "binary/fatbin.hpp"
+
+#include <algorithm>
+
+#include "support/bytes.hpp"
+
+namespace kpk {
+namespace {
+
+constexpr uint32_t kMagic = 0xBA55ED50;
+
+struct ContainerHeader {
+  uint32_t magic;
+  uint16_t version;
+  uint16_t header_size;
+  uint64_t entries_size;
+};
+
+/// Offsets count from the start of the entry.
+struct EntryHeader {
+  uint16_t kind;
+  uint16_t version;
+  uint32_t header_size;
+  uint64_t padded_size;
+  uint32_t compressed_size;
+  uint32_t options_descriptor;  // Where an offset and a length stand, or 0.
+  uint16_t minor;
+  uint16_t major;
+  uint32_t arch;
+  uint32_t source_offset;
+  uint32_t source_size;
+  uint64_t flags;
+  uint64_t reserved;
+  uint64_t decoded_size;
+};
+static_assert(sizeof(EntryHeader) == 64);
+
+constexpr uint64_t kLz4Flag = 0x2000;
+constexpr uint64_t kZstdFlag = 0x8000;
+constexpr uint64_t kSpecificFlag = 0x100000;
+constexpr uint64_t kFamilyFlag = 0x200000;
+
+FatbinEntry::Kind kind_of(uint16_t number) {
+  if (number == 1) return FatbinEntry::Kind::kPtx;
+  if (number == 2) return FatbinEntry::Kind::kSass;
+  return number == 8 ? FatbinEntry::Kind::kLtoIr : FatbinEntry::Kind::kOther;
+}
+
+FatbinEntry read_entry(ByteReader& in) {
+  const auto header = read_at<EntryHeader>(in.rest(), 0);
+  if (header.header_size < sizeof header) fail(ErrorKind::kFormat, "a fatbin entry's header is damaged");
+  const std::string_view head = in.take(header.header_size);
+
+  FatbinEntry entry;
+  entry.stored = in.take(header.padded_size);
+  entry.size = header.padded_size;
+  entry.kind = kind_of(header.kind);
+  entry.arch.number = header.arch;
+  if ((header.flags & kSpecificFlag) != 0) entry.arch.suffix = Arch::Suffix::kSpecific;
+  if ((header.flags & kFamilyFlag) != 0) entry.arch.suffix = Arch::Suffix::kFamily;
+  if (entry.kind != FatbinEntry::Kind::kPtx && entry.kind != FatbinEntry::Kind::kSass) return entry;
+
+  entry.source = slice(head, header.source_offset, header.source_size);
+  if ((header.flags & (kLz4Flag | kZstdFlag)) != 0) {
+    entry.encoding = (header.flags & kZstdFlag) != 0 ? Encoding::kZstd : Encoding::kLz4Block;
+    entry.stored = slice(entry.stored, 0, header.compressed_size);
+    entry.size = header.decoded_size;
+  }
+  // In a cubin's entry the descriptor points at binary records instead.
+  if (entry.kind == FatbinEntry::Kind::kPtx) {
+    entry.isa = header.major * 100U + header.minor;
+    if (header.options_descriptor != 0) {
+      const auto offset = read_at<uint32_t>(head, header.options_descriptor);
+      const auto size = read_at<uint32_t>(head, uint64_t{header.options_descriptor} + 4);
+      entry.options = c_string_at(slice(head, offset, size), 0);
+    }
+  }
+  return entry;
+}
+
+}  // namespace
+
+bool looks_like_fatbin(std::string_view bytes) {
+  return bytes.size() >= sizeof kMagic && read_at<uint32_t>(bytes, 0) == kMagic;
+}
+
+std::vector<Fatbin> read_fatbins(std::string_view bytes) {
+  std::vector<Fatbin> fatbins;
+  for (ByteReader in(bytes);;) {
+    in.take(std::min(in.rest().find_first_not_of('\0'), in.rest().size()));
+    if (in.rest().empty()) return fatbins;
+    const auto header = read_at<ContainerHeader>(in.rest(), 0);
+    if (header.magic != kMagic || header.version != 1 || header.header_size < sizeof header) {
+      fail(ErrorKind::kFormat, "the fatbin at offset ", bytes.size() - in.rest().size(),
+           " is damaged, or of a kind that kpack does not know");
+    }
+    in.take(header.header_size);
+    Fatbin& fatbin = fatbins.emplace_back();
+    for (ByteReader entries(in.take(header.entries_size)); !entries.rest().empty();) {
+      fatbin.push_back(read_entry(entries));
+    }
+  }
+}
+
+}  // namespace kpk

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cache/disk_store.hpp"
+
+namespace kpk {
+
+struct CacheOptions {
+  std::string directory;  ///< Empty for no writable cache.
+  std::vector<std::string> seed_directories;
+  uint64_t max_size = 4 * kGiB;
+  uint64_t max_age = uint64_t{90} * 86400;  ///< Seconds.
+  bool shared = false;
+  bool make_seed = false;  ///< Write entries that every user can read.
+};
+
+/// The writable store over any read-only seeds. Thread-safe. It can only save time: a fault is logged, and
+/// is then a miss or a store that did not happen.
+class Cache {
+ public:
+  Cache(const CacheOptions& options, const Log& log);
+
+  std::optional<std::string> find(CacheKey key);
+  bool contains(CacheKey key);
+  void store(CacheKey key, std::string_view entry);
+
+  /// Enforces the limits if the stores since the last call may have broken them. It can take long, so call
+  /// it where nobody waits.
+  void tidy();
+
+  /// Whether everything given to store() is on disk, as far as this process knows.
+  bool kept_everything() const { return !lost_entries_; }
+
+ private:
+  void warn_of_loss(std::string_view cause);
+
+  CacheOptions options_;
+  Log log_;
+  std::list<DiskStore> stores_;
+  DiskStore* writable_ = nullptr;
+  std::atomic<bool> lost_entries_ = false;
+  std::atomic<uint64_t> used_bytes_ = 0;
+  std::atomic<uint64_t> bytes_since_scan_ = 0;
+
+  std::mutex tidy_mutex_;
+  std::optional<uint64_t> scanned_size_;
+};
+
+}  // namespace kpk

@@ -1,0 +1,32 @@
+// One cache entry: compressed bytes that know their own key. docs/formats.md gives the layout.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "support/hash.hpp"
+#include "support/quantity.hpp"
+
+namespace kpk {
+
+struct CacheKey {
+  Hash128 hash;
+
+  /// Of everything that decides an entry's contents. The entry format is always part of it.
+  static CacheKey of(std::initializer_list<std::string_view> parts);
+  auto operator<=>(const CacheKey&) const = default;
+};
+
+/// `cost` is how long the contents took to make.
+std::string encode_entry(CacheKey key, std::string_view contents, Seconds cost);
+
+/// What is wrong with `entry` as the one for `key`, or nothing.
+std::optional<std::string_view> entry_fault(std::string_view entry, CacheKey key);
+
+/// The contents of an entry that has no fault.
+std::string decode_entry(std::string_view entry);
+
+}  // namespace kpk

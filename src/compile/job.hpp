@@ -1,0 +1,98 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cache/cache.hpp"
+#include "compile/compiler.hpp"
+#include "compile/pool.hpp"
+#include "compile/tracker.hpp"
+
+namespace kpk {
+
+/// What the jobs of one loader share.
+struct JobContext {
+  JobContext(const CacheOptions& cache_options, Budget limits, Log logger)
+      : log(std::move(logger)), cache(cache_options, log), budget(limits), tracker(Tracker::Scope::kOpen, limits.jobs) {}
+
+  Log log;
+  Cache cache;
+  Budget budget;
+  Tracker tracker;
+};
+
+/// Gets one unit's cubin for one architecture: from the cache, or else from the compiler on the Pool. It
+/// runs at the highest priority at which anybody wants it, and not at all while nobody does. Thread-safe.
+class Job : public std::enable_shared_from_this<Job> {
+ public:
+  struct Spec {
+    CacheKey key;
+    CompileOptions options;
+    std::function<SharedBytes()> read_text;  ///< Called on a worker.
+    std::string module;
+    uint64_t bytes = 0;
+    uint64_t instructions = 0;
+  };
+
+  /// What happens to a running compile that nobody wants any more.
+  enum class Unwanted { kFinish, kStop };
+
+  Job(std::shared_ptr<JobContext> context, Spec spec);
+
+  /// Each want() is undone by one unwant() with the same priority.
+  void want(Pool::Lock& lock, Priority priority);
+  void unwant(Pool::Lock& lock, Priority priority, Unwanted running);
+
+  /// The cubin. Reads the cache on the calling thread, so that a hit starts no worker. Throws the unit's error.
+  std::string wait();
+
+  /// Whether wait() would return at once. If not, the job jumps the queue.
+  bool poll();
+
+  /// For when the driver refuses the cubin. If that came from the cache, says so and compiles it afresh at
+  /// the next wait().
+  bool distrust_cache();
+
+  /// Whether no compile would be needed, by a quick look or by checking the whole entry.
+  bool seems_available();
+  bool is_available();
+
+  /// Ends all work for good. The job's text must stay readable until it is idle.
+  void close(Pool::Lock& lock);
+  bool is_idle(Pool::Lock& /*lock*/) const { return attempts_.empty(); }
+
+  const std::shared_ptr<UnitStatus>& status() const { return status_; }
+
+ private:
+  using State = UnitStatus::State;
+
+  std::optional<Priority> wanted() const;
+  void reschedule(Pool::Lock& lock);
+  bool is_covered(Pool::Lock& lock, Priority priority);
+  void submit(Pool::Lock& lock, Priority priority);
+  void run(Task& task);
+  bool read_cache();
+  void compile(Task& task);
+  void finish(Pool::Lock& lock, State state, std::shared_ptr<const std::string> entry, std::optional<Error> error);
+  std::string describe() const;
+
+  const std::shared_ptr<JobContext> context_;
+  const Spec spec_;
+  std::atomic<bool> cache_distrusted_ = false;
+
+  // Guarded by the Pool's lock.
+  const std::shared_ptr<UnitStatus> status_;
+  std::array<unsigned, kPriorityCount> wants_{};
+  std::vector<std::shared_ptr<Task>> attempts_;
+  /// Compressed, and kept so that nothing depends on reading the cache again.
+  std::shared_ptr<const std::string> entry_;
+  uint64_t order_ = 0;
+  bool missed_cache_ = false;
+  bool polled_ = false;
+  bool closed_ = false;
+};
+
+}  // namespace kpk

@@ -1,0 +1,216 @@
+#include "compile/pool.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <span>
+#include <tuple>
+#include <utility>
+
+#include "support/error.hpp"
+
+namespace kpk {
+namespace {
+
+// Programs look kernels up in bursts, so a worker stays this long for the next one.
+constexpr std::chrono::milliseconds kIdleLimit{500};
+
+constexpr std::array kAllPriorities{Priority::kDemand, Priority::kNeeded, Priority::kBackground};
+
+std::span<const Priority> served_by(bool low_crew) {
+  return low_crew ? std::span(kAllPriorities).last(1) : std::span(kAllPriorities).first(2);
+}
+
+}  // namespace
+
+bool Pool::Earlier::operator()(const std::shared_ptr<Task>& a, const std::shared_ptr<Task>& b) const {
+  return std::tuple(!a->quick, a->order, a.get()) < std::tuple(!b->quick, b->order, b.get());
+}
+
+Pool& Pool::get() {
+  // Never destroyed: a join in a static destructor comes too late for the compiler's own statics.
+  static Pool* const pool = new Pool;
+  return *pool;
+}
+
+Pool::Pool() {
+  on_fork([] { get().close_for_fork(); }, [] { get().reopen_after_fork(false); }, [] { get().reopen_after_fork(true); });
+}
+
+void Pool::submit(Lock& /*lock*/, const std::shared_ptr<Task>& task) {
+  // Registered this late, it runs before the destructors of the compiler's statics.
+  if (!std::exchange(exit_hooked_, true)) std::atexit([] { get().stop_for_exit(); });
+  const Crew crew = task->priority == Priority::kBackground ? Crew::kLow : Crew::kNormal;
+  Queue& waiting = queue(task->priority);
+  waiting.tasks.insert(task);
+  try {
+    hire(crew);
+  } catch (...) {
+    if (crew_size(crew) == 0) {
+      waiting.tasks.erase(task);
+      throw;
+    }
+  }
+  waiting.cost += task->cost;
+  work_available_.notify_all();
+}
+
+void Pool::withdraw(Lock& /*lock*/, const std::shared_ptr<Task>& task) {
+  Queue& waiting = queue(task->priority);
+  waiting.cost = waiting.tasks.size() > 1 ? waiting.cost - task->cost : 0;
+  waiting.tasks.erase(task);
+  work_available_.notify_all();  // It may have been what the others were queuing behind.
+}
+
+bool Pool::promote(Lock& /*lock*/, Task& task, Priority priority) {
+  if (!set_niceness(task.worker, process_niceness())) return false;
+  task.priority = priority;
+  return true;
+}
+
+void Pool::announce_change(Lock& /*lock*/) {
+  ++changes_;
+  changed_.notify_all();
+}
+
+bool Pool::wait(Lock& lock, const std::function<bool()>& condition, Deadline deadline) {
+  const auto over = [&] { return condition() || (exiting_ && running_.empty()); };
+  if (deadline) {
+    changed_.wait_until(lock, *deadline, over);
+  } else {
+    changed_.wait(lock, over);
+  }
+  return condition();
+}
+
+void Pool::resume_after_fork(Lock& /*lock*/) {
+  for (const Crew crew : {Crew::kNormal, Crew::kLow}) {
+    if (crew_size(crew) == 0) hire(crew);
+  }
+}
+
+void Pool::hire(Crew crew) {
+  const auto is_ours = [&](const Task* task) { return task->on_low_worker == (crew == Crew::kLow); };
+  auto wanted = static_cast<size_t>(std::ranges::count_if(running_, is_ours));
+  for (const Priority priority : served_by(crew == Crew::kLow)) {
+    const auto& tasks = queue(priority).tasks;
+    if (tasks.empty()) continue;
+    const auto busy = static_cast<size_t>(std::ranges::count_if(running_, [&](const Task* task) { return is_ours(task) && task->priority == priority; }));
+    const size_t jobs = (*tasks.begin())->budget.jobs;
+    wanted += std::min(tasks.size(), jobs - std::min(jobs, busy));
+  }
+  while (!exiting_ && crew_size(crew) < wanted) {
+    // The new thread needs its own place in the list, and finds it there once it has the lock.
+    auto self = std::make_shared<std::list<Thread>::iterator>();
+    *self = workers_.emplace(workers_.end(), crew == Crew::kLow ? "kpack-idle" : "kpack-compile",
+                             [this, crew, self] { work(crew, *self); });
+    ++crew_size(crew);
+  }
+}
+
+void Pool::work(Crew crew, const std::list<Thread>::iterator& self) {
+  Lock lock(mutex_);
+  for (bool has_garbage = false; !exiting_;) {
+    if (run_next(lock, crew)) {
+      has_garbage = true;
+    } else if (work_available_.wait_for(lock, kIdleLimit) == std::cv_status::timeout && !has_queued(crew)) {
+      if (!std::exchange(has_garbage, false) || crew_size(crew) > 1) break;
+      lock.unlock();
+      release_free_memory();
+      lock.lock();
+    }
+  }
+  retired_.clear();
+  retired_.splice(retired_.end(), workers_, self);
+  --crew_size(crew);
+  changed_.notify_all();
+}
+
+bool Pool::run_next(Lock& lock, Crew crew) {
+  const std::shared_ptr<Task> task = take(lock, crew);
+  if (!task) return false;
+  task->worker = thread_id();
+  task->on_low_worker = crew == Crew::kLow;
+  if (crew == Crew::kLow) set_niceness(task->worker, kLowestPriority);
+  running_.push_back(task.get());
+  lock.unlock();
+  std::exchange(task->run, nullptr)(*task);
+  lock.lock();
+  std::erase(running_, task.get());
+  work_available_.notify_all();
+  changed_.notify_all();
+  return true;
+}
+
+bool Pool::has_queued(Crew crew) {
+  return std::ranges::any_of(served_by(crew == Crew::kLow), [&](Priority p) { return !queue(p).tasks.empty(); });
+}
+
+std::shared_ptr<Task> Pool::take(Lock& lock, Crew crew) {
+  // Only the first task of the highest priority may start, so that a large one is never starved.
+  const auto* const first = std::ranges::find_if(queues_, [](const Queue& each) { return !each.tasks.empty(); });
+  if (first == queues_.end() || forks_waiting_ > 0) return nullptr;
+  std::shared_ptr<Task> task = *first->tasks.begin();
+  if ((task->priority == Priority::kBackground) != (crew == Crew::kLow)) return nullptr;
+  task->threads = grant(*task);
+  if (!task->started()) return nullptr;
+  withdraw(lock, task);
+  return task;
+}
+
+/// How many threads the task may have if it starts now, or 0 if it must wait.
+unsigned Pool::grant(const Task& task) {
+  unsigned busy = 0;
+  uint64_t memory = task.memory;
+  double cost = queue(task.priority).cost;
+  for (const Task* other : running_) {
+    memory += other->memory;
+    if (other->priority > task.priority) continue;  // Lesser work does not keep it from a core.
+    busy += other->threads;
+    cost += other->cost;
+  }
+  // A quarter of the memory is kept for demand. What can never fit runs alone; demand does not wait for that.
+  const bool is_demand = task.priority == Priority::kDemand;
+  const bool fits = memory <= task.budget.memory - (is_demand ? 0 : task.budget.memory / 4);
+  const bool alone = is_demand ? busy == 0 : running_.empty();
+  if (busy >= task.budget.jobs || (!fits && !alone && task.memory > 0)) return 0;
+  if (task.priority == Priority::kBackground || task.max_threads == 1) return 1;
+
+  // A large unit gets the share of the cores that it has of the work.
+  const double share = std::floor(task.budget.jobs * task.cost / std::max(cost, task.cost));
+  return std::clamp(static_cast<unsigned>(share), 1U, std::min(task.max_threads, task.budget.jobs - busy));
+}
+
+void Pool::stop_for_exit() {
+  Lock lock(mutex_);
+  exiting_ = true;
+  for (Task* task : running_) task->cancelled = true;
+  work_available_.notify_all();
+  changed_.notify_all();
+  changed_.wait(lock, [&] { return workers_.empty(); });
+  retired_.clear();
+}
+
+void Pool::close_for_fork() {
+  Lock lock(mutex_);
+  ++forks_waiting_;
+  changed_.wait(lock, [&] { return running_.empty(); });
+  retired_.clear();  // An ending thread runs the compiler's clean-up, which takes the compiler's locks.
+  lock.release();
+}
+
+void Pool::reopen_after_fork(bool in_child) {
+  const Lock lock(mutex_, std::adopt_lock);
+  --forks_waiting_;
+  if (in_child) {
+    // The threads that were waiting on these are gone, and destroying them would wait for ever.
+    std::construct_at(&work_available_);
+    std::construct_at(&changed_);
+    workers_.clear();
+    crew_sizes_ = {};
+    forks_waiting_ = 0;
+  }
+  work_available_.notify_all();
+}
+
+}  // namespace kpk

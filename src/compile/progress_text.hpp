@@ -1,0 +1,36 @@
+// Progress for people and for scripts.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "compile/tracker.hpp"
+
+namespace kpk {
+
+/// Needed and background work together.
+kpk_counts all_work(const Progress& progress);
+
+inline uint64_t compiled_in(const kpk_counts& counts) { return counts.done - counts.cached - counts.failed; }
+
+/// "[########------------]  42%  17/40 units, 3 cached, 12.0 s left".
+std::string progress_bar(const Progress& progress);
+
+/// One line. docs/formats.md has the schema.
+std::string progress_json(const Progress& progress);
+
+enum class ProgressStyle { kOff, kAuto, kJson };
+
+/// Shows progress on standard error. In the automatic style that is a bar on a terminal and elsewhere a
+/// line now and then, and nothing while every unit comes from the cache.
+class ProgressPrinter {
+ public:
+  explicit ProgressPrinter(ProgressStyle style) : style_(style) {}
+  void operator()(const Progress& progress);
+
+ private:
+  ProgressStyle style_;
+  std::optional<Clock::time_point> last_line_;  ///< Empty unless there is work in view.
+};
+
+}  // namespace kpk

@@ -1,0 +1,56 @@
+// The CUDA driver, opened at run time, so that kpack loads and compiles on a machine without one.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace kpk {
+
+// Every entry point that kpack calls; all are in CUDA 12.0. cuda.h renames some to their current ABI, as
+// in cuCtxPushCurrent_v2, and the fields and the symbols looked up follow it.
+#define KPK_DRIVER_FUNCTIONS(X) \
+  X(cuInit)                     \
+  X(cuDriverGetVersion)         \
+  X(cuGetErrorName)             \
+  X(cuGetErrorString)           \
+  X(cuDeviceGetCount)           \
+  X(cuDeviceGet)                \
+  X(cuDeviceGetName)            \
+  X(cuDeviceGetAttribute)       \
+  X(cuDevicePrimaryCtxRetain)   \
+  X(cuCtxGetCurrent)            \
+  X(cuCtxSetCurrent)            \
+  X(cuCtxGetDevice)             \
+  X(cuCtxPushCurrent)           \
+  X(cuCtxPopCurrent)            \
+  X(cuLibraryLoadData)          \
+  X(cuLibraryUnload)            \
+  X(cuLibraryGetKernel)         \
+  X(cuLibraryGetGlobal)         \
+  X(cuLibraryGetManaged)        \
+  X(cuKernelGetFunction)        \
+  X(cuKernelSetAttribute)       \
+  X(cuLaunchKernel)             \
+  X(cuLaunchCooperativeKernel)
+
+struct Driver {
+#define KPK_DECLARE_FUNCTION(name) decltype(&::name) name = nullptr;
+  KPK_DRIVER_FUNCTIONS(KPK_DECLARE_FUNCTION)
+#undef KPK_DECLARE_FUNCTION
+
+  uint32_t version = 0;  ///< 100 * major + minor of the CUDA that it supports.
+
+  /// "CUDA_ERROR_INVALID_VALUE (invalid argument)".
+  std::string describe(CUresult result) const;
+
+  /// Throws "cannot `action`: ..." unless `result` is success.
+  void check(CUresult result, std::string_view action) const;
+};
+
+/// Opens and initialises the driver at first use. Throws, with the remedy, if there is none that works.
+const Driver& driver();
+
+}  // namespace kpk

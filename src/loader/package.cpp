@@ -1,0 +1,159 @@
+#include "loader/package.hpp"
+
+#include <algorithm>
+#include <set>
+#include <span>
+
+namespace kpk {
+namespace {
+
+double cost_of(const Warmup::Item& item) { return item.job->status()->predicted_seconds; }
+
+}  // namespace
+
+Package::Package(std::shared_ptr<Engine> engine, Contents contents)
+    : engine_(std::move(engine)),
+      contents_(std::move(contents)),
+      kernels_(contents_.modules, NameIndex::Subject::kKernels),
+      variables_(contents_.modules, NameIndex::Subject::kVariables),
+      jobs_(engine_->context()) {}
+
+Package::Target& Package::target(size_t module, const Device& device) {
+  const std::tuple key(module, device.arch, device.driver_version);
+  std::unique_lock lock(mutex_);
+  if (const auto found = targets_.find(key); found != targets_.end()) return *found->second;
+  lock.unlock();  // Without a stored plan, this scans the PTX.
+  auto made = std::make_unique<Target>(*engine_, jobs_, contents_.modules[module], device);
+  lock.lock();
+  return *targets_.try_emplace(key, std::move(made)).first->second;
+}
+
+/// False only for a module with neither kernels nor a route, whose lack of one harms nobody.
+bool Package::is_usable(size_t module, const Device& device) const {
+  const Module& candidate = contents_.modules[module];
+  return !candidate.kernels.empty() || choose_route(candidate, device, engine_->settings().policy).route != Route::kNone;
+}
+
+Profile Package::usual_profile() const {
+  return parse_profile(format_profile(engine_->configured_profile()) + contents_.profile);
+}
+
+Selection Package::select(const Request& request, const Device& device) {
+  Selection selection;
+  std::set<std::pair<size_t, size_t>> chosen;
+  const auto add_unit = [&](size_t module, size_t unit, Priority priority) {
+    if (!chosen.emplace(module, unit).second) return;
+    if (auto job = routed(module, device).job(unit)) selection.items.push_back({std::move(job), priority});
+  };
+  const auto add_kernels = [&](const std::vector<SymbolRef>& symbols) {
+    for (const SymbolRef& symbol : symbols) {
+      const std::optional<size_t> unit = routed(symbol.module, device).find_unit(*symbol.name);
+      if (!unit) continue;
+      selection.kernels.push_back(symbol);
+      add_unit(symbol.module, *unit, Priority::kNeeded);
+    }
+  };
+
+  for (const Selector& line : request.profile) {
+    std::vector<SymbolRef> found = kernels_.match(line);
+    if (found.empty() && !line.module.empty()) found = kernels_.match({line.name, ""});  // It may have moved.
+    if (found.empty()) ++selection.unknown_names;
+    add_kernels(found);
+  }
+  const size_t in_order_of_use = selection.items.size();
+  for (const Selector& selector : request.kernels) add_kernels(kernels_.match_some(selector));
+  for (size_t module = 0; request.rest && module < contents_.modules.size(); ++module) {
+    if (!is_usable(module, device)) continue;
+    for (size_t unit = 0; unit < routed(module, device).unit_count(); ++unit) add_unit(module, unit, *request.rest);
+  }
+  // The longest first, so that the last cores do not end up waiting for one large unit.
+  std::ranges::stable_sort(std::span(selection.items).subspan(in_order_of_use), std::greater(), cost_of);
+
+  if (selection.unknown_names > 0) {
+    engine_->log().info(selection.unknown_names, " of the profile's ", request.profile.size(), " names match no kernel");
+  }
+  return selection;
+}
+
+kpk_estimate Package::estimate(const Selection& selection) const {
+  kpk_estimate estimate{sizeof estimate, 0, 0, 0, 0};
+  double longest = 0;
+  for (const Warmup::Item& item : selection.items) {
+    const uint64_t units = item.job->status()->counted ? 1 : 0;
+    estimate.units += units;
+    if (item.job->seems_available()) continue;
+    estimate.units_to_compile += units;
+    estimate.cpu_seconds += cost_of(item);
+    longest = std::max(longest, cost_of(item));
+  }
+  estimate.wall_seconds = std::max(longest, estimate.cpu_seconds / engine_->settings().budget.jobs);
+  return estimate;
+}
+
+std::unique_ptr<Warmup> Package::warm_up(Selection selection, Reporter::Listener listener) {
+  auto warmup = std::make_unique<Warmup>(std::move(selection.items), engine_->settings().budget.jobs, std::move(listener));
+  engine_->show_progress();
+  return warmup;
+}
+
+std::optional<Kernel> Package::find_kernel(SymbolRef symbol, int ordinal, Blocking blocking) {
+  Target& found = target(symbol.module, find_device(ordinal));
+  if (blocking == Blocking::kNo) engine_->show_progress();
+  const std::optional<LoadedModule::Kernel> loaded = found.loaded.kernel(*symbol.name, blocking);
+  if (!loaded) return std::nullopt;
+  const Kernel kernel{*loaded, &found.routed, symbol.name, ordinal};
+  if (blocking == Blocking::kYes) {
+    const ScopedContext context(ordinal);
+    kernel.load_into_context();
+  }
+  return kernel;
+}
+
+std::optional<Kernel> Package::kernel(const Selector& selector, int ordinal, Blocking blocking) {
+  const SymbolRef symbol = kernels_.match_one(selector);
+  return find_kernel(symbol, find_device(ordinal).ordinal, blocking);
+}
+
+LoadedModule::Variable Package::variable(const Selector& selector, int ordinal) {
+  const SymbolRef symbol = variables_.match_one(selector);
+  const Device& device = find_device(ordinal);
+  Target& found = target(symbol.module, device);
+  const ScopedContext context(device.ordinal);
+  if (const auto variable = found.loaded.variable(*symbol.name)) return *variable;
+  fail(ErrorKind::kNotFound, "the variable ", printable(selector.text()), " is not in the ", found.routed.image().name(),
+       " image of ", printable(found.routed.module().name));
+}
+
+void Package::load_module(size_t module, int ordinal) {
+  Target& found = target(module, find_device(ordinal));
+  const bool is_sass = found.routed.plan() == nullptr;
+  for (const std::string& name : found.routed.module().kernels) {
+    // Kernels that were built for other architectures only are no error here.
+    if (is_sass ? found.loaded.unit(0, Blocking::kYes)->cubin.find_kernel(name) != nullptr
+                : found.routed.find_unit(name).has_value()) {
+      find_kernel({module, &name}, ordinal, Blocking::kYes);
+    }
+  }
+  for (const std::string& name : found.routed.module().variables) found.loaded.variable(name);
+}
+
+void Package::load(Request request, int ordinal) {
+  const Device& device = find_device(ordinal);
+  if (request.rest) request.rest = Priority::kNeeded;
+  const Selection selection = select(request, device);
+  const std::unique_ptr<Warmup> warmup = warm_up(selection);
+  // The context takes as long as a small compile, so it is made meanwhile.
+  const ScopedContext context(device.ordinal);
+  warmup->wait(Tracker::Goal::kDone);
+  warmup->throw_errors(Tracker::Goal::kDone);
+
+  if (!request.rest) {
+    for (const SymbolRef& symbol : selection.kernels) find_kernel(symbol, device.ordinal, Blocking::kYes);
+    return;
+  }
+  for (size_t module = 0; module < contents_.modules.size(); ++module) {
+    if (is_usable(module, device)) load_module(module, device.ordinal);
+  }
+}
+
+}  // namespace kpk

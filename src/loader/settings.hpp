@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cache/cache.hpp"
+#include "compile/pool.hpp"
+#include "compile/progress_text.hpp"
+#include "loader/route.hpp"
+#include "support/log.hpp"
+
+namespace kpk {
+
+constexpr unsigned kMostJobs = 1024;
+
+/// Everything that a loader can be told. docs/configuration.md describes the variables.
+struct Settings {
+  CacheOptions cache;
+  bool cache_disabled = false;
+  Budget budget;
+  Policy policy = Policy::kAuto;
+  ProgressStyle progress = ProgressStyle::kOff;
+  std::vector<std::string> profiles;
+  LogLevel log_level = LogLevel::kOff;
+  LogSink log_sink;
+  /// About variables that were ignored, for the log.
+  std::vector<std::string> warnings;
+
+  /// What the tool starts from: a library is silent, and a program of its own is not.
+  static Settings talkative();
+};
+
+/// `defaults` with this machine's budget and the KPACK_ variables applied. A value that makes no sense is
+/// ignored with a warning, since a typing error in a deployment must not stop the program.
+Settings read_settings(Settings defaults = {});
+
+// These throw, and list the choices.
+Policy parse_policy(std::string_view text);
+ProgressStyle parse_progress_style(std::string_view text);
+LogLevel require_log_level(std::string_view text);
+
+}  // namespace kpk

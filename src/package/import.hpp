@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "binary/fatbin.hpp"
+#include "package/module.hpp"
+
+namespace kpk {
+
+struct Import {
+  /// Their images are as they were found, and their names not yet indexed.
+  std::vector<Module> modules;
+  /// Code that had to be left out, and why.
+  std::vector<std::string> warnings;
+  /// The file was one PTX or cubin image, which may be one of several files for the same module.
+  bool is_bare_image = false;
+};
+
+/// Finds the modules in PTX, a cubin, a fatbin, an object, an archive, a library or a program. `name` is
+/// the file's, without folders. Throws if the file is damaged or holds no code that kpack can load.
+Import import_file(const SharedBytes& file, std::string_view name);
+
+/// The PTX and SASS of a fatbin that lies in what `owner` keeps alive.
+std::vector<Image> images_of(const Fatbin& fatbin, const std::shared_ptr<const void>& owner);
+
+/// An image for a cubin, or for PTX. Throws if it is neither.
+Image bare_image(const SharedBytes& file);
+
+/// Adds "#2", "#3" and so on to the modules whose name an earlier one has.
+void make_names_unique(std::vector<Module>& modules);
+
+}  // namespace kpk

@@ -1,0 +1,34 @@
+#include "package/module.hpp"
+
+#include "ptx/clean.hpp"
+#include "support/hash.hpp"
+
+namespace kpk {
+
+Blob Blob::raw(SharedBytes bytes) {
+  const uint64_t size = bytes.view.size();
+  return {.stored = std::move(bytes), .size = size};
+}
+
+Blob Blob::compress(std::string_view bytes, int level) {
+  Blob blob{.encoding = Encoding::kZstd, .stored = SharedBytes::own(zstd_compress(bytes, level)), .size = bytes.size()};
+  blob.checksum = kpk::checksum(blob.stored.view);
+  return blob;
+}
+
+void Blob::verify() const {
+  if (checksum && *checksum != kpk::checksum(stored.view)) {
+    fail(ErrorKind::kFormat, "the package is damaged (a checksum does not match); copy or build it again");
+  }
+}
+
+std::string Blob::read() const {
+  verify();
+  return decode(encoding, stored.view, size);
+}
+
+std::string Image::read_ptx() const { return has_current_plan() ? code.read() : ptx::clean(code.read()); }
+
+std::string format_version(uint32_t version) { return cat(version / 100, '.', version % 100); }
+
+}  // namespace kpk

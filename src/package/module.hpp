@@ -1,0 +1,72 @@
+// The contents of a package, or of any other file with CUDA code, as values.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "arch/arch.hpp"
+#include "ptx/plan.hpp"
+#include "support/bytes.hpp"
+#include "support/compression.hpp"
+
+namespace kpk {
+
+/// Stored bytes, which are not touched until they are read.
+struct Blob {
+  Encoding encoding = Encoding::kRaw;
+  SharedBytes stored;
+  uint64_t size = 0;                 ///< Once decoded.
+  std::optional<uint64_t> checksum;  ///< Of the stored bytes. Foreign files have none.
+
+  static Blob raw(SharedBytes bytes);
+  static Blob compress(std::string_view bytes, int level);
+  /// These two throw if the bytes are damaged.
+  void verify() const;
+  std::string read() const;
+};
+
+/// A module as SASS for one architecture, or as PTX.
+struct Image {
+  /// The numbers are stored in packages. A newer kpack may add more.
+  enum class Kind : uint32_t { kSass = 1, kPtx = 2 };
+
+  Kind kind = Kind::kSass;
+  Arch arch;
+  /// 100 * major + minor: the ISA of PTX, or the toolkit that made SASS. 0 if unknown.
+  uint32_t version = 0;
+  std::string options;  ///< For ptxas.
+  Blob code;
+  /// With kSplitterVersion here, `code` is clean PTX and `plan` is its plan.
+  uint32_t splitter_version = 0;
+  Blob plan;
+
+  bool is_ptx() const { return kind == Kind::kPtx; }
+  /// False for a kind or an encoding that a later kpack has added.
+  bool is_known() const { return (is_ptx() || kind == Kind::kSass) && kpk::is_known(code.encoding); }
+  bool has_current_plan() const { return splitter_version == ptx::kSplitterVersion; }
+  /// "sm_90" or "compute_80".
+  std::string name() const { return is_ptx() ? arch.compute_name() : arch.sm_name(); }
+  /// Clean PTX. Throws if the image is damaged.
+  std::string read_ptx() const;
+};
+
+/// One translation unit.
+struct Module {
+  std::string name;
+  std::vector<Image> images;
+  /// Mangled names, from all of its images.
+  std::vector<std::string> kernels;
+  std::vector<std::string> variables;
+};
+
+struct Contents {
+  std::vector<Module> modules;
+  std::string profile;  ///< In the text format, or empty.
+};
+
+/// "9.0" for 900.
+std::string format_version(uint32_t version);
+
+}  // namespace kpk

@@ -1,0 +1,163 @@
+#include "package/name_index.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "package/spelling.hpp"
+#include "ptx/normalise.hpp"
+
+namespace kpk {
+namespace {
+
+constexpr size_t kMostCandidates = 8;
+constexpr size_t kLongestCandidate = 200;
+
+/// The last word before any bracket or wildcard: "gemm" in "ns::gemm<half>". A mangled name that matches
+/// holds it letter for letter, unless it is as short as "std", which mangling abbreviates.
+std::string_view key_word(std::string_view name) {
+  name = name.substr(0, name.find_first_of("<(*?["));
+  return name.substr(name.find_last_of(": ") + 1);
+}
+
+bool ends_with_scope(std::string_view name, std::string_view tail) {
+  return name.ends_with(tail) && name.substr(0, name.size() - tail.size()).ends_with("::");
+}
+
+enum class Reading { kInFull, kWithoutNamespaces, kTemplate, kGlob, kNone };
+
+Reading best_reading(const std::string& query, const std::string& name, bool is_glob) {
+  const NameParts parts = parts_of(name);
+  if (query == name || query == parts.qualified) return Reading::kInFull;
+  if (ends_with_scope(name, query) || ends_with_scope(parts.qualified, query)) return Reading::kWithoutNamespaces;
+  if (query == parts.template_name || ends_with_scope(parts.template_name, query)) return Reading::kTemplate;
+  if (!is_glob) return Reading::kNone;
+  const size_t scope = parts.template_name.rfind("::");
+  const std::string_view unqualified = parts.qualified.substr(scope == std::string_view::npos ? 0 : scope + 2);
+  const bool matches = glob_matches(query, std::string(parts.qualified)) ||
+                       glob_matches(query, std::string(unqualified)) ||
+                       (contains(query, "(") && glob_matches(query, name));
+  return matches ? Reading::kGlob : Reading::kNone;
+}
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      diagonal = std::exchange(row[j], std::min({row[j] + 1, row[j - 1] + 1, diagonal + (c == b[j - 1] ? 0 : 1)}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+NameIndex::NameIndex(const std::vector<Module>& modules, Subject subject)
+    : modules_(modules), noun_(subject == Subject::kKernels ? "kernel" : "variable") {
+  for (size_t i = 0; i < modules.size(); ++i) {
+    for (const std::string& name : subject == Subject::kKernels ? modules[i].kernels : modules[i].variables) {
+      symbols_.push_back({i, &name});
+    }
+  }
+}
+
+bool NameIndex::in_module(const SymbolRef& symbol, const std::string& module) const {
+  const std::string& name = modules_[symbol.module].name;
+  return module.empty() || module == name || glob_matches(module, name);
+}
+
+std::vector<SymbolRef> NameIndex::match_mangled(const Selector& selector) const {
+  std::vector<SymbolRef> found;
+  if (selector.name == "*") {
+    found = symbols_;
+  } else {
+    if (by_stable_name_.empty()) {
+      for (const SymbolRef& symbol : symbols_) by_stable_name_[ptx::stable_name(*symbol.name)].push_back(symbol);
+    }
+    const auto namesakes = by_stable_name_.find(ptx::stable_name(selector.name));
+    if (namesakes != by_stable_name_.end()) found = namesakes->second;
+  }
+  std::erase_if(found, [&](const SymbolRef& symbol) { return !in_module(symbol, selector.module); });
+  // Two modules' anonymous kernels can differ in nothing but their tags.
+  const auto is_exact = [&](const SymbolRef& symbol) { return *symbol.name == selector.name; };
+  if (std::ranges::any_of(found, is_exact)) std::erase_if(found, std::not_fn(is_exact));
+  return found;
+}
+
+std::vector<SymbolRef> NameIndex::match_written(const Selector& selector) const {
+  const std::string query = comparable(selector.name);
+  const bool is_glob = query.find_first_of("*?[") != std::string::npos;
+  // Any C++ name would match a short glob by the letters of its mangled form.
+  const bool is_mangled_glob = is_glob && query.starts_with("_Z");
+  const std::string_view word = key_word(query).size() > 3 ? key_word(query) : "";
+  comparable_names_.resize(symbols_.size());
+
+  std::map<Reading, std::vector<SymbolRef>> found;
+  for (size_t i = 0; i < symbols_.size(); ++i) {
+    const SymbolRef& symbol = symbols_[i];
+    if (!contains(*symbol.name, word) || !in_module(symbol, selector.module)) continue;
+    if (is_mangled_glob) {
+      if (glob_matches(selector.name, *symbol.name)) found[Reading::kGlob].push_back(symbol);
+      continue;
+    }
+    if (comparable_names_[i].empty()) comparable_names_[i] = comparable(demangle(*symbol.name));
+    const Reading reading = best_reading(query, comparable_names_[i], is_glob);
+    if (reading != Reading::kNone) found[reading].push_back(symbol);
+  }
+  return found.empty() ? std::vector<SymbolRef>() : found.begin()->second;
+}
+
+std::vector<SymbolRef> NameIndex::match(const Selector& selector) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<SymbolRef> found = match_mangled(selector);
+  return found.empty() ? match_written(selector) : found;
+}
+
+std::vector<SymbolRef> NameIndex::lookalikes(const Selector& selector) const {
+  const std::string query = comparable(demangle(selector.name)).substr(0, kLongestCandidate);
+  const std::string word = lower(key_word(query));
+  std::multimap<std::pair<size_t, size_t>, SymbolRef> ranked;
+  for (const SymbolRef& symbol : symbols_) {
+    const std::string name = comparable(short_name(*symbol.name)).substr(0, kLongestCandidate);
+    const std::string own_word = lower(key_word(name));
+    const size_t distance = edit_distance(word, own_word);
+    if (distance <= (word.size() + 2) / 3 || contains(own_word, word) || symbols_.size() <= kMostCandidates) {
+      ranked.emplace(std::pair(distance, edit_distance(query, name)), symbol);
+    }
+  }
+  std::vector<SymbolRef> nearest;
+  for (const auto& entry : ranked) nearest.push_back(entry.second);
+  return nearest;
+}
+
+std::string NameIndex::describe(const std::vector<SymbolRef>& symbols) const {
+  std::string text;
+  for (size_t i = 0; i < std::min(symbols.size(), kMostCandidates); ++i) {
+    text += cat("\n  ", printable(demangle(*symbols[i].name), kLongestCandidate), " @ ",
+                printable(modules_[symbols[i].module].name));
+  }
+  if (symbols.size() > kMostCandidates) text += cat("\n  and ", symbols.size() - kMostCandidates, " more");
+  return text;
+}
+
+std::vector<SymbolRef> NameIndex::match_some(const Selector& selector) const {
+  std::vector<SymbolRef> found = match(selector);
+  if (!found.empty()) return found;
+  const std::vector<SymbolRef> nearest = lookalikes(selector);
+  fail(ErrorKind::kNotFound, "no ", noun_, " matches '", printable(selector.text()), '\'',
+       nearest.empty() ? "" : cat(". The nearest are:", describe(nearest)),
+       noun_ == "kernel" ? "\n'kpack inspect --kernels' lists them all." : "");
+}
+
+SymbolRef NameIndex::match_one(const Selector& selector) const {
+  const std::vector<SymbolRef> found = match_some(selector);
+  if (found.size() == 1) return found[0];
+  fail(ErrorKind::kAmbiguous, '\'', printable(selector.text()), "' matches ", count_of(found.size(), noun_), ':',
+       describe(found), "\nAdd its template arguments, its parameters or '@ MODULE' to choose one.");
+}
+
+}  // namespace kpk

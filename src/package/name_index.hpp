@@ -1,0 +1,56 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "package/module.hpp"
+#include "package/profile.hpp"
+
+namespace kpk {
+
+/// A kernel or a variable.
+struct SymbolRef {
+  size_t module = 0;
+  const std::string* name = nullptr;  ///< Mangled. It lives in the module, so it also identifies the symbol.
+};
+
+/// Finds kernels or variables by any spelling of their names. Thread-safe. It demangles only what a query
+/// could match, and the modules must outlive it.
+class NameIndex {
+ public:
+  enum class Subject { kKernels, kVariables };
+
+  NameIndex(const std::vector<Module>& modules, Subject subject);
+
+  const std::vector<SymbolRef>& all() const { return symbols_; }
+
+  /// The matches of the first of these readings that has any: a mangled name; a C++ name in full; one
+  /// without its namespaces; a template's name; a glob.
+  std::vector<SymbolRef> match(const Selector& selector) const;
+
+  /// As match(), but throws with suggestions if there is none.
+  std::vector<SymbolRef> match_some(const Selector& selector) const;
+
+  /// The only match. Throws with the candidates otherwise.
+  SymbolRef match_one(const Selector& selector) const;
+
+ private:
+  std::vector<SymbolRef> match_mangled(const Selector& selector) const;
+  std::vector<SymbolRef> match_written(const Selector& selector) const;
+  bool in_module(const SymbolRef& symbol, const std::string& module) const;
+  std::vector<SymbolRef> lookalikes(const Selector& selector) const;
+  std::string describe(const std::vector<SymbolRef>& symbols) const;
+
+  const std::vector<Module>& modules_;
+  std::string_view noun_;
+  std::vector<SymbolRef> symbols_;
+
+  mutable std::mutex mutex_;
+  mutable std::unordered_map<std::string, std::vector<SymbolRef>> by_stable_name_;
+  mutable std::vector<std::string> comparable_names_;  ///< Empty where not yet needed.
+};
+
+}  // namespace kpk

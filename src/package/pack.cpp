@@ -1,0 +1,81 @@
+#include "package/pack.hpp"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "binary/cubin.hpp"
+#include "ptx/split.hpp"
+
+namespace kpk {
+namespace {
+
+// At this level llama.cpp's 700 MB of images take about 20 seconds of one core.
+constexpr int kPackageLevel = 9;
+
+class NameCollector {
+ public:
+  void add(const ptx::Plan& plan) {
+    for (const ptx::Unit& unit : plan.units) {
+      kernels_.insert(unit.kernels.begin(), unit.kernels.end());
+      variables_.insert(unit.variables.begin(), unit.variables.end());
+    }
+  }
+  void add_sass(Image& image, std::string_view bytes) {
+    const Cubin cubin = read_cubin(bytes);
+    image.version = cubin.toolkit;
+    for (const CubinKernel& kernel : cubin.kernels) kernels_.insert(kernel.name);
+    variables_.insert(cubin.variables.begin(), cubin.variables.end());
+  }
+  void store_in(Module& module) const {
+    module.kernels.assign(kernels_.begin(), kernels_.end());
+    module.variables.assign(variables_.begin(), variables_.end());
+  }
+
+ private:
+  std::set<std::string> kernels_;
+  std::set<std::string> variables_;
+};
+
+template <class Visit>
+void collect_names(Module& module, const Visit& visit) {
+  NameCollector names;
+  for (Image& image : module.images) {
+    with_context(cat(printable(module.name), " (", image.name(), ')'), [&] { visit(image, names); });
+  }
+  names.store_in(module);
+}
+
+}  // namespace
+
+void index_module(Module& module, const PlanSource& plan_of) {
+  collect_names(module, [&](Image& image, NameCollector& names) {
+    if (image.is_ptx()) {
+      names.add(plan_of(image));
+    } else {
+      names.add_sass(image, image.code.read());
+    }
+  });
+}
+
+void pack_module(Module& module) {
+  std::ranges::stable_sort(module.images, {}, [](const Image& image) { return std::tuple(image.kind, image.arch); });
+  collect_names(module, [](Image& image, NameCollector& names) {
+    const std::string code = image.is_ptx() ? image.read_ptx() : image.code.read();
+    if (image.is_ptx()) {
+      const ptx::Plan plan = ptx::split_module(code);
+      names.add(plan);
+      image.plan = Blob::compress(ptx::encode_plan(plan), kPackageLevel);
+      image.splitter_version = ptx::kSplitterVersion;
+    } else {
+      names.add_sass(image, code);
+    }
+    image.code = Blob::compress(code, kPackageLevel);
+  });
+}
+
+ptx::Plan plan_of(const Image& image) {
+  return image.has_current_plan() ? ptx::decode_plan(image.plan.read()) : ptx::split_module(image.read_ptx());
+}
+
+}  // namespace kpk

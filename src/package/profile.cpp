@@ -1,0 +1,57 @@
+#include "package/profile.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "support/files.hpp"
+
+namespace kpk {
+namespace {
+
+std::string_view without_comment(std::string_view line) {
+  if (line.starts_with('#')) return {};
+  return line.substr(0, std::min(line.find(" #"), line.find("\t#")));
+}
+
+}  // namespace
+
+Selector Selector::parse(std::string_view text) {
+  const size_t at = text.find('@');
+  return {std::string(trim(text.substr(0, at))),
+          std::string(at == std::string_view::npos ? "" : trim(text.substr(at + 1)))};
+}
+
+std::string Selector::text() const { return module.empty() ? name : cat(name, " @ ", module); }
+
+Profile parse_profile(std::string_view file) {
+  std::string storage;
+  // Concatenated files have byte order marks in the middle, and word processors leave no-break spaces.
+  const std::string text = replace_all(replace_all(decode_text(file, storage), "\xEF\xBB\xBF", "\n"), "\xC2\xA0", " ");
+  if (text.find('\0') != std::string::npos) {
+    fail(ErrorKind::kFormat, "this is not a profile, which is a text file with one kernel name a line");
+  }
+  Profile profile;
+  std::unordered_set<std::string> seen;
+  for (const std::string_view line : split(text, "\r\n")) {
+    Selector selector = Selector::parse(without_comment(line));
+    if (!selector.name.empty() && seen.insert(selector.text()).second) profile.push_back(std::move(selector));
+  }
+  return profile;
+}
+
+Profile read_profiles(const std::vector<std::string>& paths) {
+  std::string all;
+  for (const std::string& path : paths) {
+    const std::string file = read_file(path);
+    all += format_profile(with_context(path, [&] { return parse_profile(file); }));
+  }
+  return parse_profile(all);
+}
+
+std::string format_profile(const Profile& profile) {
+  std::string text;
+  for (const Selector& selector : profile) text += selector.text() + '\n';
+  return text;
+}
+
+}  // namespace kpk

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kpk {
+
+/// Names kernels or variables: "NAME" or "NAME @ MODULE". Either part may be a glob.
+struct Selector {
+  std::string name;
+  std::string module;  ///< Empty for any.
+
+  static Selector parse(std::string_view text);
+  std::string text() const;
+  bool operator==(const Selector&) const = default;
+};
+
+/// The kernels that a run used, in order of first use.
+using Profile = std::vector<Selector>;
+
+/// One selector a line. A "#" at the start of a line or after a space starts a comment. Repeats are
+/// dropped, so profiles can be concatenated. Throws if `file` is not text.
+Profile parse_profile(std::string_view file);
+
+/// Reads the files as if they were concatenated.
+Profile read_profiles(const std::vector<std::string>& paths);
+
+std::string format_profile(const Profile& profile);
+
+}  // namespace kpk

@@ -1,0 +1,35 @@
+// Who names whom in a PTX module.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ptx/outline.hpp"
+
+namespace kpk::ptx {
+
+/// A name at module scope.
+struct Symbol {
+  std::string_view name;
+  Item::Kind kind = Item::Kind::kCommon;
+  std::vector<uint32_t> items;  ///< Its declarations and definition, as places in the outline.
+  std::vector<uint32_t> uses;   ///< The symbols that it names, in order of first use.
+  uint64_t instructions = 0;
+  bool has_body = false;
+  /// It is or holds a `.global` or `.const` variable, so it must exist once.
+  bool has_state = false;
+  /// A constant that the compiler made for a string. It may be repeated.
+  bool is_literal = false;
+};
+
+struct Graph {
+  std::vector<Symbol> symbols;  ///< In order of first declaration.
+  /// Why the module cannot be split, or empty.
+  std::string obstacle;
+};
+
+Graph build_graph(const Outline& outline);
+
+}  // namespace kpk::ptx

@@ -1,0 +1,63 @@
+// plan = tag:string renumbered:u8 list(unit)
+// unit = hash:u128 bytes:u64 instructions:u64 kernels:list(string) variables:list(string) reason:string
+//        list(offset:u64 size:u64)
+#include "ptx/plan.hpp"
+
+#include <algorithm>
+
+#include "ptx/normalise.hpp"
+#include "support/bytes.hpp"
+
+namespace kpk::ptx {
+
+std::string Plan::compiled_name(std::string_view name) const { return strip_tag(name, tag); }
+
+size_t Plan::unit_count() const {
+  return static_cast<size_t>(std::ranges::count_if(units, [](const Unit& unit) { return !unit.kernels.empty(); }));
+}
+
+std::string unit_text(std::string_view module_text, const Plan& plan, const Unit& unit) {
+  std::string text;
+  for (const Span& span : unit.spans) text += slice(module_text, span.offset, span.size);
+  if (!plan.tag.empty()) text = strip_tag(text, plan.tag);
+  return plan.renumbered ? renumber(text) : text;
+}
+
+std::string encode_plan(const Plan& plan) {
+  ByteWriter out;
+  out.string(plan.tag);
+  out.put<uint8_t>(plan.renumbered ? 1 : 0);
+  out.count(plan.units.size());
+  for (const Unit& unit : plan.units) {
+    out.put<Hash128>(unit.hash);
+    out.put<uint64_t>(unit.bytes);
+    out.put<uint64_t>(unit.instructions);
+    out.strings(unit.kernels);
+    out.strings(unit.variables);
+    out.string(unit.reason);
+    out.count(unit.spans.size());
+    for (const Span& span : unit.spans) out.put<Span>(span);
+  }
+  return out.take();
+}
+
+Plan decode_plan(std::string_view bytes) {
+  ByteReader reader(bytes);
+  Plan plan;
+  plan.tag = reader.string();
+  plan.renumbered = reader.get<uint8_t>() != 0;
+  plan.units = reader.list([](ByteReader& in) {
+    Unit unit;
+    unit.hash = in.get<Hash128>();
+    unit.bytes = in.get<uint64_t>();
+    unit.instructions = in.get<uint64_t>();
+    unit.kernels = in.strings();
+    unit.variables = in.strings();
+    unit.reason = in.string();
+    unit.spans = in.list([](ByteReader& spans) { return spans.get<Span>(); });
+    return unit;
+  });
+  return plan;
+}
+
+}  // namespace kpk::ptx

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/hash.hpp"
+
+namespace kpk::ptx {
+
+/// Raise it whenever the same PTX could give another plan or other unit text. Plans that were stored
+/// under another version are made again.
+constexpr uint32_t kSplitterVersion = 1;
+
+struct Span {
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  bool operator==(const Span&) const = default;
+};
+
+/// The smallest set of a module's kernels that can be compiled and loaded apart from the rest.
+struct Unit {
+  Hash128 hash;  ///< Of unit_text().
+  uint64_t bytes = 0;
+  uint64_t instructions = 0;
+  std::vector<std::string> kernels;
+  std::vector<std::string> variables;
+  std::string reason;       ///< Why it is bigger than one kernel.
+  std::vector<Span> spans;  ///< Of the module's clean text.
+  bool operator==(const Unit&) const = default;
+};
+
+/// How one PTX image is cut. It is all that a warm start needs to know about the image.
+struct Plan {
+  /// In order of their first kernels. If no kernel reaches some variables, a last piece with no kernels
+  /// holds them; it is not counted as a unit.
+  std::vector<Unit> units;
+  std::string tag;          ///< What unit text has stripped from names, or empty.
+  bool renumbered = false;  ///< Whether unit text has its labels and literals renumbered.
+
+  /// What a kernel or variable is called in a compiled unit.
+  std::string compiled_name(std::string_view name) const;
+  size_t unit_count() const;
+  bool operator==(const Plan&) const = default;
+};
+
+/// The PTX to compile for `unit`, cut from the clean text that the plan was made from.
+std::string unit_text(std::string_view module_text, const Plan& plan, const Unit& unit);
+
+std::string encode_plan(const Plan& plan);
+Plan decode_plan(std::string_view bytes);
+
+}  // namespace kpk::ptx

@@ -1,0 +1,180 @@
+#include "ptx/split.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+#include <utility>
+
+#include "ptx/graph.hpp"
+#include "ptx/normalise.hpp"
+#include "support/text.hpp"
+
+namespace kpk::ptx {
+namespace {
+
+using Kind = Item::Kind;
+using SymbolList = std::vector<uint32_t>;
+
+bool is_kernel(const Symbol& symbol) { return symbol.kind == Kind::kKernel && symbol.has_body; }
+bool is_variable(const Symbol& symbol) { return symbol.kind == Kind::kVariable && !symbol.is_literal; }
+
+class DisjointSets {
+ public:
+  explicit DisjointSets(size_t count) : parent_(count) { std::iota(parent_.begin(), parent_.end(), 0); }
+  uint32_t find(uint32_t member) {
+    while (parent_[member] != member) member = parent_[member] = parent_[parent_[member]];
+    return member;
+  }
+  void join(uint32_t a, uint32_t b) { parent_[find(a)] = find(b); }
+
+ private:
+  std::vector<uint32_t> parent_;
+};
+
+class Splitter {
+ public:
+  explicit Splitter(std::string_view text)
+      : text_(text), outline_(read_outline(text)), graph_(build_graph(outline_)), seen_(graph_.symbols.size()) {
+    for (uint32_t i = 0; i < outline_.items.size(); ++i) {
+      const Kind kind = outline_.items[i].kind;
+      if (kind == Kind::kCommon) common_items_.push_back(i);
+      if (kind == Kind::kStringsOpen || kind == Kind::kStringsClose) string_brackets_.push_back(i);
+    }
+    for (uint32_t i = 0; i < graph_.symbols.size(); ++i) {
+      if (is_kernel(graph_.symbols[i]) || is_variable(graph_.symbols[i])) roots_.push_back(i);
+    }
+  }
+
+  Plan run() {
+    Plan plan;
+    choose_naming(plan);
+    if (graph_.obstacle.empty()) {
+      for (const SymbolList& roots : partition()) plan.units.push_back(cut_unit(roots));
+    } else if (!roots_.empty()) {
+      plan.units.push_back(whole_unit());
+    }
+    for (Unit& unit : plan.units) {
+      const std::string text = unit_text(text_, plan, unit);
+      unit.hash = hash128(text);
+      unit.bytes = text.size();
+    }
+    return plan;
+  }
+
+ private:
+  void choose_naming(Plan& plan) const {
+    if (!outline_.doubt.empty()) return;
+    // The host looks kernels and variables up by name, and renumbering keeps no record of the old ones.
+    plan.renumbered = std::ranges::none_of(roots_, [&](uint32_t id) { return is_numbered_name(graph_.symbols[id].name); });
+    plan.tag = find_tag(text_);
+    if (!plan.tag.empty() && has_stripped_names(text_)) plan.tag.clear();
+  }
+
+  /// `roots` and everything that they name, directly or not, in order of first use.
+  SymbolList reach(SymbolList roots) {
+    ++visit_;
+    for (const uint32_t root : roots) seen_[root] = visit_;
+    for (size_t i = 0; i < roots.size(); ++i) {
+      for (const uint32_t used : graph_.symbols[roots[i]].uses) {
+        if (std::exchange(seen_[used], visit_) != visit_) roots.push_back(used);
+      }
+    }
+    return roots;
+  }
+
+  /// The kernels and variables of each unit.
+  std::vector<SymbolList> partition() {
+    DisjointSets sets(graph_.symbols.size());
+    for (const uint32_t root : roots_) {
+      // A variable's own uses are enough, since each of them is a root too.
+      const Symbol& symbol = graph_.symbols[root];
+      for (const uint32_t reached : is_kernel(symbol) ? reach({root}) : symbol.uses) {
+        if (graph_.symbols[reached].has_state) sets.join(root, reached);
+      }
+    }
+    std::unordered_map<uint32_t, size_t> group_of_set;
+    for (const uint32_t root : roots_) {
+      if (is_kernel(graph_.symbols[root])) group_of_set.try_emplace(sets.find(root), group_of_set.size());
+    }
+    std::vector<SymbolList> groups(group_of_set.size() + 1);
+    for (const uint32_t root : roots_) {
+      const auto group = group_of_set.find(sets.find(root));
+      (group == group_of_set.end() ? groups.back() : groups[group->second]).push_back(root);
+    }
+    if (groups.back().empty()) groups.pop_back();
+    return groups;
+  }
+
+  Unit describe(const SymbolList& members) const {
+    Unit unit;
+    for (const uint32_t id : members) {
+      const Symbol& symbol = graph_.symbols[id];
+      unit.instructions += symbol.instructions;
+      if (is_kernel(symbol)) unit.kernels.emplace_back(symbol.name);
+      if (is_variable(symbol)) unit.variables.emplace_back(symbol.name);
+    }
+    return unit;
+  }
+
+  Unit whole_unit() const {
+    SymbolList all(graph_.symbols.size());
+    std::iota(all.begin(), all.end(), 0);
+    Unit unit = describe(all);
+    unit.reason = cat("the module stays whole because ", graph_.obstacle);
+    unit.spans = {{0, text_.size()}};
+    return unit;
+  }
+
+  Unit cut_unit(const SymbolList& roots) {
+    const SymbolList members = reach(roots);
+    Unit unit = describe(members);
+    if (unit.kernels.size() > 1) {
+      unit.reason = unit.variables.empty() ? "its kernels share a function's static variable"
+                                           : cat("its kernels share ", printable(join(unit.variables, ", "), 200));
+    }
+    for (const uint32_t index : items_in_order(members)) {
+      const std::string_view item = outline_.items[index].text;
+      const auto offset = static_cast<uint64_t>(item.data() - text_.data());
+      if (!unit.spans.empty() && unit.spans.back().offset + unit.spans.back().size == offset) {
+        unit.spans.back().size += item.size();
+      } else {
+        unit.spans.push_back({offset, item.size()});
+      }
+    }
+    return unit;
+  }
+
+  /// The module's order, except for literals and external functions. nvcc declares those where any
+  /// kernel first needs them, so here they follow the header in the order in which this unit does.
+  std::vector<uint32_t> items_in_order(const SymbolList& members) const {
+    std::vector<uint32_t> hoisted;
+    std::vector<uint32_t> items = common_items_;
+    bool has_strings = false;
+    for (const uint32_t id : members) {
+      const Symbol& symbol = graph_.symbols[id];
+      auto& list = symbol.is_literal || symbol.kind == Kind::kExternFunction ? hoisted : items;
+      list.insert(list.end(), symbol.items.begin(), symbol.items.end());
+      has_strings = has_strings || symbol.kind == Kind::kString;
+    }
+    if (has_strings) items.insert(items.end(), string_brackets_.begin(), string_brackets_.end());
+    std::ranges::sort(items);
+    const bool has_address_size = items.size() > 1 && outline_.items[items[1]].text.starts_with(".address_size");
+    items.insert(items.begin() + (has_address_size ? 2 : 1), hoisted.begin(), hoisted.end());
+    return items;
+  }
+
+  std::string_view text_;
+  Outline outline_;
+  Graph graph_;
+  std::vector<uint32_t> common_items_;
+  std::vector<uint32_t> string_brackets_;
+  SymbolList roots_;  ///< Kernels and variables: what the host can ask for.
+  std::vector<uint32_t> seen_;
+  uint32_t visit_ = 0;
+};
+
+}  // namespace
+
+Plan split_module(std::string_view text) { return Splitter(text).run(); }
+
+}  // namespace kpk::ptx

@@ -1,0 +1,210 @@
+#include "support/files.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <random>
+#include <system_error>
+#include <utility>
+
+#include "support/hash.hpp"
+#include "support/process.hpp"
+
+namespace kpk {
+namespace {
+
+constexpr std::string_view kTemporaryPrefix = ".kpack-tmp-";
+
+[[noreturn]] void fail_errno(std::string_view action, std::string_view path) {
+  const int code = errno;
+  fail(ErrorKind::kIo, "cannot ", action, ' ', path, ": ", std::generic_category().message(code));
+}
+
+class Descriptor {
+ public:
+  explicit Descriptor(int fd) : fd_(fd) {}
+  ~Descriptor() { close(); }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+
+  int get() const { return fd_; }
+  /// Network file systems report write errors here.
+  bool close() { return fd_ < 0 || ::close(std::exchange(fd_, -1)) == 0; }
+
+ private:
+  int fd_;
+};
+
+int open_file(const std::string& path, int flags, mode_t mode) {
+  return static_cast<int>(TEMP_FAILURE_RETRY(open(path.c_str(), flags | O_CLOEXEC, mode)));
+}
+
+int open_for_reading(const std::string& path) {
+  const int fd = open_file(path, O_RDONLY, 0);
+  if (fd < 0) fail_errno("open", path);
+  return fd;
+}
+
+struct stat status_of(const Descriptor& file, const std::string& path) {
+  struct stat status{};
+  if (fstat(file.get(), &status) != 0) fail_errno("read", path);
+  return status;
+}
+
+std::string read_to_end(const Descriptor& file, const std::string& path, uint64_t limit) {
+  const auto check_size = [&](uint64_t size) {
+    if (size > limit) fail(ErrorKind::kIo, "cannot read ", path, ": it is larger than ", limit, " bytes");
+  };
+  const auto expected = static_cast<uint64_t>(status_of(file, path).st_size);
+  check_size(expected);
+  std::string bytes(std::max<uint64_t>(expected + 1, 4096), '\0');
+  for (size_t filled = 0;;) {
+    if (filled == bytes.size()) bytes.resize(2 * filled);
+    const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), bytes.data() + filled, bytes.size() - filled));
+    if (count < 0) fail_errno("read", path);
+    if (count == 0) {
+      bytes.resize(filled);
+      return bytes;
+    }
+    filled += static_cast<size_t>(count);
+    check_size(filled);
+  }
+}
+
+mode_t directory_mode(Access access) {
+  if (access == Access::kPrivate) return 0700;
+  return access == Access::kPublic ? 0755 : 0777;
+}
+
+mode_t file_mode(Access access) { return directory_mode(access) & 0666; }
+
+bool overrides_umask(Access access) { return access == Access::kPublic || access == Access::kShared; }
+
+/// Random, because processes in different containers can share both a volume and a process ID.
+std::string temporary_name() {
+  std::random_device random;
+  const auto draw = [&] { return (uint64_t{random()} << 32) | random(); };
+  return cat(kTemporaryPrefix, Hash128{draw(), draw()}.hex());
+}
+
+void write_all(const Descriptor& file, std::string_view bytes, const std::string& path) {
+  while (!bytes.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(write(file.get(), bytes.data(), bytes.size()));
+    if (count < 0) fail_errno("write", path);
+    bytes.remove_prefix(static_cast<size_t>(count));
+  }
+}
+
+}  // namespace
+
+std::optional<FileStatus> file_status(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  // Where each user has a group of their own, the umask is 002 and that group holds nobody else.
+  const bool own_group = status.st_gid == getegid() && status.st_gid == geteuid() && status.st_gid != 0;
+  return FileStatus{
+      .size = static_cast<uint64_t>(status.st_size),
+      .modified = status.st_mtime,
+      .is_directory = S_ISDIR(status.st_mode),
+      .is_regular = S_ISREG(status.st_mode),
+      .has_foreign_owner = status.st_uid != geteuid() && status.st_uid != 0,
+      .others_can_write = (status.st_mode & (own_group ? S_IWOTH : S_IWGRP | S_IWOTH)) != 0,
+  };
+}
+
+std::string read_file(const std::string& path, uint64_t limit) {
+  return read_to_end(Descriptor(open_for_reading(path)), path, limit);
+}
+
+SharedBytes map_file(const std::string& path) {
+  const Descriptor file(open_for_reading(path));
+  const struct stat status = status_of(file, path);
+  const auto size = static_cast<size_t>(status.st_size);
+  if (!S_ISREG(status.st_mode) || size == 0) return SharedBytes::own(read_to_end(file, path, UINT64_MAX));
+
+  void* const address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (address == MAP_FAILED) fail_errno("map", path);
+  return {{static_cast<const char*>(address), size},
+          std::shared_ptr<void>(address, [size](void* mapped) { munmap(mapped, size); })};
+}
+
+void replace_file(const std::string& path, std::span<const std::string_view> pieces, Access access,
+                  Durability durability) {
+  const std::string temporary = cat(parent_path(path), '/', temporary_name());
+  Descriptor file(open_file(temporary, O_WRONLY | O_CREAT | O_EXCL, file_mode(access)));
+  if (file.get() < 0) fail_errno("create", path);
+  try {
+    // Some file systems have no modes; the bytes matter more.
+    if (overrides_umask(access)) fchmod(file.get(), file_mode(access));
+    for (const std::string_view piece : pieces) write_all(file, piece, path);
+    if (durability == Durability::kSynced && fsync(file.get()) != 0) fail_errno("write", path);
+    if (!file.close()) fail_errno("write", path);
+    if (rename(temporary.c_str(), path.c_str()) != 0) fail_errno("replace", path);
+  } catch (...) {
+    remove_file(temporary);
+    throw;
+  }
+}
+
+void replace_file(const std::string& path, std::string_view bytes, Access access) {
+  replace_file(path, {&bytes, 1}, access, Durability::kBuffered);
+}
+
+bool is_temporary_name(std::string_view name) { return name.starts_with(kTemporaryPrefix); }
+
+void make_directories(const std::string& path, Access access) {
+  if (const auto status = file_status(path); status && status->is_directory) return;
+  if (const std::string parent = parent_path(path); parent != path) make_directories(parent, access);
+  if (mkdir(path.c_str(), directory_mode(access)) == 0) {
+    if (overrides_umask(access)) chmod(path.c_str(), directory_mode(access));
+    return;
+  }
+  const int code = errno;
+  if (const auto status = file_status(path); status && status->is_directory) return;  // Lost a race.
+  errno = code == EEXIST ? ENOTDIR : code;
+  fail_errno("create the folder", path);
+}
+
+std::vector<std::string> list_directory(const std::string& path) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator it(path, error), end; !error && it != end; it.increment(error)) {
+    names.push_back(it->path().filename());
+  }
+  return names;
+}
+
+bool remove_file(const std::string& path) { return unlink(path.c_str()) == 0; }
+
+bool touch_file(const std::string& path) { return utimensat(AT_FDCWD, path.c_str(), nullptr, 0) == 0; }
+
+std::string_view base_name(std::string_view path) { return path.substr(path.find_last_of('/') + 1); }
+
+std::string parent_path(std::string_view path) {
+  const size_t slash = path.find_last_of('/');
+  if (slash == std::string_view::npos) return ".";
+  return std::string(path.substr(0, std::max<size_t>(slash, 1)));
+}
+
+std::string absolute_path(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path absolute = std::filesystem::absolute(path, error);
+  return error ? path : absolute.string();
+}
+
+TemporaryDirectory::TemporaryDirectory()
+    : path_(environment_variable("TMPDIR").value_or("/tmp") + "/kpack-XXXXXX") {
+  if (mkdtemp(path_.data()) == nullptr) fail_errno("create the folder", path_);
+}
+
+TemporaryDirectory::~TemporaryDirectory() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+}  // namespace kpk

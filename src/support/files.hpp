@@ -1,0 +1,79 @@
+// Every file operation of the library. Failures are Errors that name the path and the system's reason.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/bytes.hpp"
+
+namespace kpk {
+
+struct FileStatus {
+  uint64_t size = 0;
+  int64_t modified = 0;  ///< Unix seconds.
+  bool is_directory = false;
+  bool is_regular = false;
+  bool has_foreign_owner = false;  ///< Neither this user nor root.
+  bool others_can_write = false;   ///< By its group's or everyone's permissions.
+};
+
+/// Who may read what is created.
+enum class Access {
+  kPrivate,  ///< 0600 and 0700.
+  kPublic,   ///< 0644 and 0755, whatever the umask.
+  kShared,   ///< 0666 and 0777, whatever the umask: the folder above decides who gets in.
+  kDefault,  ///< As the umask says.
+};
+
+/// Whether a file must survive a power cut. Checksummed files that can be made again need not.
+enum class Durability { kBuffered, kSynced };
+
+/// Empty if there is no such file, or it cannot be reached.
+std::optional<FileStatus> file_status(const std::string& path);
+
+/// Reads to the end, so it suits pipes and /proc too. Throws past `limit` bytes.
+std::string read_file(const std::string& path, uint64_t limit = UINT64_MAX);
+
+/// Maps a regular file, and reads any other kind.
+SharedBytes map_file(const std::string& path);
+
+/// Readers see the old file or all of the new one, and a failure leaves nothing behind.
+void replace_file(const std::string& path, std::span<const std::string_view> pieces, Access access,
+                  Durability durability);
+void replace_file(const std::string& path, std::string_view bytes, Access access);
+
+/// Whether `name` is what replace_file() calls a file until it is complete.
+bool is_temporary_name(std::string_view name);
+
+void make_directories(const std::string& path, Access access);
+
+/// Empty if the folder cannot be read.
+std::vector<std::string> list_directory(const std::string& path);
+
+/// These two say whether they worked.
+bool remove_file(const std::string& path);
+bool touch_file(const std::string& path);
+
+std::string_view base_name(std::string_view path);
+std::string parent_path(std::string_view path);
+std::string absolute_path(const std::string& path);
+
+/// A private folder under $TMPDIR that is removed with its contents.
+class TemporaryDirectory {
+ public:
+  TemporaryDirectory();
+  ~TemporaryDirectory();
+  TemporaryDirectory(const TemporaryDirectory&) = delete;
+  TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace kpk

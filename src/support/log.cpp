@@ -1,0 +1,54 @@
+#include "support/log.hpp"
+
+#include <spdlog/details/null_mutex.h>
+#include <spdlog/logger.h>
+#include <spdlog/sinks/base_sink.h>
+
+#include "support/terminal.hpp"
+
+namespace kpk {
+namespace {
+
+static_assert(static_cast<int>(LogLevel::kOff) == spdlog::level::off);
+
+/// Holds no lock, so a fork can never catch it locked.
+class ForwardingSink final : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
+ public:
+  explicit ForwardingSink(LogSink sink) : sink_(std::move(sink)) {}
+
+ protected:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    const std::string text(message.payload.data(), message.payload.size());
+    if (sink_) {
+      sink_(static_cast<LogLevel>(message.level), text);
+      return;
+    }
+    const auto level = spdlog::level::to_string_view(message.level);
+    print_line(cat("kpack: ", std::string_view(level.data(), level.size()), ": ", text));
+  }
+  void flush_() override {}
+
+ private:
+  LogSink sink_;
+};
+
+}  // namespace
+
+std::optional<LogLevel> parse_log_level(std::string_view name) {
+  const std::string plain = lower(trim(name));
+  const auto level = spdlog::level::from_str(plain);
+  if (level == spdlog::level::off && plain != "off") return std::nullopt;
+  return static_cast<LogLevel>(level);
+}
+
+Log::Log(LogLevel level, LogSink sink)
+    : level_(level),
+      logger_(std::make_shared<spdlog::logger>("kpack", std::make_shared<ForwardingSink>(std::move(sink)))) {
+  logger_->set_level(static_cast<spdlog::level::level_enum>(level));
+}
+
+void Log::emit(LogLevel level, std::string_view message) const {
+  logger_->log(static_cast<spdlog::level::level_enum>(level), spdlog::string_view_t(message.data(), message.size()));
+}
+
+}  // namespace kpk

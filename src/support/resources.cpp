@@ -1,0 +1,88 @@
+#include "support/resources.hpp"
+
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "support/files.hpp"
+
+namespace kpk {
+namespace {
+
+std::string read_or_empty(const std::string& path) {
+  try {
+    return file_status(path) ? read_file(path) : std::string();
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+/// Empty for "max" and -1, which mean no limit.
+std::optional<uint64_t> number_in(const std::string& path, size_t field = 0) {
+  const std::string text = read_or_empty(path);
+  const auto fields = split(text, " \n");
+  return field < fields.size() ? parse_number(fields[field]) : std::nullopt;
+}
+
+void apply_limits(const std::string& group, Resources& limits) {
+  for (const char* file : {"/memory.max", "/memory.limit_in_bytes"}) {
+    limits.memory = std::min(limits.memory, number_in(group + file).value_or(kUnlimited));
+  }
+  const auto apply_quota = [&](uint64_t quota, uint64_t period) {
+    if (period == 0) return;
+    limits.cpus = static_cast<unsigned>(std::clamp<uint64_t>((quota + period - 1) / period, 1, limits.cpus));
+  };
+  if (const auto quota = number_in(group + "/cpu.max")) {
+    apply_quota(*quota, number_in(group + "/cpu.max", 1).value_or(0));
+  }
+  if (const auto quota = number_in(group + "/cpu.cfs_quota_us")) {
+    apply_quota(*quota, number_in(group + "/cpu.cfs_period_us").value_or(0));
+  }
+}
+
+uint64_t page_size() { return static_cast<uint64_t>(sysconf(_SC_PAGESIZE)); }
+
+unsigned affinity_count() {
+  std::array<cpu_set_t, 8> mask{};  // One set holds 1,024 CPUs, and the call fails if the host has more.
+  if (sched_getaffinity(getpid(), sizeof mask, mask.data()) != 0) return 1;
+  return static_cast<unsigned>(CPU_COUNT_S(sizeof mask, mask.data()));
+}
+
+}  // namespace
+
+Resources cgroup_limits(const std::string& root) {
+  Resources limits;
+  const std::string memberships = read_or_empty(root + "/proc/self/cgroup");
+  for (std::string_view line : split(memberships, "\n")) {
+    // ID:CONTROLLERS:PATH, where version 2 has no controllers.
+    line.remove_prefix(line.find(':') + 1);
+    const size_t colon = line.find(":/");
+    if (colon == std::string_view::npos) continue;
+    const std::string_view controllers = line.substr(0, colon);
+    if (!controllers.empty() && !contains(controllers, "cpu") && !contains(controllers, "memory")) continue;
+    // A container sees its own group at the mount's root, under whatever path the host knows it.
+    for (std::string group(line.substr(colon + 1));; group = parent_path(group)) {
+      apply_limits(cat(root, "/sys/fs/cgroup/", controllers, group), limits);
+      if (group == "/") break;
+    }
+  }
+  return limits;
+}
+
+Resources available_resources() {
+  const Resources limits = cgroup_limits("");
+  const uint64_t physical = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * page_size();
+  return {std::min(limits.cpus, affinity_count()), std::min({limits.memory, physical, address_space_left()})};
+}
+
+uint64_t address_space_left() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return kUnlimited;
+  const uint64_t mapped = number_in("/proc/self/statm").value_or(0) * page_size();
+  return limit.rlim_cur - std::min<uint64_t>(limit.rlim_cur, mapped);
+}
+
+}  // namespace kpk

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "support/quantity.hpp"
+
+namespace kpk {
+
+struct Resources {
+  unsigned cpus = UINT32_MAX;
+  uint64_t memory = kUnlimited;
+};
+
+/// The tightest limits of this process's control groups, version 1 or 2, and of their ancestors.
+/// `root` is put in front of /proc and /sys.
+Resources cgroup_limits(const std::string& root);
+
+/// What this process may use, by its affinity, control groups and address-space limit.
+Resources available_resources();
+
+/// How much more this process may map before it reaches its address-space limit (`ulimit -v`).
+uint64_t address_space_left();
+
+}  // namespace kpk

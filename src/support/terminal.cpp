@@ -1,0 +1,40 @@
+#include "support/terminal.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+
+#include "support/process.hpp"
+#include "support/text.hpp"
+
+namespace kpk {
+namespace {
+
+std::atomic<bool> transient_shown = false;
+
+/// Bypasses stdio, whose lock and buffer belong to the host program.
+void emit(std::string_view line, bool transient) {
+  const bool erase = transient_shown.exchange(transient && !line.empty());
+  const std::string text = cat(erase ? "\r\x1b[K" : "", line, transient ? "" : "\n");
+  for (std::string_view rest = text; !rest.empty();) {
+    const ssize_t count = TEMP_FAILURE_RETRY(write(STDERR_FILENO, rest.data(), rest.size()));
+    if (count <= 0) return;
+    rest.remove_prefix(static_cast<size_t>(count));
+  }
+}
+
+}  // namespace
+
+std::optional<unsigned> terminal_width() {
+  if (isatty(STDERR_FILENO) == 0 || environment_variable("TERM") == "dumb") return std::nullopt;
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+void print_line(std::string_view line) { emit(line, false); }
+
+void print_transient(std::string_view line) { emit(line, true); }
+
+}  // namespace kpk

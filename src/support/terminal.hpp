@@ -1,0 +1,18 @@
+// Standard error, shared between log lines and one line that is redrawn in place.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+namespace kpk {
+
+/// Empty unless standard error is a terminal that can redraw a line.
+std::optional<unsigned> terminal_width();
+
+/// Writes a whole line at once, over any transient line.
+void print_line(std::string_view line);
+
+/// Shows `line` until the next call of either function. An empty one just erases.
+void print_transient(std::string_view line);
+
+}  // namespace kpk

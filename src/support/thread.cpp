@@ -1,0 +1,116 @@
+#include "support/thread.hpp"
+
+#include <malloc.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <exception>
+#include <list>
+#include <memory>
+#include <system_error>
+#include <vector>
+
+#include "support/error.hpp"
+
+namespace kpk {
+namespace {
+
+// The compiler needs 256 KiB. The rest is headroom, and costs only address space.
+constexpr size_t kStackSize = size_t{8} << 20;
+
+void* run_body(void* argument) {
+  const std::unique_ptr<std::function<void()>> body(static_cast<std::function<void()>*>(argument));
+  (*body)();
+  return nullptr;
+}
+
+}  // namespace
+
+Thread::Thread(const char* name, std::function<void()> body) : process_(getpid()) {
+  auto named_body = std::make_unique<std::function<void()>>([name, body = std::move(body)] {
+    pthread_setname_np(pthread_self(), name);
+    body();
+  });
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kStackSize);
+  // The new thread inherits the mask, so there is no moment at which it could take a signal.
+  sigset_t blocked;
+  sigset_t saved;
+  sigfillset(&blocked);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_SETMASK, &blocked, &saved);
+  std::function<void()>* const argument = named_body.release();
+  const int code = pthread_create(&handle_, &attributes, run_body, argument);
+  pthread_sigmask(SIG_SETMASK, &saved, nullptr);
+  pthread_attr_destroy(&attributes);
+  if (code != 0) {
+    named_body.reset(argument);
+    fail(ErrorKind::kOutOfMemory, "cannot start a thread: ", std::generic_category().message(code));
+  }
+}
+
+Thread::~Thread() {
+  if (is_awaitable()) {
+    pthread_join(handle_, nullptr);
+  } else if (process_ == getpid()) {
+    pthread_detach(handle_);
+  }
+}
+
+bool Thread::is_awaitable() const { return process_ == getpid() && pthread_equal(handle_, pthread_self()) == 0; }
+
+int thread_id() { return gettid(); }
+
+int process_niceness() { return getpriority(PRIO_PROCESS, static_cast<id_t>(getpid())); }
+
+bool set_niceness(int thread, int niceness) {
+  return setpriority(PRIO_PROCESS, static_cast<id_t>(thread), niceness) == 0;
+}
+
+void parallel_for(size_t count, unsigned threads, const std::function<void(size_t)>& body) {
+  std::atomic<size_t> next = 0;
+  std::vector<std::exception_ptr> failures(count);
+  const auto work = [&] {
+    for (size_t i = next++; i < count; i = next++) {
+      try {
+        body(i);
+      } catch (...) {
+        failures[i] = std::current_exception();
+        next = count;
+      }
+    }
+  };
+  {
+    std::list<Thread> helpers;
+    for (size_t i = 1; i < std::min<size_t>(threads, count); ++i) helpers.emplace_back("kpack-helper", work);
+    work();
+  }
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+}
+
+void on_fork(void (*prepare)(), void (*in_parent)(), void (*in_child)()) {
+  if (pthread_atfork(prepare, in_parent, in_child) != 0) throw std::bad_alloc();
+}
+
+void release_free_memory() { malloc_trim(0); }
+
+ScopedPlainNumbers::ScopedPlainNumbers() : plain_locale_(newlocale(LC_ALL_MASK, "C", nullptr)) {
+  if (plain_locale_ == nullptr) throw std::bad_alloc();
+  saved_locale_ = uselocale(plain_locale_);
+  std::fegetenv(&saved_environment_);
+  std::fesetenv(FE_DFL_ENV);
+}
+
+ScopedPlainNumbers::~ScopedPlainNumbers() {
+  std::fesetenv(&saved_environment_);
+  uselocale(saved_locale_);
+  freelocale(plain_locale_);
+}
+
+}  // namespace kpk

@@ -1,0 +1,119 @@
+# shellcheck shell=bash
+# What tools/dev installs: system packages through apt, and NVIDIA's wheels and Python tools into .deps.
+# Each thing is looked for first, however it may have been installed.
+
+cuda_version=13.0.88
+toolkit_wheels=("nvidia-cuda-nvcc==$cuda_version" "nvidia-nvvm==$cuda_version" "nvidia-cuda-crt==$cuda_version"
+  nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85)
+python_tool_versions=(ruff==0.17.8 mypy==2.5.0)
+llvm_versions=(22 21 20 19) # The newest that the system offers. Older ones format differently.
+
+deps=$PWD/.deps
+wheel_root=$deps/cuda/nvidia/cu13
+python_tools=$deps/python/bin
+
+has_program() { command -v "$1" >/dev/null; }
+
+has_header() { echo "#if !__has_include(<$1>)
+#error
+#endif" | c++ -E -x c++ -I "$deps/include" - >/dev/null 2>&1; }
+
+apt_get() {
+  local sudo=()
+  if ((EUID != 0)); then sudo=(sudo); fi
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@"
+}
+
+update_package_lists() {
+  [[ -z ${lists_updated:-} ]] || return 0
+  if ! has_program apt-get; then
+    echo "tools/dev installs packages only on Debian and Ubuntu. Install these and run it again: $*" >&2
+    exit 1
+  fi
+  apt_get update
+  lists_updated=1
+}
+
+# Each argument is CHECK:THING:PACKAGE.
+install_packages() {
+  local missing=() need check thing package
+  for need in "$@"; do
+    IFS=: read -r check thing package <<<"$need"
+    "$check" "$thing" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  echo "Installing ${missing[*]}"
+  update_package_lists "${missing[@]}"
+  apt_get install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+has_file() { [[ -e $1 ]]; }
+
+has_python_module() { python3 -c "import $1" 2>/dev/null; }
+
+pip() {
+  if [[ ! -x $python_tools/pip ]]; then
+    install_packages has_python_module:ensurepip:python3-venv
+    python3 -m venv --clear "$deps/python"
+  fi
+  "$python_tools/pip" install --quiet --disable-pip-version-check "$@"
+}
+
+# Unpacked aside and then merged, so that an interrupted download leaves nothing that looks complete.
+install_wheels() {
+  echo "Installing $* into .deps"
+  rm -rf "$deps/incoming"
+  pip --no-deps --target "$deps/incoming" "$@"
+  mkdir -p "$deps/cuda"
+  cp -alf "$deps/incoming/nvidia" "$deps/cuda/"
+  rm -rf "$deps/incoming"
+}
+
+find_nvcc() {
+  local nvcc
+  for nvcc in "$wheel_root/bin/nvcc" "${CUDA_HOME:-}/bin/nvcc" "$(command -v nvcc)" /usr/local/cuda/bin/nvcc; do
+    if [[ -x $nvcc ]]; then realpath "$nvcc" && return; fi
+  done
+}
+
+# An installed CUDA 13 is used if it has nvPTXCompiler, or if the pinned one can read its PTX.
+install_cuda() {
+  local nvcc version=""
+  nvcc=$(find_nvcc)
+  if [[ -n $nvcc ]]; then version=$("$nvcc" --version | sed -n 's/.*release \([0-9.]*\),.*/\1/p'); fi
+  if [[ $version == 13.* ]] && compgen -G "${nvcc%/bin/nvcc}/lib*/libnvptxcompiler_static.a" >/dev/null; then return; fi
+  [[ $version == "${cuda_version%.*}" ]] || install_wheels "${toolkit_wheels[@]}"
+  has_file "$wheel_root/lib/libnvptxcompiler_static.a" || install_wheels "nvidia-nvptxcompiler==$cuda_version"
+}
+
+install_build_tools() {
+  install_packages has_program:c++:g++ has_program:cmake:cmake has_program:ninja:ninja-build has_program:python3:python3
+  install_packages has_header:zstd.h:libzstd-dev has_header:lz4.h:liblz4-dev has_header:xxhash.h:libxxhash-dev \
+    has_header:spdlog/spdlog.h:libspdlog-dev has_header:CLI/CLI.hpp:libcli11-dev \
+    has_header:nlohmann/json.hpp:nlohmann-json3-dev has_header:gtest/gtest.h:libgtest-dev \
+    has_header:gmock/gmock.h:libgmock-dev has_header:benchmark/benchmark.h:libbenchmark-dev \
+    has_file:/usr/share/i18n/locales/de_DE:locales
+  install_cuda
+}
+
+choose_llvm() {
+  local version
+  for version in "${llvm_versions[@]}"; do
+    if has_program "clang-tidy-$version" && has_program "clang-format-$version"; then llvm=$version && return; fi
+  done
+  update_package_lists "clang-tidy-${llvm_versions[0]} clang-format-${llvm_versions[0]}"
+  for version in "${llvm_versions[@]}"; do
+    if apt-cache show "clang-tidy-$version" 2>/dev/null | grep '^Package:' >/dev/null; then llvm=$version && return; fi
+  done
+  echo "The linters need LLVM ${llvm_versions[-1]} or later, which this system does not offer." >&2
+  exit 1
+}
+
+install_linters() {
+  choose_llvm
+  clang_format=clang-format-$llvm
+  clang_tidy=clang-tidy-$llvm
+  install_packages "has_program:$clang_format:$clang_format" "has_program:$clang_tidy:$clang_tidy" \
+    has_program:shellcheck:shellcheck
+  [[ -x $python_tools/ruff && -x $python_tools/mypy ]] || pip "${python_tool_versions[@]}"
+}

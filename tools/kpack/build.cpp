@@ -1,0 +1,200 @@
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "arch/compatibility.hpp"
+#include "compile/ptxas_options.hpp"
+#include "input.hpp"
+#include "nvcc.hpp"
+#include "output.hpp"
+#include "package/format.hpp"
+#include "package/name_index.hpp"
+#include "package/pack.hpp"
+#include "support/files.hpp"
+#include "support/thread.hpp"
+
+namespace kpk::tool {
+namespace {
+
+struct Piece {
+  Contents contents;
+  bool is_source = false;
+  bool is_bare_image = false;
+};
+
+/// Checked before the work, and so that a slip of the hand cannot replace a source.
+void check_output(const BuildCommand& command) {
+  const std::string& output = command.output;
+  const auto refuse = [&](ErrorKind kind, std::string_view why) { fail(kind, "cannot write ", output, ": ", why); };
+  if (!file_status(parent_path(output))) refuse(ErrorKind::kIo, "its folder does not exist");
+  const auto status = file_status(output);
+  if (!status) return;
+  if (!status->is_regular) refuse(ErrorKind::kInvalidArgument, "it is not a regular file; name one such as model.kpk");
+  std::error_code ignored;
+  const bool is_input = std::ranges::any_of(
+      command.inputs, [&](const std::string& input) { return std::filesystem::equivalent(input, output, ignored); });
+  if ((is_input || output.ends_with(".cu") || output.ends_with(".ptx")) && !looks_like_package(map_file(output).view)) {
+    refuse(ErrorKind::kInvalidArgument, "that would replace a source; name a file such as model.kpk");
+  }
+}
+
+ArchList read_archs(const std::string& text) {
+  if (text.empty()) return {};
+  return parse_arch_list(text, [] {
+    std::vector<Arch> archs;
+    for (const Device& device : local_devices()) archs.push_back(device.arch);
+    return archs;
+  });
+}
+
+std::vector<Piece> read_pieces(const BuildCommand& command, const ArchList& archs, const Engine& engine) {
+  const auto is_source = [](const std::string& path) { return lower(path).ends_with(".cu"); };
+  const auto sources = static_cast<unsigned>(std::ranges::count_if(command.inputs, is_source));
+  if (sources == 0 && !command.nvcc_flags.empty()) engine.log().warn("ignoring the flags for nvcc: no input is a .cu file");
+  const unsigned jobs = engine.settings().budget.jobs;
+  std::vector<Piece> pieces(command.inputs.size());
+  parallel_for(pieces.size(), jobs, [&](size_t i) {
+    const std::string& path = command.inputs[i];
+    if (is_source(path)) {
+      pieces[i] = {.contents = {{compile_source(path, archs, command.nvcc_flags, std::max(jobs / sources, 1U))}},
+                   .is_source = true};
+    } else {
+      Input input(path, engine.log());
+      pieces[i] = {.contents = std::move(input.contents), .is_bare_image = input.is_bare_image};
+    }
+  });
+  return pieces;
+}
+
+bool has_image(const Module& module, Image::Kind kind, Arch arch) {
+  return std::ranges::any_of(module.images, [&](const Image& image) { return image.kind == kind && image.arch == arch; });
+}
+
+/// Files such as gemm.sm_86.cubin, gemm.sm_90.cubin and gemm.ptx are one module: they have the same kernels.
+void merge_bare_images(std::vector<Piece>& pieces) {
+  std::map<std::vector<std::string>, Module*> by_kernels;
+  for (Piece& piece : pieces) {
+    if (!piece.is_bare_image) continue;
+    Module& module = piece.contents.modules[0];
+    index_module(module, plan_of);
+    const auto [first, is_new] = by_kernels.try_emplace(module.kernels, &module);
+    const Image& image = module.images[0];
+    if (is_new || module.kernels.empty() || has_image(*first->second, image.kind, image.arch)) continue;
+    first->second->images.push_back(image);
+    piece.contents.modules.clear();
+  }
+}
+
+struct Assembly {
+  Module* module;
+  Image ptx;
+  Arch target;
+};
+
+std::vector<Assembly> missing_sass(std::vector<Piece>& pieces, const ArchList& archs, const Log& log) {
+  std::vector<Assembly> assemblies;
+  for (const Arch arch : archs.sass) {
+    std::vector<std::string> without;
+    for (Piece& piece : pieces) {
+      for (Module& module : piece.contents.modules) {
+        if (piece.is_source || has_image(module, Image::Kind::kSass, arch)) continue;
+        const Image* const ptx = choose_route(module, Device{.arch = {arch.number}}, Policy::kPtx).image;
+        if (ptx == nullptr) {
+          without.push_back(module.name);
+          continue;
+        }
+        const Arch target = ptx->arch.suffix == Arch::Suffix::kSpecific ? compile_target(ptx->arch, arch) : arch;
+        if (!has_image(module, Image::Kind::kSass, target)) assemblies.push_back({&module, *ptx, target});
+      }
+    }
+    if (without.empty()) continue;
+    log.warn("cannot add ", arch.sm_name(), " to ", count_of(without.size(), "module"), " with no PTX that fits it: ",
+             printable(join(without, ", "), 200));
+  }
+  return assemblies;
+}
+
+/// Whole modules are compiled, so that the SASS is what nvcc would have made.
+void add_sass(const std::vector<Assembly>& assemblies, const Budget& budget) {
+  uint64_t largest = 0;
+  for (const Assembly& assembly : assemblies) largest = std::max(largest, assembly.ptx.code.size);
+  const uint64_t fitting = std::min<uint64_t>(budget.memory / predict_memory(largest), assemblies.size());
+  const auto workers = static_cast<unsigned>(std::clamp<uint64_t>(fitting, 1, budget.jobs));
+
+  std::vector<Image> images(assemblies.size());
+  parallel_for(images.size(), workers, [&](size_t i) {
+    const Assembly& assembly = assemblies[i];
+    CompileOptions options{assembly.target, translate_ptxas_options(assembly.ptx.options), {}};
+    images[i] = with_context(printable(assembly.module->name), [&] {
+      for (const ptx::Unit& unit : plan_of(assembly.ptx).units) {
+        options.kernels.insert(options.kernels.end(), unit.kernels.begin(), unit.kernels.end());
+      }
+      // On one thread: the cubin records the thread count, and would differ between machines.
+      return bare_image(SharedBytes::own(compile_ptx(assembly.ptx.read_ptx(), options)));
+    });
+    images[i].arch = assembly.target;
+  });
+  for (size_t i = 0; i < images.size(); ++i) {
+    Module& module = *assemblies[i].module;
+    if (!has_image(module, Image::Kind::kSass, images[i].arch)) module.images.push_back(std::move(images[i]));
+  }
+}
+
+void warn_of_gaps(const Contents& contents, const Log& log) {
+  std::vector<std::string> without_fallback;
+  for (const Module& module : contents.modules) {
+    const auto is_fallback = [](const Image& image) { return image.is_ptx() && image.arch.suffix == Arch::Suffix::kNone; };
+    if (!module.kernels.empty() && std::ranges::none_of(module.images, is_fallback)) without_fallback.push_back(module.name);
+  }
+  if (!without_fallback.empty()) {
+    log.warn("future GPUs cannot run ", count_of(without_fallback.size(), "module"), " with no plain PTX (",
+             printable(join(without_fallback, ", "), 200), "). Add one such as compute_80 to --arch");
+  }
+  const NameIndex kernels(contents.modules, NameIndex::Subject::kKernels);
+  std::vector<std::string> unknown;
+  for (const Selector& line : parse_profile(contents.profile)) {
+    if (kernels.match({line.name, ""}).empty()) unknown.push_back(line.name);
+  }
+  if (unknown.empty()) return;
+  log.warn("no kernel matches ", count_of(unknown.size(), "name"), " in the profile: ", printable(join(unknown, ", "), 200));
+}
+
+}  // namespace
+
+int run(const BuildCommand& command) {
+  Settings settings = read_settings(Settings::talkative());
+  settings.cache_disabled = true;
+  const Engine engine(settings);
+  const ArchList archs = read_archs(command.archs);
+  check_output(command);
+  Contents contents{.profile = format_profile(read_profiles(command.profiles))};
+
+  std::vector<Piece> pieces = read_pieces(command, archs, engine);
+  merge_bare_images(pieces);
+  add_sass(missing_sass(pieces, archs, engine.log()), settings.budget);
+  for (Piece& piece : pieces) {
+    std::ranges::move(piece.contents.modules, std::back_inserter(contents.modules));
+    contents.profile += piece.contents.profile;
+  }
+  contents.profile = format_profile(parse_profile(contents.profile));
+  make_names_unique(contents.modules);
+  parallel_for(contents.modules.size(), settings.budget.jobs, [&](size_t i) { pack_module(contents.modules[i]); });
+  warn_of_gaps(contents, engine.log());
+
+  const EncodedPackage package = encode_package(contents);
+  replace_file(command.output, package.views(), Access::kDefault, Durability::kSynced);
+
+  uint64_t bytes = 0;
+  for (const SharedBytes& piece : package.pieces) bytes += piece.view.size();
+  size_t kernels = 0;
+  for (const Module& module : contents.modules) kernels += module.kernels.size();
+  if (command.json) {
+    print_json({{"output", command.output}, {"module_count", contents.modules.size()}, {"kernel_count", kernels}, {"bytes", bytes}});
+  } else {
+    print(cat(command.output, ": ", count_of(contents.modules.size(), "module"), ", ", count_of(kernels, "kernel"), ", ",
+              format_size(bytes)));
+  }
+  return kSuccess;
+}
+
+}  // namespace kpk::tool

@@ -1,0 +1,55 @@
+// The subcommands. Each returns its exit status, and throws Error when it cannot do its job at all.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace kpk::tool {
+
+constexpr int kSuccess = 0;
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+
+/// --device and --driver, as they were typed.
+struct DeviceFlags {
+  std::string devices;
+  std::string driver;
+};
+
+struct BuildCommand {
+  std::string output;
+  std::string archs;
+  std::vector<std::string> profiles;
+  std::vector<std::string> inputs;
+  std::vector<std::string> nvcc_flags;
+  bool json = false;
+};
+int run(const BuildCommand& command);
+
+struct InspectCommand {
+  std::string file;
+  DeviceFlags device;
+  bool kernels = false;
+  bool json = false;
+};
+int run(const InspectCommand& command);
+
+struct WarmCommand {
+  std::string file;
+  DeviceFlags device;
+  std::vector<std::string> kernels;
+  std::vector<std::string> profiles;
+  std::string seed;
+  bool check = false;
+  bool json = false;
+};
+int run(const WarmCommand& command);
+
+struct VerifyCommand {
+  std::string file;
+  DeviceFlags device;
+  bool json = false;
+};
+int run(const VerifyCommand& command);
+
+}  // namespace kpk::tool

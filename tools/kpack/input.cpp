@@ -1,0 +1,76 @@
+#include "input.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "arch/arch_list.hpp"
+#include "package/format.hpp"
+#include "package/pack.hpp"
+#include "support/files.hpp"
+#include "support/thread.hpp"
+
+namespace kpk::tool {
+namespace {
+
+/// Only the major version decides what loads, so a driver's own number is mapped to that alone.
+uint32_t parse_driver_version(std::string_view text) {
+  const std::vector<std::string_view> parts = split(trim(text), ".");
+  const uint64_t first = parts.empty() ? 0 : parse_number(parts[0]).value_or(0);
+  const uint64_t second = parts.size() < 2 ? 0 : parse_number(parts[1]).value_or(UINT64_MAX);
+  if (first >= 10 && first < 100 && second < 100) return static_cast<uint32_t>(first * 100 + second);
+  constexpr std::array<std::pair<uint64_t, uint32_t>, 3> kFirstDrivers{{{580, 1300}, {525, 1200}, {450, 1100}}};
+  for (const auto& [driver, cuda] : kFirstDrivers) {
+    if (first >= driver && first < 1000) return cuda;
+  }
+  fail(ErrorKind::kInvalidArgument, '\'', printable(text),
+       "' is not a driver version; write its CUDA version, such as 12.4, or its own, such as 550.54");
+}
+
+}  // namespace
+
+Input::Input(const std::string& path, const Log& log) {
+  const SharedBytes file = map_file(path);
+  file_size = file.view.size();
+  // By name too, so that a damaged package is called one.
+  is_package = looks_like_package(file.view) || path.ends_with(".kpk");
+  with_context(path, [&] {
+    if (is_package) {
+      contents = read_package(file);
+      return;
+    }
+    if (path.ends_with(".cu")) fail(ErrorKind::kFormat, "it is source code; make a package of it with 'kpack build'");
+    Import found = import_file(file, base_name(path));
+    for (const std::string& warning : found.warnings) log.warn(path, ": ", warning);
+    contents.modules = std::move(found.modules);
+    is_bare_image = found.is_bare_image;
+    make_names_unique(contents.modules);
+  });
+}
+
+Input read_indexed(const std::string& path, Engine& engine) {
+  Input input(path, engine.log());
+  if (input.is_package) return input;
+  std::vector<Module>& modules = input.contents.modules;
+  parallel_for(modules.size(), engine.settings().budget.jobs, [&](size_t i) {
+    index_module(modules[i], [&](const Image& image) { return engine.plan_for(image); });
+  });
+  return input;
+}
+
+std::vector<Device> assumed_devices(const DeviceFlags& flags) {
+  if (flags.devices.empty()) return {};
+  const uint32_t driver_version = flags.driver.empty() ? 0 : parse_driver_version(flags.driver);
+  std::vector<Device> devices;
+  for (const Arch arch : parse_device_list(flags.devices)) devices.push_back({arch, driver_version});
+  return devices;
+}
+
+std::vector<Device> local_devices() {
+  std::vector<Device> devices{find_device(0)};
+  for (const Device& device : all_devices()) {
+    if (std::ranges::count(devices, device.arch, &Device::arch) == 0) devices.push_back(device);
+  }
+  return devices;
+}
+
+}  // namespace kpk::tool

@@ -1,0 +1,224 @@
+#include <algorithm>
+#include <map>
+
+#include "input.hpp"
+#include "loader/package.hpp"
+#include "output.hpp"
+#include "package/spelling.hpp"
+#include "support/thread.hpp"
+
+namespace kpk::tool {
+namespace {
+
+struct KernelReport {
+  size_t unit = 0;  ///< From 1, within the module.
+  std::vector<std::pair<Arch, KernelResources>> resources;
+};
+
+struct ModuleReport {
+  const Module* module = nullptr;
+  std::optional<Choice> choice;  ///< Given a device.
+  size_t unit_count = 0;
+  std::map<std::string, KernelReport> kernels;
+  std::vector<std::pair<size_t, std::string>> reasons;  ///< Why a unit is larger than one kernel.
+};
+
+struct ImageTotals {
+  size_t modules = 0;
+  uint64_t bytes = 0;
+  uint64_t stored_bytes = 0;
+};
+using Totals = std::vector<std::pair<std::string, ImageTotals>>;
+
+Totals total_images(const Contents& contents) {
+  std::map<std::tuple<Image::Kind, Arch, std::string>, ImageTotals> sorted;
+  for (const Module& module : contents.modules) {
+    for (const Image& image : module.images) {
+      ImageTotals& totals = sorted[{image.kind, image.arch, image.name()}];
+      ++totals.modules;
+      totals.bytes += image.code.size;
+      totals.stored_bytes += image.code.stored.view.size();
+    }
+  }
+  Totals totals;
+  for (const auto& [key, sums] : sorted) totals.emplace_back(std::get<std::string>(key), sums);
+  return totals;
+}
+
+/// The PTX that the device would get if it had no SASS, or else the newest.
+const Image* ptx_to_show(const Module& module, const Device* device) {
+  if (const Image* image = device != nullptr ? choose_route(module, *device, Policy::kPtx).image : nullptr) return image;
+  const Image* newest = nullptr;
+  for (const Image& image : module.images) {
+    if (image.is_ptx() && image.is_known() && (newest == nullptr || image.arch > newest->arch)) newest = &image;
+  }
+  return newest;
+}
+
+void add_units(ModuleReport& report, Engine& engine, const Device* device) {
+  const Image* const image = ptx_to_show(*report.module, device);
+  const ptx::Plan plan = image != nullptr ? engine.plan_for(*image) : ptx::Plan{.units = {{.kernels = report.module->kernels}}};
+  report.unit_count = plan.unit_count();
+  for (size_t i = 0; i < report.unit_count; ++i) {
+    for (const std::string& name : plan.units[i].kernels) report.kernels[name].unit = i + 1;
+    if (!plan.units[i].reason.empty()) report.reasons.emplace_back(i + 1, plan.units[i].reason);
+  }
+}
+
+void add_stored_resources(ModuleReport& report) {
+  for (const Image& image : report.module->images) {
+    if (image.is_ptx() || !image.is_known() || (report.choice && report.choice->image != &image)) continue;
+    for (CubinKernel& kernel : read_cubin(image.code.read()).kernels) {
+      report.kernels[kernel.name].resources.emplace_back(image.arch, std::move(kernel.resources));
+    }
+  }
+}
+
+void add_compiled_resources(ModuleReport& report, const RoutedModule& routed) {
+  for (size_t unit = 0; unit < routed.plan()->unit_count(); ++unit) {
+    const Cubin cubin = read_cubin(routed.cubin(unit));
+    for (const std::string& name : routed.plan()->units[unit].kernels) {
+      report.kernels[name].resources.emplace_back(cubin.arch, cubin.find_kernel(routed.compiled_name(name))->resources);
+    }
+  }
+}
+
+std::vector<ModuleReport> study(Package& package, const Device* device, bool with_resources) {
+  const std::vector<Module>& modules = package.contents().modules;
+  std::vector<ModuleReport> reports(modules.size());
+  parallel_for(modules.size(), package.engine().settings().budget.jobs, [&](size_t i) {
+    reports[i].module = &modules[i];
+    if (device != nullptr) reports[i].choice = choose_route(modules[i], *device, package.engine().settings().policy);
+    with_context(printable(modules[i].name), [&] {
+      add_units(reports[i], package.engine(), device);
+      if (with_resources) add_stored_resources(reports[i]);
+    });
+  });
+  if (device == nullptr || !with_resources) return reports;
+
+  const auto warmup = package.warm_up(package.select({.rest = Priority::kNeeded}, *device));
+  warmup->wait(Tracker::Goal::kDone);
+  warmup->throw_errors(Tracker::Goal::kDone);
+  for (size_t i = 0; i < modules.size(); ++i) {
+    if (reports[i].choice->route == Route::kPtx) add_compiled_resources(reports[i], package.routed(i, *device));
+  }
+  return reports;
+}
+
+Json kernel_json(const ModuleReport& report, const std::string& name, const KernelReport& kernel) {
+  Json resources = Json::array();
+  for (const auto& [arch, used] : kernel.resources) {
+    resources.push_back({{"arch", arch.sm_name()},
+                         {"registers", used.registers},
+                         {"spills", used.spills ? Json(*used.spills) : Json()},
+                         {"stack_bytes", used.stack_bytes},
+                         {"shared_bytes", used.shared_bytes}});
+  }
+  return {{"name", name},
+          {"demangled", demangle(name)},
+          {"module", report.module->name},
+          {"unit", kernel.unit != 0 ? Json(kernel.unit) : Json()},
+          {"resources", resources}};
+}
+
+Json module_json(const ModuleReport& report) {
+  Json images = Json::array();
+  for (const Image& image : report.module->images) {
+    images.push_back({{"arch", image.name()},
+                      {"bytes", image.code.size},
+                      {"stored_bytes", image.code.stored.view.size()},
+                      {"options", image.options}});
+  }
+  Json reasons = Json::array();
+  for (const auto& [unit, reason] : report.reasons) reasons.push_back({{"unit", unit}, {"reason", reason}});
+  Json json{{"name", report.module->name},
+            {"kernel_count", report.module->kernels.size()},
+            {"unit_count", report.unit_count},
+            {"images", images},
+            {"large_units", reasons}};
+  if (report.choice) json["route"] = route_name(report.choice->route);
+  return json;
+}
+
+void print_kernels(const ModuleReport& report) {
+  print(cat('\n', printable(report.module->name), ": ", count_of(report.kernels.size(), "kernel"), ", ",
+            count_of(report.unit_count, "unit"), report.choice ? cat(", ", route_name(report.choice->route)) : ""));
+  std::multimap<size_t, const decltype(report.kernels)::value_type*> by_unit;
+  for (const auto& entry : report.kernels) by_unit.emplace(entry.second.unit, &entry);
+
+  std::vector<Row> rows{{"unit", "arch", "registers", "spills", "stack", "shared", "kernel"}};
+  for (const auto& [unit, entry] : by_unit) {
+    const size_t first = rows.size();
+    for (const auto& [arch, used] : entry->second.resources) {
+      rows.push_back({"", arch.sm_name(), cat(used.registers), used.spills ? cat(*used.spills) : "?",
+                      cat(used.stack_bytes), cat(used.shared_bytes), ""});
+    }
+    if (rows.size() == first) rows.push_back({"", "-", "-", "-", "-", "-", ""});
+    rows[first].front() = unit != 0 ? cat(unit) : "-";
+    rows[first].back() = demangle(entry->first);
+  }
+  print_table(rows, "rlrrrrl");
+  for (const auto& [unit, reason] : report.reasons) print(cat("  Unit ", unit, ": ", reason, '.'));
+}
+
+void print_images(const Totals& totals) {
+  std::vector<Row> rows{{"image", "modules", "size", "stored"}};
+  for (const auto& [name, sums] : totals) {
+    rows.push_back({name, cat(sums.modules), format_size(sums.bytes), format_size(sums.stored_bytes)});
+  }
+  print_table(rows, "lrrr");
+}
+
+void print_routes(const std::vector<ModuleReport>& reports, const Device& device) {
+  std::map<Route, size_t> counts;
+  for (const ModuleReport& report : reports) ++counts[report.choice->route];
+  std::vector<std::string> parts;
+  for (const auto& [route, count] : counts) parts.push_back(cat(count_of(count, "module"), " by route ", route_name(route)));
+  print(cat("\nOn ", device.describe(), ": ", join(parts, ", ")));
+}
+
+}  // namespace
+
+int run(const InspectCommand& command) {
+  const std::vector<Device> devices = assumed_devices(command.device);
+  if (devices.size() > 1) fail(ErrorKind::kInvalidArgument, "inspect takes one --device");
+  const Device* const device = devices.empty() ? nullptr : devices.data();
+  Settings settings = read_settings(Settings::talkative());
+  if (device == nullptr || !command.kernels) settings.cache_disabled = true;  // Merely looking writes nothing.
+  const auto engine = std::make_shared<Engine>(settings);
+  Input input = read_indexed(command.file, *engine);
+  Package package(engine, std::move(input.contents));
+
+  const std::vector<ModuleReport> reports = study(package, device, command.kernels);
+  const Totals totals = total_images(package.contents());
+  const size_t kernel_count = package.kernels().all().size();
+  const size_t profile_size = parse_profile(package.contents().profile).size();
+  size_t unit_count = 0;
+  for (const ModuleReport& report : reports) unit_count += report.unit_count;
+
+  if (command.json) {
+    Json json{{"module_count", reports.size()}, {"kernel_count", kernel_count}, {"unit_count", unit_count},
+              {"archs", Json::array()},         {"bytes", input.file_size},     {"profile_size", profile_size},
+              {"modules", Json::array()}};
+    for (const auto& entry : totals) json["archs"].push_back(entry.first);
+    if (command.kernels) json["kernels"] = Json::array();
+    for (const ModuleReport& report : reports) {
+      json["modules"].push_back(module_json(report));
+      if (!command.kernels) continue;
+      for (const auto& [name, kernel] : report.kernels) json["kernels"].push_back(kernel_json(report, name, kernel));
+    }
+    print_json(json);
+    return kSuccess;
+  }
+  print(cat(command.file, ": ", format_size(input.file_size), ", ", count_of(reports.size(), "module"), ", ",
+            count_of(kernel_count, "kernel"), ", ", count_of(unit_count, "unit"),
+            profile_size > 0 ? cat(", a profile of ", count_of(profile_size, "name")) : "", '\n'));
+  print_images(totals);
+  if (device != nullptr) print_routes(reports, *device);
+  for (const ModuleReport& report : reports) {
+    if (command.kernels && !report.kernels.empty()) print_kernels(report);
+  }
+  return kSuccess;
+}
+
+}  // namespace kpk::tool

@@ -1,0 +1,142 @@
+#include <kpack/kpack.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <functional>
+#include <iostream>
+
+#include "commands.hpp"
+#include "compile/compiler.hpp"
+#include "output.hpp"
+
+namespace kpk::tool {
+namespace {
+
+using Action = std::function<int()>;
+
+constexpr const char* kFileHelp = "A package, or anything that 'build' can import";
+
+/// A subcommand that fills in `command` and, if it is the one chosen, makes running it the `action`.
+template <class Command>
+CLI::App& add_command(CLI::App& app, Action& action, Command& command, const char* name, const char* summary,
+                      const char* examples) {
+  CLI::App& sub = *app.add_subcommand(name, summary)->footer(cat("Examples:\n", examples));
+  sub.add_flag("--json", command.json, "Print one JSON object");
+  sub.callback([&] { action = [&] { return run(command); }; });
+  return sub;
+}
+
+void add_list(CLI::App& sub, const char* name, std::vector<std::string>& values, const char* type, const char* help) {
+  sub.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
+}
+
+void add_device_flags(CLI::App& sub, DeviceFlags& flags, const char* help) {
+  CLI::Option* const device = sub.add_option("--device", flags.devices, help)->type_name("LIST");
+  device->multi_option_policy(CLI::MultiOptionPolicy::Join);
+  sub.add_option("--driver", flags.driver, "The driver to assume: its CUDA version (12.4) or its own (550)")
+      ->type_name("VERSION")
+      ->needs(device);
+}
+
+void describe_build(CLI::App& app, Action& action, BuildCommand& command) {
+  CLI::App& sub = add_command(app, action, command, "build", "Make a package",
+                              "  kpack build -o model.kpk --arch sm_86,sm_90,compute_80 gemm.cu attention.cu -- -lineinfo\n"
+                              "  kpack build -o ggml.kpk libggml-cuda.so");
+  sub.add_option("-o,--output", command.output, "The package to write")->type_name("FILE")->required();
+  sub.add_option("--arch", command.archs, "What to build .cu files for, and the SASS to add to imported PTX")
+      ->type_name("LIST")
+      ->multi_option_policy(CLI::MultiOptionPolicy::Join);
+  add_list(sub, "--profile", command.profiles, "FILE", "Kernels to compile first; stored in the package");
+  sub.add_option("input", command.inputs,
+                 ".cu, .ptx, .cubin or .fatbin files, objects, archives, libraries, programs or packages. "
+                 "What follows -- goes to nvcc")
+      ->type_name("FILE")
+      ->required();
+}
+
+void describe_inspect(CLI::App& app, Action& action, InspectCommand& command) {
+  CLI::App& sub = add_command(app, action, command, "inspect", "Show architectures, sizes, kernels and units",
+                              "  kpack inspect model.kpk\n"
+                              "  kpack inspect libggml-cuda.so --kernels --device sm_90");
+  sub.add_option("file", command.file, kFileHelp)->type_name("FILE")->required();
+  sub.add_flag("--kernels", command.kernels, "List each kernel with its unit and resources");
+  add_device_flags(sub, command.device, "Show the code that this GPU would run, compiling it if need be");
+}
+
+void describe_warm(CLI::App& app, Action& action, WarmCommand& command) {
+  CLI::App& sub = add_command(app, action, command, "warm", "Fill the cache, or a seed for other machines",
+                              "  kpack warm model.kpk\n"
+                              "  kpack warm model.kpk --device sm_90 --kernel 'gemm<*' --seed /opt/model/kernels");
+  sub.add_option("file", command.file, kFileHelp)->type_name("FILE")->required();
+  add_device_flags(sub, command.device, "Compile for these GPUs, such as sm_90, and not for this machine's");
+  add_list(sub, "--kernel", command.kernels, "GLOB", "Only these kernels");
+  add_list(sub, "--profile", command.profiles, "FILE", "Only this profile's kernels");
+  sub.add_option("--seed", command.seed, "Fill this folder, readable by everyone, and not the cache")->type_name("DIR");
+  sub.add_flag("--check", command.check, "Compile nothing, and fail if anything would have to be");
+}
+
+void describe_verify(CLI::App& app, Action& action, VerifyCommand& command) {
+  CLI::App& sub = add_command(app, action, command, "verify", "Check every checksum, and that the PTX assembles",
+                              "  kpack verify model.kpk\n"
+                              "  kpack verify model.kpk --device sm_90,sm_120");
+  sub.add_option("file", command.file, kFileHelp)->type_name("FILE")->required();
+  add_device_flags(sub, command.device, "Assemble the PTX for these GPUs");
+}
+
+int report(const std::string& message, bool json, int status) {
+  print_error(message);
+  if (json) print_json({{"error", message}});
+  return status;
+}
+
+int run_tool(std::vector<std::string> arguments) {
+  CLI::App app("Packs CUDA kernels for many GPUs, and compiles only the ones that are needed.", "kpack");
+  app.set_version_flag("--version", cat("kpack ", kpk_version(), " (nvPTXCompiler ", compiler_version(), ')'));
+  app.require_subcommand(0, 1);
+  Action action;
+  BuildCommand build;
+  InspectCommand inspect;
+  WarmCommand warm;
+  VerifyCommand verify;
+  describe_build(app, action, build);
+  describe_inspect(app, action, inspect);
+  describe_warm(app, action, warm);
+  describe_verify(app, action, verify);
+
+  const auto dashes = std::ranges::find(arguments, "--");
+  if (dashes != arguments.end() && arguments[0] == "build") {
+    build.nvcc_flags.assign(dashes + 1, arguments.end());
+    arguments.erase(dashes, arguments.end());
+  }
+  const bool json = std::ranges::find(arguments, "--json") != arguments.end();
+  try {
+    std::ranges::reverse(arguments);  // CLI11 takes them from the back.
+    app.parse(arguments);
+    if (!action) {
+      std::cerr << app.help();
+      return kBadUsage;
+    }
+    const int status = action();
+    if (!std::cout.flush()) fail(ErrorKind::kIo, "cannot write to standard output");
+    return status;
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  } catch (const CLI::ParseError& error) {
+    return report(cat(error.what(), "\nAdd --help for the usage."), json, kBadUsage);
+  } catch (const std::exception&) {
+    const Error error = current_error();
+    return report(error.what(), json, error.kind() == ErrorKind::kInvalidArgument ? kBadUsage : kFailure);
+  }
+}
+
+}  // namespace
+}  // namespace kpk::tool
+
+int main(int argc, char** argv) {
+  try {
+    return kpk::tool::run_tool({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    std::cerr << "error: " << error.what() << '\n';
+    return kpk::tool::kFailure;
+  }
+}

@@ -1,0 +1,66 @@
+#include "nvcc.hpp"
+
+#include <filesystem>
+
+#include "package/import.hpp"
+#include "support/files.hpp"
+#include "support/process.hpp"
+#include "support/terminal.hpp"
+
+namespace kpk::tool {
+namespace {
+
+std::string find_nvcc() {
+  if (const auto named = environment_variable("CUDACXX")) return *named;
+  const std::string folders = cat(environment_variable("PATH").value_or(""), ':',
+                                  environment_variable("CUDA_HOME").value_or("/usr/local/cuda"), "/bin");
+  for (const std::string_view folder : split(folders, ":")) {
+    if (std::string path = cat(folder, "/nvcc"); file_status(path)) return path;
+  }
+  fail(ErrorKind::kIo, "nvcc is needed for .cu files, and is not on PATH. Install the CUDA toolkit, or set CUDACXX.");
+}
+
+/// Passes `flag` and `path`, written together, to one of nvcc's tools. nvcc splits the value at commas and
+/// then gives it to a shell, and has no way to pass every character.
+void forward(std::vector<std::string>& command, const char* tool, std::string_view flag, const std::string& path) {
+  if (path.find_first_of("'\"\\$`") != std::string::npos) return;
+  command.insert(command.end(), {tool, cat(flag, '\'', replace_all(path, ",", "\\,"), '\'')});
+}
+
+/// nvcc puts a hash of the source's path, and sometimes its own process ID, into the names of static and
+/// anonymous things, and `assert` puts the path itself into the code.
+void make_reproducible(std::vector<std::string>& command, const std::string& path) {
+  if (contains(run_process({command[0], "--help"}).output, "--frandom-seed")) command.emplace_back("--frandom-seed=1");
+  forward(command, "-Xcicc", "--orig_src_path_name,", cat('/', base_name(path)));
+  for (const std::string& folder : {std::filesystem::current_path().string(), parent_path(path)}) {
+    if (folder != "/" && !contains(folder, "=")) forward(command, "-Xcompiler", "-fmacro-prefix-map=", folder + "/=");
+  }
+}
+
+}  // namespace
+
+Module compile_source(const std::string& path, const ArchList& archs, const std::vector<std::string>& flags,
+                      unsigned threads) {
+  read_file(path);  // For a plainer message than nvcc's if it cannot be read.
+  const TemporaryDirectory scratch;
+  const std::string output = scratch.path() + "/module.fatbin";
+  std::vector<std::string> command{find_nvcc(), "--fatbin", cat("--threads=", threads), "-o", output};
+  make_reproducible(command, path);
+  for (const Arch arch : archs.sass) command.push_back(cat("-gencode=arch=", arch.compute_name(), ",code=", arch.sm_name()));
+  for (const Arch arch : archs.ptx) {
+    command.push_back(cat("-gencode=arch=", arch.compute_name(), ",code=", arch.compute_name()));
+  }
+  command.insert(command.end(), flags.begin(), flags.end());
+  command.push_back(path);
+
+  const ProcessResult result = run_process(command);
+  if (result.status != 0) fail(ErrorKind::kCompile, "nvcc failed on ", path, ":\n", trim(result.output));
+  if (!trim(result.output).empty()) print_line(trim(result.output));
+  return with_context(path, [&] {
+    Module module = std::move(import_file(SharedBytes::own(read_file(output)), base_name(path)).modules[0]);
+    module.name = base_name(path);
+    return module;
+  });
+}
+
+}  // namespace kpk::tool

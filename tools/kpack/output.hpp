@@ -1,0 +1,27 @@
+// Results go to standard output, and everything else to standard error.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/error.hpp"
+
+namespace kpk::tool {
+
+using Json = nlohmann::ordered_json;
+
+void print(std::string_view line);
+void print_json(const Json& json);
+void print_error(std::string_view message);
+
+/// Prints the first few, and counts the rest. Returns all of their messages.
+std::vector<std::string> print_errors(const std::vector<Error>& errors);
+
+using Row = std::vector<std::string>;
+
+/// `alignment` has an 'l' or an 'r' for each column.
+void print_table(const std::vector<Row>& rows, std::string_view alignment);
+
+}  // namespace kpk::tool

@@ -1,0 +1,87 @@
+#include "input.hpp"
+#include "loader/package.hpp"
+#include "output.hpp"
+#include "ptx/split.hpp"
+#include "support/thread.hpp"
+
+namespace kpk::tool {
+namespace {
+
+void check_image(const Image& image) {
+  image.plan.verify();
+  if (!image.is_known()) {
+    image.code.verify();
+  } else if (!image.is_ptx()) {
+    read_cubin(image.code.read());
+  } else if (const ptx::Plan plan = ptx::split_module(image.read_ptx());
+             image.has_current_plan() && plan != ptx::decode_plan(image.plan.read())) {
+    fail(ErrorKind::kFormat, "its units do not match its PTX; build the package again");
+  }
+}
+
+std::vector<Error> check_images(const Contents& contents, unsigned jobs) {
+  std::vector<std::vector<Error>> by_module(contents.modules.size());
+  parallel_for(by_module.size(), jobs, [&](size_t i) {
+    const Module& module = contents.modules[i];
+    for (const Image& image : module.images) {
+      try {
+        with_context(cat(printable(module.name), " (", image.name(), ')'), [&] { check_image(image); });
+      } catch (const Error& error) {
+        by_module[i].push_back(error);
+      }
+    }
+  });
+  std::vector<Error> errors;
+  for (const std::vector<Error>& some : by_module) errors.insert(errors.end(), some.begin(), some.end());
+  return errors;
+}
+
+/// Assembles the PTX that fits the device, even where SASS would be chosen: it is the fallback, and a
+/// customer's GPU should not be the first to try it. Returns the number of units.
+uint64_t assemble(const std::shared_ptr<Engine>& engine, const Contents& contents, const Device& device,
+                  std::vector<Error>& errors) {
+  Contents with_ptx;
+  for (const Module& module : contents.modules) {
+    if (choose_route(module, device, Policy::kPtx).route != Route::kNone) {
+      with_ptx.modules.push_back(module);
+    } else if (choose_route(module, device, Policy::kAuto).route == Route::kNone) {
+      errors.emplace_back(ErrorKind::kNoImage, explain_refusal(module, device, Policy::kAuto));
+    }
+  }
+  Package package(engine, std::move(with_ptx));
+  const auto warmup = package.warm_up(package.select({.rest = Priority::kNeeded}, device));
+  warmup->wait(Tracker::Goal::kDone);
+  for (const Error& error : warmup->errors(Tracker::Goal::kDone)) errors.push_back(error);
+  return all_work(warmup->progress()).total;
+}
+
+}  // namespace
+
+int run(const VerifyCommand& command) {
+  const std::vector<Device> devices = assumed_devices(command.device);
+  Settings settings = read_settings(Settings::talkative());
+  settings.cache_disabled = true;
+  settings.policy = Policy::kPtx;
+  const auto engine = std::make_shared<Engine>(settings);
+  const Contents contents = Input(command.file, engine->log()).contents;
+
+  std::vector<Error> errors = check_images(contents, settings.budget.jobs);
+  uint64_t units = 0;
+  if (errors.empty()) {
+    for (const Device& device : devices) units += assemble(engine, contents, device, errors);
+  }
+  engine->end_progress();
+
+  size_t images = 0;
+  for (const Module& module : contents.modules) images += module.images.size();
+  const std::vector<std::string> messages = print_errors(errors);
+  if (command.json) {
+    print_json({{"ok", errors.empty()}, {"images", images}, {"units", units}, {"errors", messages}});
+  } else if (errors.empty()) {
+    print(cat(command.file, ": ", count_of(images, "image"), " intact",
+              devices.empty() ? "" : cat(", ", count_of(units, "unit"), " assembled")));
+  }
+  return errors.empty() ? kSuccess : kFailure;
+}
+
+}  // namespace kpk::tool

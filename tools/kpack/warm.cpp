@@ -1,0 +1,100 @@
+#include <algorithm>
+#include <atomic>
+
+#include "input.hpp"
+#include "loader/package.hpp"
+#include "output.hpp"
+#include "support/files.hpp"
+#include "support/thread.hpp"
+
+namespace kpk::tool {
+namespace {
+
+Settings settings_for(const WarmCommand& command) {
+  Settings settings = read_settings(Settings::talkative());
+  if (command.seed.empty()) return settings;
+  // A seed must be complete by itself, so no other cache is read and nothing is evicted.
+  settings.cache_disabled = false;
+  settings.cache = {.shared = settings.cache.shared};
+  if (command.check) {
+    settings.cache.seed_directories = {absolute_path(command.seed)};
+  } else {
+    settings.cache = {absolute_path(command.seed), {}, kUnlimited, kUnlimited, settings.cache.shared, true};
+  }
+  return settings;
+}
+
+Request request_for(const WarmCommand& command, const Package& package) {
+  Request request{.profile = read_profiles(command.profiles)};
+  for (const std::string& text : command.kernels) request.kernels.push_back(Selector::parse(text));
+  if (!command.kernels.empty() || !command.profiles.empty()) return request;
+  return {.profile = package.usual_profile(), .rest = Priority::kNeeded};
+}
+
+Selection select_for_all(Package& package, const Request& request, const std::vector<Device>& devices) {
+  Selection all;
+  for (const Device& device : devices) {
+    const Selection one = package.select(request, device);
+    all.items.insert(all.items.end(), one.items.begin(), one.items.end());
+    all.unknown_names = one.unknown_names;
+  }
+  return all;
+}
+
+int check(const WarmCommand& command, const Selection& selection, unsigned jobs) {
+  std::atomic<uint64_t> units = 0;
+  std::atomic<uint64_t> missing = 0;
+  parallel_for(selection.items.size(), jobs, [&](size_t i) {
+    Job& job = *selection.items[i].job;
+    if (!job.status()->counted) return;
+    ++units;
+    if (!job.is_available()) ++missing;
+  });
+  if (command.json) {
+    print_json({{"units", units.load()}, {"compiled", 0}, {"cached", units - missing}, {"failed", 0},
+                {"missing", missing.load()}, {"unknown_names", selection.unknown_names}});
+  } else {
+    print(cat(count_of(units, "unit"), ": ", units - missing, " cached, ", missing.load(), " would be compiled"));
+  }
+  return missing == 0 ? kSuccess : kFailure;
+}
+
+}  // namespace
+
+int run(const WarmCommand& command) {
+  std::vector<Device> devices = assumed_devices(command.device);
+  const auto engine = std::make_shared<Engine>(settings_for(command));
+  Package package(engine, read_indexed(command.file, *engine).contents);
+  const Request request = request_for(command, package);
+  if (devices.empty()) devices = local_devices();
+  const Selection selection = select_for_all(package, request, devices);
+  if (selection.unknown_names > 0) {
+    engine->log().warn("no kernel matches ", selection.unknown_names, " of the profile's ",
+                       count_of(request.profile.size(), "name"));
+  }
+  if (command.check) return check(command, selection, engine->settings().budget.jobs);
+
+  const auto warmup = package.warm_up(selection);
+  warmup->wait(Tracker::Goal::kDone);
+  engine->end_progress();
+  const Progress progress = warmup->progress();
+  const kpk_counts counts = all_work(progress);
+  std::vector<Error> errors = warmup->errors(Tracker::Goal::kDone);
+  const bool stored = engine->context()->cache.kept_everything();
+  if (!stored && !command.seed.empty()) errors.emplace_back(ErrorKind::kIo, cat("the seed in ", command.seed, " is incomplete"));
+
+  const std::vector<std::string> messages = print_errors(errors);
+  if (command.json) {
+    print_json({{"units", counts.total}, {"compiled", compiled_in(counts)}, {"cached", counts.cached},
+                {"failed", counts.failed}, {"unknown_names", selection.unknown_names}, {"stored", stored},
+                {"seconds", progress.elapsed_seconds}, {"errors", messages}});
+  } else if (counts.total == 0 && errors.empty()) {
+    print("Nothing to compile: no kernel that was asked for takes the PTX route.");
+  } else {
+    print(cat(count_of(counts.total, "unit"), ": ", compiled_in(counts), " compiled, ", counts.cached, " cached, ",
+              counts.failed, " failed, in ", format_duration(Seconds(progress.elapsed_seconds))));
+  }
+  return errors.empty() ? kSuccess : kFailure;
+}
+
+}  // namespace kpk::tool
