@@ -27,7 +27,7 @@ include(cmake/BuildPackage.cmake)
 
 add_subdirectory(src)
 add_subdirectory(tools/kpack)
-if(KPACK_BUILD_EXAMPLES)
+if(KPACK_BUILD_EXAMPLES OR KPACK_BUILD_TESTS)
   add_subdirectory(examples)
 endif()
 if(KPACK_BUILD_BENCHMARKS)

@@ -1,4 +1,4 @@
-# A folder may use only the folders listed before it. tests/layers_test.py checks that.
+# A folder may use only the folders listed before it. A test checks that.
 set(layers support arch ptx binary package cache driver compile loader api)
 
 set(sources "")

@@ -61,7 +61,8 @@ using namespace kpk;
 kpk_status kpk_package_open(kpk_loader* loader, const char* path, kpk_package** package) {
   return guarded([&] {
     kpk_package*& result = output(package, "package");
-    result = open_package(loader, map_file(required(path, "path")), path);
+    required(path, "path");
+    result = open_package(loader, map_file(path), path);
   });
 }
 

@@ -92,7 +92,7 @@ bool is_variable(const ElfFile& elf, const ElfFile::Symbol& symbol) {
     return false;
   }
   const std::string_view section = elf.sections()[symbol.section].name;
-  return (section.starts_with(".nv.global") || section == ".nv.constant3") && !ptx::is_literal_name(symbol.name);
+  return (section.starts_with(".nv.global") || section == ".nv.constant3") && !ptx::is_literal_name(symbol.name) && !symbol.name.starts_with(ptx::kFillerPrefix);
 }
 
 }  // namespace

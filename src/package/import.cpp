@@ -23,6 +23,9 @@ bool is_relocatable(const Image& image) {
   return read_cubin(image.code.read()).relocatable;
 }
 
+/// Zeroing the images that are not needed is how a linked library is made to compress well.
+bool is_blanked(const Image& image) { return image.code.stored.view.find_first_not_of('\0') == std::string_view::npos; }
+
 /// nvcc adds a container without code to everything that it links, for its default architecture.
 bool is_link_stub(const std::vector<Image>& images) {
   constexpr uint64_t kLargestStub = 8192;
@@ -40,8 +43,10 @@ class Importer {
   void add_fatbins(std::string_view bytes, std::string_view name, bool may_be_relocatable) {
     const std::vector<Fatbin> fatbins = read_fatbins(bytes);
     const size_t first = result_.modules.size();
+    size_t blanked = 0;
     for (const Fatbin& fatbin : fatbins) {
       Module module{.images = images_of(fatbin, owner_)};
+      blanked += std::erase_if(module.images, is_blanked);
       if (module.images.empty()) {
         if (std::ranges::count(fatbin, FatbinEntry::Kind::kLtoIr, &FatbinEntry::kind) > 0) leave_out(name, kOnlyLtoIr);
       } else if (may_be_relocatable && is_relocatable(module.images[0])) {
@@ -51,6 +56,7 @@ class Importer {
         result_.modules.push_back(std::move(module));
       }
     }
+    if (blanked > 0) leave_out(name, cat(count_of(blanked, "image"), " overwritten with zeros"));
     const size_t count = result_.modules.size() - first;
     for (size_t i = 0; i < count; ++i) {
       std::string& module_name = result_.modules[first + i].name;

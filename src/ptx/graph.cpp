@@ -50,9 +50,10 @@ class GraphBuilder {
       for (const uint32_t item : symbol.items) {
         scan_body(outline_.items[item].body);
         visible = visible || outline_.items[item].visible;
+        symbol.is_constant = outline_.items[item].constant;
       }
       if (symbol.kind != Kind::kVariable) continue;
-      symbol.is_literal = is_literal_name(symbol.name) && symbol.has_body && symbol.uses.empty() && !visible;
+      symbol.is_literal = is_literal_name(symbol.name) && symbol.has_body && symbol.uses.empty() && !visible && !symbol.is_constant;
       symbol.has_state = !symbol.is_literal;
     }
     return std::move(graph_);
@@ -104,11 +105,11 @@ class GraphBuilder {
     const std::string_view word = body.substr(start, end - start);
     if (word == ".loc") {
       scan_location(Cursor(body, end));
-    } else if (word == ".global" || word == ".const") {
+    } else if (word == ".global") {
       user().has_state = true;
     } else if (word == ".callprototype" || word == ".calltargets") {
       block("makes an indirect call");
-    } else if (word == ".extern" || word == ".file" || word == ".section") {
+    } else if (word == ".const" || word == ".extern" || word == ".file" || word == ".section") {
       block(cat("has ", word, " in its body"));
     }
   }

@@ -18,9 +18,10 @@ struct Symbol {
   std::vector<uint32_t> uses;   ///< The symbols that it names, in order of first use.
   uint64_t instructions = 0;
   bool has_body = false;
-  /// It is or holds a `.global` or `.const` variable, so it must exist once.
+  /// It is a variable or holds one, so it must exist once.
   bool has_state = false;
-  /// A constant that the compiler made for a string. It may be repeated.
+  bool is_constant = false;  ///< A `.const` variable.
+  /// What the compiler made for a string. It may be repeated.
   bool is_literal = false;
 };
 

@@ -19,6 +19,9 @@ bool has_stripped_names(std::string_view text);
 /// A name without its own tag: the same in every build.
 inline std::string stable_name(std::string_view name) { return strip_tag(name, find_tag(name)); }
 
+/// How the arrays start that hold other units' places in constant memory.
+constexpr std::string_view kFillerPrefix = "$kpack_filler";
+
 /// `$str$4`, `__unnamed_2`.
 bool is_literal_name(std::string_view name);
 

@@ -105,6 +105,7 @@ class OutlineReader {
       read_function(item, external);
     } else if (word == ".global" || word == ".const" || word == ".shared") {
       item.kind = word == ".shared" ? Item::Kind::kShared : Item::Kind::kVariable;
+      item.constant = word == ".const";
       read_variable(item, external);
     } else if (word == ".file") {
       read_file_directive();
@@ -165,9 +166,10 @@ class OutlineReader {
     for (std::string_view token = need_token(); token != ";"; token = need_token()) {
       if (token == "=") initialiser = in_.offset();
       if (token == "{") skip_group('{', '}');
+      if (token == "[" && in_.peek() == "]" && item.constant) doubt_item();  // Only its initialiser gives its size.
       if (token == "," || (token == "<" && initialiser == 0)) doubt_item();  // Several names at once.
     }
-    if (initialiser != 0) item.body = text_.substr(initialiser - 1, in_.offset() - initialiser + 1);
+    if (initialiser != 0) item.body = text_.substr(initialiser - 1, in_.offset() - initialiser);
     if (external && item.kind == Item::Kind::kShared) item.kind = Item::Kind::kCommon;
     if (external && item.kind == Item::Kind::kVariable) {
       doubt(cat("its variable ", printable(item.name), " is defined in another module"));

@@ -39,6 +39,7 @@ struct Item {
   std::string_view text;  ///< All of it, with the space that follows.
   std::string_view body;  ///< The braces or the initialiser; empty in a mere declaration.
   bool visible = false;
+  bool constant = false;  ///< A `.const` variable.
 };
 
 struct Outline {

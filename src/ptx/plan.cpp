@@ -18,7 +18,13 @@ size_t Plan::unit_count() const {
 
 std::string unit_text(std::string_view module_text, const Plan& plan, const Unit& unit) {
   std::string text;
-  for (const Span& span : unit.spans) text += slice(module_text, span.offset, span.size);
+  for (const Span& span : unit.spans) {
+    if (span.offset == Span::kFillerName) {
+      text += cat(kFillerPrefix, span.size);
+    } else {
+      text += slice(module_text, span.offset, span.size);
+    }
+  }
   if (!plan.tag.empty()) text = strip_tag(text, plan.tag);
   return plan.renumbered ? renumber(text) : text;
 }

@@ -13,7 +13,11 @@ namespace kpk::ptx {
 /// under another version are made again.
 constexpr uint32_t kSplitterVersion = 1;
 
+/// A piece of a module's text.
 struct Span {
+  /// In place of an offset: the span stands for the name of filler number `size`.
+  static constexpr uint64_t kFillerName = UINT64_MAX;
+
   uint64_t offset = 0;
   uint64_t size = 0;
   bool operator==(const Span&) const = default;

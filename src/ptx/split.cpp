@@ -42,6 +42,7 @@ class Splitter {
     }
     for (uint32_t i = 0; i < graph_.symbols.size(); ++i) {
       if (is_kernel(graph_.symbols[i]) || is_variable(graph_.symbols[i])) roots_.push_back(i);
+      if (graph_.symbols[i].is_constant) constants_.push_back(i);
     }
   }
 
@@ -132,23 +133,53 @@ class Splitter {
       unit.reason = unit.variables.empty() ? "its kernels share a function's static variable"
                                            : cat("its kernels share ", printable(join(unit.variables, ", "), 200));
     }
-    for (const uint32_t index : items_in_order(members)) {
-      const std::string_view item = outline_.items[index].text;
-      const auto offset = static_cast<uint64_t>(item.data() - text_.data());
-      if (!unit.spans.empty() && unit.spans.back().offset + unit.spans.back().size == offset) {
-        unit.spans.back().size += item.size();
+    const std::vector<uint32_t> fillers = fillers_for(members);
+    size_t filler_count = 0;
+    for (const uint32_t index : items_in_order(members, fillers)) {
+      const Item& item = outline_.items[index];
+      if (std::ranges::binary_search(fillers, index)) {
+        add_filler(unit, item, filler_count++);
       } else {
-        unit.spans.push_back({offset, item.size()});
+        add_span(unit, item.text.begin(), item.text.end());
       }
     }
     return unit;
   }
 
+  void add_span(Unit& unit, const char* begin, const char* end) const {
+    const Span span{static_cast<uint64_t>(begin - text_.data()), static_cast<uint64_t>(end - begin)};
+    Span* const last = unit.spans.empty() ? nullptr : &unit.spans.back();
+    if (last != nullptr && last->offset != Span::kFillerName && last->offset + last->size == span.offset) {
+      last->size += span.size;
+    } else {
+      unit.spans.push_back(span);
+    }
+  }
+
+  /// The compiler chooses instructions by a constant's offset. So in a unit with constants, the module's
+  /// other constants are replaced by blank arrays of their shape, and every offset stays as it was.
+  std::vector<uint32_t> fillers_for(const SymbolList& members) const {
+    if (std::ranges::none_of(members, [&](uint32_t id) { return graph_.symbols[id].is_constant; })) return {};
+    std::vector<uint32_t> fillers;
+    for (const uint32_t id : constants_) {
+      if (seen_[id] != visit_) fillers.push_back(graph_.symbols[id].items[0]);
+    }
+    return fillers;
+  }
+
+  void add_filler(Unit& unit, const Item& item, size_t number) const {
+    add_span(unit, item.text.begin(), item.name.begin());
+    unit.spans.push_back({Span::kFillerName, number});
+    add_span(unit, item.name.end(), item.body.empty() ? item.text.end() : item.body.begin());
+    if (!item.body.empty()) add_span(unit, item.body.end(), item.text.end());
+  }
+
   /// The module's order, except for literals and external functions. nvcc declares those where any
   /// kernel first needs them, so here they follow the header in the order in which this unit does.
-  std::vector<uint32_t> items_in_order(const SymbolList& members) const {
+  std::vector<uint32_t> items_in_order(const SymbolList& members, const std::vector<uint32_t>& fillers) const {
     std::vector<uint32_t> hoisted;
     std::vector<uint32_t> items = common_items_;
+    items.insert(items.end(), fillers.begin(), fillers.end());
     bool has_strings = false;
     for (const uint32_t id : members) {
       const Symbol& symbol = graph_.symbols[id];
@@ -169,7 +200,8 @@ class Splitter {
   std::vector<uint32_t> common_items_;
   std::vector<uint32_t> string_brackets_;
   SymbolList roots_;  ///< Kernels and variables: what the host can ask for.
-  std::vector<uint32_t> seen_;
+  SymbolList constants_;
+  std::vector<uint32_t> seen_;  ///< Equal to visit_ for what the latest reach() found.
   uint32_t visit_ = 0;
 };
 

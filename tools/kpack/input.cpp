@@ -26,6 +26,14 @@ uint32_t parse_driver_version(std::string_view text) {
        "' is not a driver version; write its CUDA version, such as 12.4, or its own, such as 550.54");
 }
 
+void drop_useless_images(Module& module, const std::vector<Device>& devices, Policy policy) {
+  const auto has_route = [&](const Device& device) { return choose_route(module, device, policy).route != Route::kNone; };
+  if (devices.empty() || !std::ranges::all_of(devices, has_route)) return;
+  std::erase_if(module.images, [&](const Image& image) {
+    return std::ranges::all_of(devices, [&](const Device& device) { return image_obstacle(image, device, policy).has_value(); });
+  });
+}
+
 }  // namespace
 
 Input::Input(const std::string& path, const Log& log) {
@@ -47,11 +55,12 @@ Input::Input(const std::string& path, const Log& log) {
   });
 }
 
-Input read_indexed(const std::string& path, Engine& engine) {
+Input read_indexed(const std::string& path, Engine& engine, const std::vector<Device>& devices) {
   Input input(path, engine.log());
   if (input.is_package) return input;
   std::vector<Module>& modules = input.contents.modules;
   parallel_for(modules.size(), engine.settings().budget.jobs, [&](size_t i) {
+    drop_useless_images(modules[i], devices, engine.settings().policy);
     index_module(modules[i], [&](const Image& image) { return engine.plan_for(image); });
   });
   return input;

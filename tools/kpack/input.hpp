@@ -20,8 +20,9 @@ struct Input {
   bool is_bare_image = false;
 };
 
-/// The same, with a foreign file's kernels listed as a package's are.
-Input read_indexed(const std::string& path, Engine& engine);
+/// The same, with a foreign file's kernels listed as a package's are. Given `devices`, a module that they can
+/// all run loses the images that none of them can, which saves reading those.
+Input read_indexed(const std::string& path, Engine& engine, const std::vector<Device>& devices = {});
 
 /// The devices that the flags name; none if they name none.
 std::vector<Device> assumed_devices(const DeviceFlags& flags);

@@ -64,7 +64,7 @@ int check(const WarmCommand& command, const Selection& selection, unsigned jobs)
 int run(const WarmCommand& command) {
   std::vector<Device> devices = assumed_devices(command.device);
   const auto engine = std::make_shared<Engine>(settings_for(command));
-  Package package(engine, read_indexed(command.file, *engine).contents);
+  Package package(engine, read_indexed(command.file, *engine, devices).contents);
   const Request request = request_for(command, package);
   if (devices.empty()) devices = local_devices();
   const Selection selection = select_for_all(package, request, devices);

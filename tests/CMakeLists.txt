@@ -1,0 +1,73 @@
+find_package(GTest REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+include(GoogleTest)
+include(Fixtures.cmake)
+
+include_directories(.)
+# The tests' own code need not be fast, and this halves the time that it takes to compile.
+add_compile_options(-O0)
+
+foreach(kind fake stub)
+  add_library(${kind}_driver SHARED fake_driver/${kind}_driver.cpp)
+  target_link_libraries(${kind}_driver PRIVATE kpack_core)
+  set_target_properties(${kind}_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${kind})
+endforeach()
+
+list(JOIN cases "," case_list)
+add_library(test_helpers STATIC helpers/helpers.cpp)
+target_link_libraries(test_helpers PUBLIC kpack_core GTest::gmock)
+target_compile_definitions(test_helpers PUBLIC KPK_TEST_BUILD_DIR="${CMAKE_CURRENT_BINARY_DIR}"
+  KPK_TEST_PTXAS="${nvcc_folder}/ptxas" KPK_TEST_CASES="${case_list}")
+
+add_library(equivalence STATIC helpers/equivalence.cpp)
+target_link_libraries(equivalence PUBLIC kpack_core)
+add_library(conformance OBJECT driver/conformance_test.cpp)
+target_link_libraries(conformance PUBLIC test_helpers)
+
+# Linking the fake driver is what makes kpack's dlopen of libcuda.so.1 find it.
+file(GLOB unit_sources CONFIGURE_DEPENDS */*_test.cpp)
+list(FILTER unit_sources EXCLUDE REGEX "/(gpu|driver)/[^/]*$")
+add_executable(unit_tests ${unit_sources})
+target_link_libraries(unit_tests PRIVATE conformance equivalence fake_driver kpack::nvptx)
+gtest_discover_tests(unit_tests DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
+
+file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*_test.cpp)
+add_executable(gpu_tests ${gpu_sources})
+target_link_libraries(gpu_tests PRIVATE conformance kpack::cudart)
+gtest_discover_tests(gpu_tests TEST_PREFIX gpu. DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES LABELS gpu TIMEOUT 300)
+
+add_executable(c_api_test api/c_api_test.c)
+set_target_properties(c_api_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_link_libraries(c_api_test PRIVATE kpack::kpack)
+add_test(NAME CApi COMMAND c_api_test "${PROJECT_BINARY_DIR}/examples/saxpy.kpk")
+set_tests_properties(CApi PROPERTIES ENVIRONMENT "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:fake_driver>")
+
+add_executable(lifecycle api/lifecycle_main.cpp)
+target_link_libraries(lifecycle PRIVATE kpack::kpack Threads::Threads)
+
+# Checks to run by hand on real libraries; docs/testing.md says how.
+add_executable(compare_units ptx/compare_units_main.cpp)
+target_link_libraries(compare_units PRIVATE equivalence)
+add_executable(load_all gpu/load_all_main.cpp)
+target_link_libraries(load_all PRIVATE kpack::kpack kpack::cudart)
+
+# One ctest test for each test method in the Python files.
+file(GLOB scripts CONFIGURE_DEPENDS */*_test.py)
+list(FILTER scripts EXCLUDE REGEX "/helpers/[^/]*$")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scripts})
+foreach(script IN LISTS scripts)
+  cmake_path(GET script STEM module)
+  cmake_path(GET script PARENT_PATH folder)
+  cmake_path(GET folder FILENAME label)
+  file(STRINGS "${script}" lines REGEX "^class |^    def test_")
+  foreach(line IN LISTS lines)
+    if(line MATCHES "^class ([A-Za-z0-9]+)")
+      set(class "${CMAKE_MATCH_1}")
+    elseif(line MATCHES "def (test_[a-z0-9_]+)")
+      set(name "${class}.${CMAKE_MATCH_1}")
+      add_test(NAME ${label}.${name} COMMAND Python3::Interpreter -B -m unittest -v ${module}.${name} WORKING_DIRECTORY "${folder}")
+      set_tests_properties(${label}.${name} PROPERTIES LABELS ${label} TIMEOUT 300 SKIP_REGULAR_EXPRESSION "OK \\(skipped="
+        ENVIRONMENT "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/helpers;TEST_BUILD_DIR=${PROJECT_BINARY_DIR};CUDACXX=${KPACK_NVCC}")
+    endif()
+  endforeach()
+endforeach()

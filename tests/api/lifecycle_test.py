@@ -1,0 +1,79 @@
+"""The library inside somebody else's process. The compiler survives none of this without its guards."""
+
+import re
+import sys
+
+from kpack_test import BUILD, PTX_HEADER, SOURCE, ProgramTest, kernel_ptx
+
+LIBRARY = BUILD / "lib/libkpack.so.1"
+ROUNDS = 12
+
+UNLOADER = """
+import _ctypes, ctypes, os, sys, time
+library = ctypes.CDLL(sys.argv[1])
+loader, package, warmup = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p()
+assert len(os.listdir("/proc/self/task")) == 1
+assert library.kpk_loader_create(None, ctypes.byref(loader)) == 0
+assert library.kpk_package_open(loader, b"slow.kpk", ctypes.byref(package)) == 0
+assert len(os.listdir("/proc/self/task")) == 1 and "libcuda" not in open("/proc/self/maps").read()
+assert library.kpk_package_warm_up(package, None, None, None, ctypes.byref(warmup)) == 0
+time.sleep(0.03)
+_ctypes.dlclose(library._handle)
+while len(os.listdir("/proc/self/task")) > 1:
+    time.sleep(0.01)
+"""
+
+
+class Lifecycle(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        self.write("slow.ptx", PTX_HEADER + "".join(kernel_ptx(f"k{i}", 800) for i in range(4)))
+        self.kpack("build", "-o", "slow.kpk", "slow.ptx")
+
+    def survives(self, how, rounds=ROUNDS):
+        for turn in range(rounds):
+            settings = {"HOW": how, "PACKAGE": "slow.kpk", "DELAY_US": str(turn * 2500), "KPACK_JOBS": "2"}
+            result = self.execute(BUILD / "bin/lifecycle", env={**settings, "KPACK_CACHE_DISABLE": "1"})
+            self.assertEqual(result.stdout + result.stderr, "")
+
+    def test_return_from_main(self):
+        self.survives("return")
+
+    def test_exit_from_another_thread(self):
+        self.survives("exit-from-thread")
+
+    def test_destroy(self):
+        self.survives("destroy")
+
+    def test_first_use_in_a_static_constructor(self):
+        self.survives("static-constructor")
+
+    def test_last_use_in_a_static_destructor(self):
+        self.survives("static-destructor")
+
+    def test_forked_child_exits(self):
+        self.survives("fork-exit")
+
+    def test_forked_child_finishes_the_warm_up(self):
+        self.survives("fork-compile", rounds=4)
+
+    def test_dlclose(self):
+        if "san.so" in self.execute("ldd", LIBRARY).stdout:
+            self.skipTest("Python cannot load a library that was built with a sanitizer")
+        self.execute(sys.executable, "-c", UNLOADER, LIBRARY, env={"LD_LIBRARY_PATH": str(BUILD / "tests/fake")})
+        self.assertEqual(self.warm("slow.kpk"), (4, 0, 4, 0))
+
+
+class Boundaries(ProgramTest):
+    def test_the_library_exports_its_header_and_nothing_else(self):
+        lines = self.execute("nm", "--dynamic", "--defined-only", LIBRARY).stdout.splitlines()
+        exported = {line.split()[-1].split("@")[0] for line in lines if " A " not in line}
+        declared = set(re.findall(r"KPK_API [^(]*?(kpk_\w+)\(", (SOURCE / "include/kpack/kpack.h").read_text()))
+        self.assertEqual(exported, declared)
+
+    def test_each_source_folder_uses_only_those_before_it(self):
+        layers = re.search(r"set\(layers (.*)\)", (SOURCE / "src/CMakeLists.txt").read_text())[1].split()
+        for path in (SOURCE / "src").glob("*/*.?pp"):
+            allowed = layers[: layers.index(path.parent.name) + 1]
+            for used in re.findall(r'#include "(\w+)/', path.read_text()):
+                self.assertIn(used, allowed, path)

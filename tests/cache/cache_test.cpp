@@ -1,0 +1,165 @@
+#include "cache/cache.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+#include <utime.h>
+
+#include <atomic>
+#include <filesystem>
+#include <random>
+
+#include "helpers/helpers.hpp"
+#include "support/thread.hpp"
+
+namespace kpk::test {
+namespace {
+
+constexpr int64_t kDay = 86400;
+
+CacheKey key(int number) { return CacheKey::of({cat(number)}); }
+
+/// About a kilobyte, since its contents do not compress.
+std::string entry(int number) {
+  std::mt19937 random(number);
+  std::string contents(1000, '\0');
+  for (char& c : contents) c = static_cast<char>(random());
+  return encode_entry(key(number), contents, Seconds(1));
+}
+
+void make_older(const std::string& path, int64_t seconds) {
+  const utimbuf times{time(nullptr), time(nullptr) - seconds};
+  ASSERT_EQ(utime(path.c_str(), &times), 0);
+}
+
+mode_t mode_of(const std::string& path) { return static_cast<mode_t>(std::filesystem::status(path).permissions()); }
+
+class DiskCache : public testing::Test {
+ protected:
+  Cache open() { return {options, warnings.log()}; }
+  std::string path(int number) const { return DiskStore({options.directory}, Log()).path_of(key(number)); }
+  void store(int number) {
+    Cache cache = open();
+    cache.store(key(number), entry(number));
+    cache.tidy();
+  }
+
+  TemporaryDirectory folder;
+  CacheOptions options{folder.path() + "/cache"};
+  Lines warnings;
+};
+
+TEST(CacheEntry, IsCompressedAndComesBackWhole) {
+  const std::string contents(100000, 'x');
+  const std::string stored = encode_entry(key(1), contents, Seconds(1));
+  EXPECT_LT(stored.size(), 200U);
+  EXPECT_FALSE(entry_fault(stored, key(1)));
+  EXPECT_EQ(decode_entry(stored), contents);
+}
+
+TEST(CacheEntry, KeysKeepTheirPartsApart) { EXPECT_NE(CacheKey::of({"ab", "c"}), CacheKey::of({"a", "bc"})); }
+
+TEST_F(DiskCache, AnEntryOutlivesItsProcessAndIsPrivate) {
+  EXPECT_FALSE(open().find(key(1)));
+  EXPECT_FALSE(file_status(options.directory)) << "a miss must create nothing";
+  store(1);
+  EXPECT_EQ(open().find(key(1)), entry(1));
+  EXPECT_THAT(files_in(options.directory), ElementsAre(path(1)));
+  EXPECT_EQ(mode_of(path(1)), 0600U);
+  EXPECT_EQ(mode_of(options.directory), 0700U);
+  EXPECT_THAT(warnings.all(), IsEmpty());
+}
+
+TEST_F(DiskCache, AnyDamageIsAMissAndIsReplaced) {
+  Names damaged{"", entry(1).substr(0, 500), entry(1) + "x", entry(2)};
+  for (size_t at = 0; at < entry(1).size(); at += 7) damaged.emplace_back(entry(1))[at] ^= 1;
+  for (const std::string& bytes : damaged) {
+    write_text(path(1), bytes);
+    EXPECT_FALSE(open().find(key(1)));
+  }
+  std::filesystem::resize_file(path(1), uint64_t{100} << 30);
+  EXPECT_FALSE(open().find(key(1)));
+  EXPECT_THAT(warnings.all(), AllOf(SizeIs(damaged.size() + 1), Each(HasSubstr(path(1)))));
+  store(1);
+  EXPECT_EQ(open().find(key(1)), entry(1));
+}
+
+TEST_F(DiskCache, AReaderNeverSeesAHalfWrittenEntry) {
+  store(1);
+  Cache cache = open();
+  std::atomic<int> hits = 0;
+  parallel_for(2000, 4, [&](size_t i) {
+    if (i % 2 == 0) cache.store(key(1), entry(1));
+    if (cache.find(key(1))) ++hits;
+  });
+  EXPECT_EQ(hits, 2000);
+  EXPECT_THAT(files_in(options.directory), SizeIs(1));
+}
+
+TEST_F(DiskCache, TheLeastRecentlyUsedEntriesGoWhenItIsFull) {
+  options.max_size = 4 * entry(0).size() + 100;
+  for (int number = 1; number <= 4; ++number) {
+    store(number);
+    make_older(path(number), (10 - number) * kDay);
+  }
+  ASSERT_TRUE(open().find(key(1)));
+  store(5);
+  EXPECT_THAT(files_in(options.directory), UnorderedElementsAre(path(1), path(4), path(5)));
+}
+
+TEST_F(DiskCache, OldEntriesAndAbandonedFilesGoButNothingOfAnybodyElses) {
+  options.max_age = 30 * kDay;
+  store(1);
+  store(2);
+  const Names others{parent_path(path(1)) + "/notes.txt", options.directory + "/v1/mine/" + std::string(32, 'a') + ".kpe"};
+  const std::string abandoned = parent_path(path(1)) + "/.kpack-tmp-0";
+  for (const std::string& file : {others[0], others[1], abandoned}) write_text(file, "x");
+  for (const std::string& file : {others[0], others[1], abandoned, path(1)}) make_older(file, 31 * kDay);
+  make_older(path(2), 29 * kDay);
+  store(3);
+  EXPECT_THAT(files_in(options.directory), UnorderedElementsAre(others[0], others[1], path(2), path(3)));
+}
+
+TEST_F(DiskCache, ALimitBelowWhatTheRunUsesIsReportedOnce) {
+  options.max_size = 1500;
+  Cache cache = open();
+  for (int number = 0; number < 4; ++number) cache.store(key(number), entry(number));
+  EXPECT_THAT(warnings.all(), ElementsAre(AllOf(HasSubstr("at least 2.1 KiB"), HasSubstr("KPACK_CACHE_MAX_SIZE"))));
+}
+
+TEST_F(DiskCache, AFolderThatCannotBeMadeCostsOneWarning) {
+  write_text(options.directory, "a file in the way");
+  Cache cache = open();
+  for (int number = 0; number < 3; ++number) cache.store(key(number), entry(number));
+  cache.tidy();
+  EXPECT_FALSE(cache.kept_everything());
+  EXPECT_THAT(warnings.all(), ElementsAre(AllOf(HasSubstr("Not a directory"), HasSubstr("KPACK_CACHE_DIR"))));
+}
+
+TEST_F(DiskCache, AFolderThatOthersCanWriteIsSkippedUnlessItIsDeclaredShared) {
+  store(1);
+  ASSERT_EQ(chmod(options.directory.c_str(), 0777), 0);
+  Cache cache = open();
+  EXPECT_FALSE(cache.find(key(1)));
+  cache.store(key(2), entry(2));
+  EXPECT_THAT(files_in(options.directory), SizeIs(1));
+  EXPECT_THAT(warnings.all(), ElementsAre(HasSubstr("KPACK_CACHE_SHARED")));
+
+  options.shared = true;
+  EXPECT_TRUE(open().find(key(1)));
+  store(2);
+  EXPECT_EQ(mode_of(path(2)), 0666U);
+}
+
+TEST_F(DiskCache, ASeedIsReadButNeverWritten) {
+  options.make_seed = true;
+  store(1);
+  EXPECT_EQ(mode_of(path(1)), 0644U);
+  const std::string seed = options.directory;
+  options = {folder.path() + "/own", {folder.path() + "/absent", seed}};
+  EXPECT_EQ(open().find(key(1)), entry(1));
+  store(2);
+  EXPECT_THAT(files_in(seed), SizeIs(1));
+}
+
+}  // namespace
+}  // namespace kpk::test

@@ -1,0 +1,35 @@
+// A double of libcuda.so.1. It runs no kernel, but keeps the driver's books and refuses what the driver
+// refuses: driver/conformance_test.cpp runs against both. FAKE_CUDA_DEVICES lists its GPUs.
+#pragma once
+
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace fake {
+
+constexpr const char* kDefaultDevices = "90,86,120,90";
+
+struct Launch {
+  std::string kernel;
+  int device = 0;
+  std::vector<unsigned> shape;  ///< Grid, block and shared bytes.
+  std::vector<std::string> arguments;
+  bool cooperative = false;
+};
+
+struct Record {
+  bool initialised = false;
+  int library_loads = 0;
+  int live_libraries = 0;
+  int context_loads = 0;  ///< Kernels brought into a context. The real driver waits for running ones then.
+  std::vector<std::thread::id> loading_threads;
+  std::vector<Launch> launches;
+};
+
+[[gnu::visibility("default")]] Record record();
+
+/// The next `count` images are refused as invalid.
+[[gnu::visibility("default")]] void refuse_loads(int count);
+
+}  // namespace fake

@@ -1,0 +1,65 @@
+#include "loader/route.hpp"
+
+#include "helpers/helpers.hpp"
+
+namespace kpk::test {
+namespace {
+
+Module module_with(std::string_view images) {
+  Module module{"attention.cu"};
+  for (const std::string_view name : split(images, " ")) {
+    module.images.push_back({name.starts_with("sm") ? Image::Kind::kSass : Image::Kind::kPtx, parse_arch(name).value()});
+  }
+  return module;
+}
+
+std::string chosen(const Module& module, const Device& device, Policy policy = Policy::kAuto) {
+  const Choice choice = choose_route(module, device, policy);
+  return cat(route_name(choice.route), choice.image != nullptr ? " " + choice.image->name() : "");
+}
+
+TEST(Route, ExactSassThenTheNearestCompatibleThenTheHighestPtx) {
+  const Module module = module_with("compute_75 sm_80 sm_86 sm_90 sm_90a compute_80 compute_90a compute_120");
+  EXPECT_EQ(chosen(module, {{86}}), "exact-sass sm_86");
+  EXPECT_EQ(chosen(module, {{90}}), "exact-sass sm_90a");
+  EXPECT_EQ(chosen(module, {{89}}), "compatible-sass sm_86");
+  EXPECT_EQ(chosen(module, {{87}}), "ptx compute_80");
+  EXPECT_EQ(chosen(module, {{100}}), "ptx compute_80");
+  EXPECT_EQ(chosen(module, {{70}}), "none");
+}
+
+TEST(Route, APolicyChangesTheOrder) {
+  const Module module = module_with("sm_80 compute_80");
+  EXPECT_EQ(chosen(module, {{86}}, Policy::kExact), "ptx compute_80");
+  EXPECT_EQ(chosen(module, {{80}}, Policy::kExact), "exact-sass sm_80");
+  EXPECT_EQ(chosen(module_with("sm_80"), {{86}}, Policy::kExact), "compatible-sass sm_80");
+  EXPECT_EQ(chosen(module, {{80}}, Policy::kPtx), "ptx compute_80");
+  EXPECT_EQ(chosen(module, {{90}}, Policy::kNoCompile), "none");
+  EXPECT_THAT(explain_refusal(module, {{90}}, Policy::kNoCompile), HasSubstr("Unset KPACK_POLICY"));
+}
+
+TEST(Route, ADriverOfAnOlderMajorVersionGetsNoNewerCode) {
+  Module module = module_with("sm_90 compute_80");
+  module.images[0].version = 1302;
+  EXPECT_EQ(chosen(module, {{90}, 1300}), "exact-sass sm_90");
+  EXPECT_THAT(explain_refusal(module, {{90}, 1204}, Policy::kAuto),
+              AllOf(HasSubstr("built with CUDA 13, and the driver supports only 12.4"), HasSubstr("Upgrade the driver")));
+}
+
+TEST(Route, AnImageThatCannotBeUsedIsPassedOver) {
+  Module module = module_with("sm_90 compute_90 compute_80");
+  module.images[0].code.encoding = static_cast<Encoding>(77);
+  module.images[1].options = "--options-file=x";
+  EXPECT_EQ(chosen(module, {{90}}), "ptx compute_80");
+}
+
+TEST(Route, ARefusalNamesTheDeviceEachImageAndTheRemedy) {
+  EXPECT_EQ(explain_refusal(module_with("sm_80 compute_90a"), {{120}, 1300, 0, "NVIDIA GeForce RTX 5090"}, Policy::kAuto),
+            "attention.cu cannot run on device 0 (NVIDIA GeForce RTX 5090, sm_120)\n"
+            "  sm_80        built for another GPU generation\n"
+            "  compute_90a  'a' code runs on sm_90 only\n"
+            "Add sm_120, or plain PTX such as compute_120, to --arch and rebuild the package.");
+}
+
+}  // namespace
+}  // namespace kpk::test

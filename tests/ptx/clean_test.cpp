@@ -1,0 +1,52 @@
+#include "ptx/clean.hpp"
+
+#include "compile/compiler.hpp"
+#include "helpers/helpers.hpp"
+
+namespace kpk::test {
+namespace {
+
+std::string as_utf16(std::string_view ascii) {
+  std::string wide = "\xFF\xFE";
+  for (const char c : ascii) wide += {c, '\0'};
+  return wide;
+}
+
+TEST(Clean, HowAFileWasSavedMakesNoDifference) {
+  const std::string plain = module_ptx({"k"});
+  ASSERT_EQ(ptx::clean(plain), plain);
+  for (const std::string& saved : {
+           replace_all(plain, "\n", "\r\n"),
+           replace_all(plain, "\n", "\r"),
+           replace_all(plain, "\n", " \t\n\n  "),
+           replace_all(plain, " ", " /* ü */\t"),
+           "\xEF\xBB\xBF// Größe \"核\n" + plain,
+           plain.substr(0, plain.size() - 1),
+           plain + std::string(5, '\0'),
+           as_utf16(plain),
+       }) {
+    EXPECT_TRUE(ptx::looks_like_ptx(saved));
+    EXPECT_EQ(ptx::clean(saved), plain);
+  }
+}
+
+TEST(Clean, StringsKeepTheirSlashesAndSpaces) {
+  EXPECT_EQ(ptx::clean(R"(.file 1 "a//b  \"/*c" // gone)"), R"(.file 1 "a//b  \"/*c")" "\n");
+}
+
+TEST(Clean, NonAsciiTextThatTheCompilerRefusesCompilesAfterwards) {
+  const std::string plain = module_ptx({"k"});
+  for (const std::string& text : {"\xEF\xBB\xBF" + plain, "// é\n" + plain, plain + ".file 1 \"/home/José/核.cu\"\n"}) {
+    EXPECT_THAT(error_of([&] { compile_ptx(text, {{90}}); }), HasSubstr("refused"));
+    EXPECT_THAT(compile_ptx(ptx::clean(text), {{90}, {}, {"k"}}), Not(IsEmpty()));
+  }
+}
+
+TEST(Clean, DamageIsNamed) {
+  EXPECT_THAT(error_of([] { ptx::clean(std::string("ab\0cd", 5)); }), HasSubstr("NUL byte at offset 2"));
+  EXPECT_THAT(error_of([] { ptx::clean("a /* b"); }), HasSubstr("inside a comment"));
+  EXPECT_THAT(error_of([] { ptx::clean(".file 1 \"a\n"); }), HasSubstr("no closing quote"));
+}
+
+}  // namespace
+}  // namespace kpk::test

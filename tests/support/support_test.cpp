@@ -1,0 +1,116 @@
+#include <sys/stat.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "helpers/helpers.hpp"
+#include "support/compression.hpp"
+#include "support/hash.hpp"
+#include "support/process.hpp"
+#include "support/resources.hpp"
+#include "support/thread.hpp"
+
+namespace kpk::test {
+namespace {
+
+TEST(Quantity, SizesAreReadAsPeopleWriteThem) {
+  EXPECT_EQ(parse_size("500M"), 500'000'000U);
+  EXPECT_EQ(parse_size(" 10 gb "), 10'000'000'000U);
+  EXPECT_EQ(parse_size("1.5GiB"), 3 * kGiB / 2);
+  EXPECT_EQ(parse_size("2Gi"), 2 * kGiB);
+  EXPECT_EQ(parse_size("0"), 0U);
+  EXPECT_EQ(parse_size("Unlimited"), kUnlimited);
+  EXPECT_EQ(parse_size("99999999999999999999999 TB"), kUnlimited);
+  for (const char* junk : {"", "-1", "lots", "1,5G", "1e9", "5 parsecs", "nan", "5-"}) EXPECT_FALSE(parse_size(junk)) << junk;
+}
+
+TEST(Quantity, AgesAreReadAsPeopleWriteThem) {
+  EXPECT_EQ(parse_age("90d"), 90U * 86400);
+  EXPECT_EQ(parse_age("90"), 90U * 86400);
+  EXPECT_EQ(parse_age("1.5 Hours"), 5400U);
+  EXPECT_EQ(parse_age("30m"), 1800U);
+  EXPECT_FALSE(parse_age("soon"));
+}
+
+TEST(Hash, IsXxh3) {
+  // The values that xxHash publishes for empty input. Stored keys depend on them.
+  EXPECT_EQ(hash128("").hex(), "99aa06d3014798d86001c324468d497f");
+  EXPECT_EQ(checksum(""), 0x2d06800538d394c2U);
+}
+
+TEST(Compression, WrongOrAbsurdSizesAreRefused) {
+  const std::string stored = zstd_compress("hello", 1);
+  EXPECT_EQ(decode(Encoding::kZstd, stored, 5), "hello");
+  EXPECT_THAT(error_of([&] { decode(Encoding::kZstd, stored, 6); }), HasSubstr("damaged"));
+  EXPECT_THAT(error_of([&] { decode(Encoding::kLz4Block, stored, 5); }), HasSubstr("damaged"));
+  EXPECT_THAT(error_of([&] { decode(Encoding::kZstd, stored, uint64_t{1} << 50); }), HasSubstr("limit"));
+}
+
+TEST(Text, NamesFromFilesCannotSteerATerminal) { EXPECT_EQ(printable("a\x1b[2Jb\n"), "a?[2Jb?"); }
+
+TEST(Files, FailedReplacementLeavesNothingBehind) {
+  const TemporaryDirectory folder;
+  write_text(folder.path() + "/taken/inside", "kept");
+  EXPECT_THAT(error_of([&] { replace_file(folder.path() + "/taken", "new", Access::kPrivate); }), HasSubstr("/taken: Is a directory"));
+  EXPECT_THAT(files_in(folder.path()), ElementsAre(folder.path() + "/taken/inside"));
+}
+
+TEST(Files, PublicAccessOverridesTheUmask) {
+  const TemporaryDirectory folder;
+  const mode_t saved = umask(077);
+  make_directories(folder.path() + "/a/b", Access::kPublic);
+  replace_file(folder.path() + "/a/b/é 核", "x", Access::kPublic);
+  umask(saved);
+  struct stat status{};
+  ASSERT_EQ(stat((folder.path() + "/a").c_str(), &status), 0);
+  EXPECT_EQ(status.st_mode & 0777, 0755U);
+  ASSERT_EQ(stat((folder.path() + "/a/b/é 核").c_str(), &status), 0);
+  EXPECT_EQ(status.st_mode & 0777, 0644U);
+}
+
+TEST(Resources, Version2GroupsAreLimitedByTheirAncestors) {
+  const TemporaryDirectory root;
+  write_text(root.path() + "/proc/self/cgroup", "0::/pod/container\n");
+  write_text(root.path() + "/sys/fs/cgroup/pod/cpu.max", "150000 100000\n");
+  write_text(root.path() + "/sys/fs/cgroup/pod/container/cpu.max", "max 100000\n");
+  write_text(root.path() + "/sys/fs/cgroup/pod/memory.max", "max\n");
+  write_text(root.path() + "/sys/fs/cgroup/pod/container/memory.max", "2147483648\n");
+  EXPECT_EQ(cgroup_limits(root.path()).cpus, 2U);
+  EXPECT_EQ(cgroup_limits(root.path()).memory, 2 * kGiB);
+}
+
+TEST(Resources, Version1GroupsAreFoundAtTheMountInAContainer) {
+  const TemporaryDirectory root;
+  write_text(root.path() + "/proc/self/cgroup", "4:cpu,cpuacct:/docker/abc\n3:memory:/docker/abc\n2:pids:/docker/abc\n");
+  write_text(root.path() + "/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "300000\n");
+  write_text(root.path() + "/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  write_text(root.path() + "/sys/fs/cgroup/memory/memory.limit_in_bytes", "1073741824\n");
+  EXPECT_EQ(cgroup_limits(root.path()).cpus, 3U);
+  EXPECT_EQ(cgroup_limits(root.path()).memory, kGiB);
+}
+
+TEST(Thread, TakesNoneOfTheHostsSignals) {
+  sigset_t mask;
+  sigemptyset(&mask);
+  { const Thread thread("test", [&] { pthread_sigmask(SIG_BLOCK, nullptr, &mask); }); }
+  EXPECT_EQ(sigismember(&mask, SIGTERM), 1);
+  pthread_sigmask(SIG_BLOCK, nullptr, &mask);
+  EXPECT_EQ(sigismember(&mask, SIGTERM), 0);
+}
+
+TEST(Thread, ParallelForVisitsEachIndexOnceAndPassesOnAFailure) {
+  std::atomic<size_t> sum = 0;
+  parallel_for(100, 4, [&](size_t i) { sum += i; });
+  EXPECT_EQ(sum, 4950U);
+  EXPECT_EQ(error_of([] { parallel_for(100, 4, [](size_t i) { fail(ErrorKind::kIo, i); }); }), "0");
+}
+
+TEST(Process, GivesOutputAndStatusOrSaysWhyItCannotStart) {
+  const ProcessResult result = run_process({"sh", "-c", "echo out; echo err >&2; exit 3"});
+  EXPECT_EQ(result.status, 3);
+  EXPECT_EQ(result.output, "out\nerr\n");
+  EXPECT_THAT(error_of([] { run_process({"/no/such/program"}); }), HasSubstr("No such file"));
+}
+
+}  // namespace
+}  // namespace kpk::test

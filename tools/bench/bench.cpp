@@ -1,0 +1,113 @@
+// What kpack adds to the compiler's own time. Needs no GPU.
+//
+//   kpack_bench PACKAGE [--benchmark_...]
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+#include <iostream>
+#include <kpack/kpack.hpp>
+
+#include "compile/compiler.hpp"
+#include "compile/ptxas_options.hpp"
+#include "loader/route.hpp"
+#include "package/format.hpp"
+#include "package/pack.hpp"
+#include "package/spelling.hpp"
+#include "ptx/clean.hpp"
+#include "ptx/split.hpp"
+#include "support/files.hpp"
+#include "support/quantity.hpp"
+
+namespace kpk {
+namespace {
+
+constexpr Arch kTarget{90};
+constexpr int kRepetitions = 15;
+
+struct Subject {
+  const Module* module;
+  const Image* image;
+  size_t unit;
+  uint64_t instructions;
+};
+
+/// The package's units of one kernel, the cheapest first.
+std::vector<Subject> single_kernels(const Contents& contents) {
+  std::vector<Subject> subjects;
+  for (const Module& module : contents.modules) {
+    const Image* const image = choose_route(module, {kTarget}, Policy::kPtx).image;
+    const ptx::Plan plan = image != nullptr ? plan_of(*image) : ptx::Plan();
+    for (size_t i = 0; i < plan.units.size(); ++i) {
+      if (plan.units[i].kernels.size() == 1) subjects.push_back({&module, image, i, plan.units[i].instructions});
+    }
+  }
+  if (subjects.empty()) fail(ErrorKind::kNotFound, "the package has no kernel in PTX for ", kTarget.sm_name());
+  std::ranges::stable_sort(subjects, {}, &Subject::instructions);
+  return subjects;
+}
+
+template <class Action>
+double milliseconds(const Action& action) {
+  const Clock::time_point start = Clock::now();
+  action();
+  return Seconds(Clock::now() - start).count() * 1000;
+}
+
+void open_package(benchmark::State& state, const std::string& path) {
+  for ([[maybe_unused]] auto iteration : state) kpack::Loader().open(path);
+  state.counters["kernels"] = static_cast<double>(kpack::Loader().open(path).kernel_names().size());
+}
+
+/// From no loader and an empty cache to a stored cubin, by the kernel's C++ name, beside the bare compile.
+void warm_one(benchmark::State& state, const std::string& path, const Subject& subject) {
+  const ptx::Plan plan = plan_of(*subject.image);
+  const std::string text = ptx::unit_text(subject.image->read_ptx(), plan, plan.units[subject.unit]);
+  const CompileOptions options{kTarget, translate_ptxas_options(subject.image->options)};
+  const kpack::Request request{.kernels = {cat(demangle(plan.units[subject.unit].kernels[0]), " @ ", subject.module->name)},
+                               .arch = kTarget.sm_name()};
+  for ([[maybe_unused]] auto iteration : state) {
+    const TemporaryDirectory cache;
+    const auto start = [&] { kpack::Loader({.cache_dir = cache.path(), .policy = "ptx"}).open(path).warm_up(request).wait(); };
+    const double bare = milliseconds([&] { compile_ptx(text, options); });
+    const double cold = milliseconds(start);
+    state.SetIterationTime(cold / 1000);
+    state.counters["compile_ms"] = bare;
+    state.counters["overhead_ms"] = cold - bare;
+    state.counters["cached_ms"] = milliseconds(start);
+  }
+}
+
+void split_module(benchmark::State& state, const Image& image) {
+  const std::string text = image.read_ptx();
+  for ([[maybe_unused]] auto iteration : state) benchmark::DoNotOptimize(ptx::split_module(ptx::clean(text)));
+  state.SetBytesProcessed(state.iterations() * static_cast<int64_t>(text.size()));
+}
+
+void run(const std::string& path) {
+  const Contents contents = read_package(map_file(path));
+  const std::vector<Subject> subjects = single_kernels(contents);
+  const Subject median = subjects[subjects.size() / 2];
+  // The most to decompress and to search, for the least to compile.
+  const Subject worst = *std::ranges::max_element(subjects, {}, [](const Subject& s) { return s.image->code.size; });
+
+  const auto add = [](const char* name, const auto& body) {
+    return benchmark::RegisterBenchmark(name, body)->Repetitions(kRepetitions)->ReportAggregatesOnly()->Unit(benchmark::kMillisecond);
+  };
+  add("open", [&](benchmark::State& state) { open_package(state, path); })->Iterations(20);
+  add("warm_median_kernel", [&](benchmark::State& state) { warm_one(state, path, median); })->Iterations(1)->UseManualTime();
+  add("warm_in_largest_module", [&](benchmark::State& state) { warm_one(state, path, worst); })->Iterations(1)->UseManualTime();
+  add("split_largest_module", [&](benchmark::State& state) { split_module(state, *worst.image); })->Iterations(1);
+  benchmark::RunSpecifiedBenchmarks();
+}
+
+}  // namespace
+}  // namespace kpk
+
+int main(int argc, char** argv) try {
+  benchmark::Initialize(&argc, argv);
+  if (argc != 2) kpk::fail(kpk::ErrorKind::kInvalidArgument, "usage: kpack_bench PACKAGE [--benchmark_...]");
+  kpk::run(argv[1]);
+} catch (const std::exception& error) {
+  std::cerr << "error: " << error.what() << '\n';
+  return 1;
+}
