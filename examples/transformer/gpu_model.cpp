@@ -72,8 +72,9 @@ GpuModel::GpuModel(const Model& model, const kpack::Package& package, const std:
       narrow_(floats(shape_.width)),
       wide_(floats(std::max(shape_.hidden(), shape_.vocabulary))) {
   for (const Layer<Matrix>& layer : model.layers) {
-    layers_.push_back({make_linear(layer.qkv, package, weight_type, "Store"), make_linear(layer.mix, package, weight_type, "Add"),
-                       make_linear(layer.up, package, weight_type, "Silu"), make_linear(layer.down, package, weight_type, "Add")});
+    layers_.push_back(
+        {make_linear(layer.qkv, package, weight_type, "Store"), make_linear(layer.mix, package, weight_type, "Add"),
+         make_linear(layer.up, package, weight_type, "Silu"), make_linear(layer.down, package, weight_type, "Add")});
     keys_.push_back(floats(shape_.context * shape_.width));
     values_.push_back(floats(shape_.context * shape_.width));
   }

@@ -67,7 +67,8 @@ void generate(const Flags& flags, const kpack::Package& package, Clock::time_poi
     tokens += ' ' + std::to_string(token);
   }
   std::cout << "Tokens:" << tokens << "\nLogits " << std::hex << std::hash<std::string>()(all_logits) << std::dec
-            << " match the CPU reference: the largest relative error is " << std::scientific << worst << std::fixed << ".\n";
+            << " match the CPU reference: the largest relative error is " << std::scientific << worst << std::fixed
+            << ".\n";
 }
 
 void run(const Flags& flags) {
@@ -105,8 +106,10 @@ int main(int argc, char** argv) try {
   CLI::App app("A small transformer on kernels from a kpack package.");
   app.option_defaults()->always_capture_default();
   app.add_option("--package", flags.package, "The kernels");
-  app.add_option("--weights", flags.weights, "How the GPU stores them")->check(CLI::IsMember({"float", "half", "int8"}));
-  app.add_option("--width", flags.shape.width, "Of the model, which has four heads")->check(CLI::IsMember({64, 128, 256, 512}));
+  app.add_option("--weights", flags.weights, "How the GPU stores them")
+      ->check(CLI::IsMember({"float", "half", "int8"}));
+  app.add_option("--width", flags.shape.width, "Of the model, which has four heads")
+      ->check(CLI::IsMember({64, 128, 256, 512}));
   app.add_option("--tokens", flags.shape.context, "How many to generate")->check(CLI::Range(1, 128));
   CLI11_PARSE(app, argc, argv);
   std::cout << std::fixed << std::setprecision(2);

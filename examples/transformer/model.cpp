@@ -52,8 +52,9 @@ Model::Model(const Shape& dimensions) : shape(dimensions) {
   std::mt19937 random(1);
   embedding = random_matrix(shape.vocabulary, shape.width, random);
   for (int i = 0; i < shape.layers; ++i) {
-    layers.push_back({random_matrix(3 * shape.width, shape.width, random), random_matrix(shape.width, shape.width, random),
-                      random_matrix(shape.hidden(), shape.width, random), random_matrix(shape.width, shape.hidden(), random)});
+    layers.push_back(
+        {random_matrix(3 * shape.width, shape.width, random), random_matrix(shape.width, shape.width, random),
+         random_matrix(shape.hidden(), shape.width, random), random_matrix(shape.width, shape.hidden(), random)});
   }
   output = random_matrix(shape.vocabulary, shape.width, random);
 }

@@ -177,8 +177,8 @@ typedef struct kpk_estimate {
 KPK_API kpk_status kpk_package_estimate(kpk_package* package, const kpk_request* request, kpk_estimate* estimate);
 
 /* Starts compiling and returns at once. `callback` may be NULL. */
-KPK_API kpk_status kpk_package_warm_up(kpk_package* package, const kpk_request* request,
-                                       kpk_progress_callback callback, void* user_data, kpk_warmup** warmup);
+KPK_API kpk_status kpk_package_warm_up(kpk_package* package, const kpk_request* request, kpk_progress_callback callback,
+                                       void* user_data, kpk_warmup** warmup);
 
 /* Compiles and loads now, so that later look-ups and launches load nothing. Loading can wait for running
  * kernels, so call this before starting one that does not end by itself. */

@@ -213,7 +213,8 @@ class Package {
 
   Estimate estimate(const Request& request = {}) const {
     Estimate result{};
-    with(request, [&](const kpk_request* plain) { result = detail::query<Estimate>(kpk_package_estimate, get(), plain); });
+    with(request,
+         [&](const kpk_request* plain) { result = detail::query<Estimate>(kpk_package_estimate, get(), plain); });
     return result;
   }
 

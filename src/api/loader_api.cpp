@@ -8,7 +8,8 @@ Settings settings_from(const kpk_options& options) {
   Settings defaults;
   if (options.log_callback != nullptr) {
     defaults.log_level = LogLevel::kWarn;
-    defaults.log_sink = [callback = options.log_callback, data = options.log_user_data](LogLevel level, const std::string& text) {
+    defaults.log_sink = [callback = options.log_callback, data = options.log_user_data](LogLevel level,
+                                                                                        const std::string& text) {
       callback(static_cast<int32_t>(level), text.c_str(), data);
     };
   }

@@ -40,7 +40,8 @@ Request to_request(const Package& package, const kpk_request& given) {
 Selection select(Package& package, const kpk_request* request) {
   const kpk_request given = read_request(request);
   const Request wanted = to_request(package, given);
-  return package.select(wanted, given.arch != nullptr ? Device{.arch = parse_device(given.arch)} : find_device(given.device));
+  return package.select(wanted,
+                        given.arch != nullptr ? Device{.arch = parse_device(given.arch)} : find_device(given.device));
 }
 
 kpk_status get_kernel(kpk_package* package, const char* name, int32_t device, kpk_kernel** kernel, Blocking blocking) {
@@ -82,7 +83,8 @@ size_t kpk_package_get_kernel_count(kpk_package* package) {
   return package != nullptr ? package->package->kernels().all().size() : 0;
 }
 
-kpk_status kpk_package_get_kernel_name(kpk_package* package, size_t index, const char** name, const char** module_name) {
+kpk_status kpk_package_get_kernel_name(kpk_package* package, size_t index, const char** name,
+                                       const char** module_name) {
   return guarded([&] {
     const std::vector<SymbolRef>& all = package_of(package).kernels().all();
     if (index >= all.size()) fail(ErrorKind::kInvalidArgument, "there is no kernel ", index, " among ", all.size());
@@ -103,7 +105,8 @@ kpk_status kpk_package_warm_up(kpk_package* package, const kpk_request* request,
   return guarded([&] {
     kpk_warmup*& result = output(warmup, "warmup");
     Reporter::Listener listener;
-    if (callback != nullptr) listener = [callback, user_data](const Progress& progress) { callback(&progress, user_data); };
+    if (callback != nullptr)
+      listener = [callback, user_data](const Progress& progress) { callback(&progress, user_data); };
     Package& open = package_of(package);
     result = new kpk_warmup{{}, package->package, open.warm_up(select(open, request), std::move(listener))};
   });
@@ -112,7 +115,8 @@ kpk_status kpk_package_warm_up(kpk_package* package, const kpk_request* request,
 kpk_status kpk_package_load(kpk_package* package, const kpk_request* request) {
   return guarded([&] {
     const kpk_request given = read_request(request);
-    if (given.arch != nullptr) fail(ErrorKind::kInvalidArgument, "loading needs a real device; leave request->arch NULL");
+    if (given.arch != nullptr)
+      fail(ErrorKind::kInvalidArgument, "loading needs a real device; leave request->arch NULL");
     package_of(package).load(to_request(package_of(package), given), given.device);
   });
 }
@@ -125,10 +129,12 @@ kpk_status kpk_package_try_get_kernel(kpk_package* package, const char* name, in
   return get_kernel(package, name, device, kernel, Blocking::kNo);
 }
 
-kpk_status kpk_package_get_variable(kpk_package* package, const char* name, int32_t device, void** address, size_t* size) {
+kpk_status kpk_package_get_variable(kpk_package* package, const char* name, int32_t device, void** address,
+                                    size_t* size) {
   return guarded([&] {
     void*& result = output(address, "address");
-    const LoadedModule::Variable variable = package_of(package).variable(Selector::parse(required(name, "name")), device);
+    const LoadedModule::Variable variable =
+        package_of(package).variable(Selector::parse(required(name, "name")), device);
     result = std::bit_cast<void*>(variable.address);
     if (size != nullptr) *size = variable.size;
   });

@@ -12,9 +12,9 @@
 namespace kpk {
 namespace {
 
-constexpr uint8_t kEntryFlag = 0x10;   // In a symbol's st_other.
-constexpr uint8_t kCudaObject = 13;    // A variable's symbol type, in some toolkits.
-constexpr uint8_t kCompatSpecific = 9; // In .nv.compat.
+constexpr uint8_t kEntryFlag = 0x10;    // In a symbol's st_other.
+constexpr uint8_t kCudaObject = 13;     // A variable's symbol type, in some toolkits.
+constexpr uint8_t kCompatSpecific = 9;  // In .nv.compat.
 
 // Attributes in .nv.info and .nv.info.KERNEL.
 constexpr uint8_t kFrameSize = 0x11;
@@ -92,7 +92,8 @@ bool is_variable(const ElfFile& elf, const ElfFile::Symbol& symbol) {
     return false;
   }
   const std::string_view section = elf.sections()[symbol.section].name;
-  return (section.starts_with(".nv.global") || section == ".nv.constant3") && !ptx::is_literal_name(symbol.name) && !symbol.name.starts_with(ptx::kFillerPrefix);
+  return (section.starts_with(".nv.global") || section == ".nv.constant3") && !ptx::is_literal_name(symbol.name) &&
+         !symbol.name.starts_with(ptx::kFillerPrefix);
 }
 
 }  // namespace

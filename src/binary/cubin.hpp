@@ -26,9 +26,9 @@ struct CubinKernel {
 
 /// What kpack needs to know about a file of SASS.
 struct Cubin {
-  Arch arch;                 ///< A cubin does not record the suffix "f".
-  uint32_t virtual_arch = 0; ///< The number of the PTX target that it was made from.
-  uint32_t toolkit = 0;      ///< 100 * major + minor, or 0 if unknown.
+  Arch arch;                  ///< A cubin does not record the suffix "f".
+  uint32_t virtual_arch = 0;  ///< The number of the PTX target that it was made from.
+  uint32_t toolkit = 0;       ///< 100 * major + minor, or 0 if unknown.
   bool relocatable = false;
   std::vector<CubinKernel> kernels;
   std::vector<std::string> variables;

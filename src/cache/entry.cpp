@@ -61,7 +61,8 @@ std::optional<std::string_view> entry_fault(std::string_view entry, CacheKey key
 
 std::string decode_entry(std::string_view entry) {
   const auto header = read_at<Header>(entry, 0);
-  return decode(header.encoding, slice(entry, sizeof header, entry.size() - sizeof header - kChecksumSize), header.size);
+  return decode(header.encoding, slice(entry, sizeof header, entry.size() - sizeof header - kChecksumSize),
+                header.size);
 }
 
 }  // namespace kpk

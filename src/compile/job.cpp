@@ -31,7 +31,8 @@ Job::Job(std::shared_ptr<JobContext> context, Spec spec)
 std::string Job::describe() const {
   const std::vector<std::string>& kernels = spec_.options.kernels;
   const std::string what = kernels.empty() ? "the variables" : printable(short_name(kernels[0]), 200);
-  return cat(what, kernels.size() > 1 ? cat(" and ", kernels.size() - 1, " more") : "", " in ", printable(spec_.module));
+  return cat(what, kernels.size() > 1 ? cat(" and ", kernels.size() - 1, " more") : "", " in ",
+             printable(spec_.module));
 }
 
 std::optional<Priority> Job::wanted() const {

@@ -16,7 +16,10 @@ namespace kpk {
 /// What the jobs of one loader share.
 struct JobContext {
   JobContext(const CacheOptions& cache_options, Budget limits, Log logger)
-      : log(std::move(logger)), cache(cache_options, log), budget(limits), tracker(Tracker::Scope::kOpen, limits.jobs) {}
+      : log(std::move(logger)),
+        cache(cache_options, log),
+        budget(limits),
+        tracker(Tracker::Scope::kOpen, limits.jobs) {}
 
   Log log;
   Cache cache;

@@ -34,7 +34,8 @@ Pool& Pool::get() {
 }
 
 Pool::Pool() {
-  on_fork([] { get().close_for_fork(); }, [] { get().reopen_after_fork(false); }, [] { get().reopen_after_fork(true); });
+  on_fork([] { get().close_for_fork(); }, [] { get().reopen_after_fork(false); },
+          [] { get().reopen_after_fork(true); });
 }
 
 void Pool::submit(Lock& /*lock*/, const std::shared_ptr<Task>& task) {
@@ -95,7 +96,8 @@ void Pool::hire(Crew crew) {
   for (const Priority priority : served_by(crew == Crew::kLow)) {
     const auto& tasks = queue(priority).tasks;
     if (tasks.empty()) continue;
-    const auto busy = static_cast<size_t>(std::ranges::count_if(running_, [&](const Task* task) { return is_ours(task) && task->priority == priority; }));
+    const auto busy = static_cast<size_t>(
+        std::ranges::count_if(running_, [&](const Task* task) { return is_ours(task) && task->priority == priority; }));
     const size_t jobs = (*tasks.begin())->budget.jobs;
     wanted += std::min(tasks.size(), jobs - std::min(jobs, busy));
   }

@@ -34,8 +34,9 @@ std::string progress_bar(const Progress& progress) {
   const double fraction = progress.fraction > 0 ? std::min(progress.fraction, 1.0) : 0;
   const auto filled = static_cast<size_t>(fraction * kBarWidth);
   const std::string percent = cat(static_cast<int>(fraction * 100));
-  std::string line = cat('[', std::string(filled, '#'), std::string(kBarWidth - filled, '-'), "] ",
-                         std::string(3 - percent.size(), ' '), percent, "%  ", counts.done, '/', counts.total, " units");
+  std::string line =
+      cat('[', std::string(filled, '#'), std::string(kBarWidth - filled, '-'), "] ",
+          std::string(3 - percent.size(), ' '), percent, "%  ", counts.done, '/', counts.total, " units");
   if (counts.cached > 0) line += cat(", ", counts.cached, " cached");
   if (counts.failed > 0) line += cat(", ", counts.failed, " failed");
   if (progress.cancelled != 0) return line + ", cancelled";

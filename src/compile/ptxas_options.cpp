@@ -54,8 +54,8 @@ constexpr auto kOptions = std::to_array<Option>({
     {"--disable-warnings", "-w", Form::kFlag, Effect::kNone},
     {"--machine=64", "-m64", Form::kFlag, Effect::kNone},
     {"--split-compile", "-split-compile", Form::kValue, Effect::kNone},
-    {"--suppress-async-bulk-multicast-advisory-warning", "-suppress-async-bulk-multicast-advisory-warning",
-     Form::kFlag, Effect::kNone},
+    {"--suppress-async-bulk-multicast-advisory-warning", "-suppress-async-bulk-multicast-advisory-warning", Form::kFlag,
+     Effect::kNone},
     {"--suppress-double-demote-warning", "-suppress-double-demote-warning", Form::kFlag, Effect::kNone},
     {"--suppress-sparse-mma-advisory-info", "-suppress-sparse-mma-advisory-info", Form::kFlag, Effect::kNone},
     {"--suppress-stack-size-warning", "-suppress-stack-size-warning", Form::kFlag, Effect::kNone},
@@ -83,7 +83,8 @@ std::vector<std::string> translate_ptxas_options(std::string_view recorded) {
     const size_t name_size = is_level ? 2 : std::min(token.find('='), token.size());
     const Option* const whole = find_option(token);
     const Option* const option = whole != nullptr ? whole : find_option(token.substr(0, name_size));
-    std::string_view value = whole != nullptr ? "" : token.substr(is_level ? name_size : std::min(name_size + 1, token.size()));
+    std::string_view value =
+        whole != nullptr ? "" : token.substr(is_level ? name_size : std::min(name_size + 1, token.size()));
     if (whole != nullptr && whole->form == Form::kValue && i + 1 < tokens.size()) value = tokens[++i];
 
     const bool plain_value = std::ranges::all_of(value, [](char c) { return is_word_char(c) || c == ','; });

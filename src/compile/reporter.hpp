@@ -15,8 +15,8 @@ class Reporter {
   using Listener = std::function<void(const Progress&)>;
 
   enum class Ending {
-    kWhenDone,     ///< The report that says `done` is the last.
-    kWithReport,   ///< It goes on until it is destroyed, and then reports what has changed.
+    kWhenDone,    ///< The report that says `done` is the last.
+    kWithReport,  ///< It goes on until it is destroyed, and then reports what has changed.
   };
 
   Reporter(std::shared_ptr<Tracker> tracker, Listener listener, Ending ending);

@@ -37,7 +37,7 @@ namespace kpk {
   X(cuLaunchCooperativeKernel)
 
 struct Driver {
-#define KPK_DECLARE_FUNCTION(name) decltype(&::name) name = nullptr;
+#define KPK_DECLARE_FUNCTION(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   KPK_DRIVER_FUNCTIONS(KPK_DECLARE_FUNCTION)
 #undef KPK_DECLARE_FUNCTION
 

@@ -46,7 +46,8 @@ void Kernel::launch(const kpk_launch_config& config, void** arguments, const siz
 void Kernel::set_attribute(int attribute, int value) const {
   const CUresult result =
       driver().cuKernelSetAttribute(static_cast<CUfunction_attribute>(attribute), value, loaded.handle, device);
-  if (result != CUDA_SUCCESS) driver().check(result, cat("set attribute ", attribute, " of ", display_name(*this), " to ", value));
+  if (result != CUDA_SUCCESS)
+    driver().check(result, cat("set attribute ", attribute, " of ", display_name(*this), " to ", value));
 }
 
 void Kernel::load_into_context() const {

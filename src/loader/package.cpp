@@ -31,7 +31,8 @@ Package::Target& Package::target(size_t module, const Device& device) {
 /// False only for a module with neither kernels nor a route, whose lack of one harms nobody.
 bool Package::is_usable(size_t module, const Device& device) const {
   const Module& candidate = contents_.modules[module];
-  return !candidate.kernels.empty() || choose_route(candidate, device, engine_->settings().policy).route != Route::kNone;
+  return !candidate.kernels.empty() ||
+         choose_route(candidate, device, engine_->settings().policy).route != Route::kNone;
 }
 
 Profile Package::usual_profile() const {
@@ -70,7 +71,8 @@ Selection Package::select(const Request& request, const Device& device) {
   std::ranges::stable_sort(std::span(selection.items).subspan(in_order_of_use), std::greater(), cost_of);
 
   if (selection.unknown_names > 0) {
-    engine_->log().info(selection.unknown_names, " of the profile's ", request.profile.size(), " names match no kernel");
+    engine_->log().info(selection.unknown_names, " of the profile's ", request.profile.size(),
+                        " names match no kernel");
   }
   return selection;
 }
@@ -91,7 +93,8 @@ kpk_estimate Package::estimate(const Selection& selection) const {
 }
 
 std::unique_ptr<Warmup> Package::warm_up(Selection selection, Reporter::Listener listener) {
-  auto warmup = std::make_unique<Warmup>(std::move(selection.items), engine_->settings().budget.jobs, std::move(listener));
+  auto warmup =
+      std::make_unique<Warmup>(std::move(selection.items), engine_->settings().budget.jobs, std::move(listener));
   engine_->show_progress();
   return warmup;
 }
@@ -120,8 +123,8 @@ LoadedModule::Variable Package::variable(const Selector& selector, int ordinal) 
   Target& found = target(symbol.module, device);
   const ScopedContext context(device.ordinal);
   if (const auto variable = found.loaded.variable(*symbol.name)) return *variable;
-  fail(ErrorKind::kNotFound, "the variable ", printable(selector.text()), " is not in the ", found.routed.image().name(),
-       " image of ", printable(found.routed.module().name));
+  fail(ErrorKind::kNotFound, "the variable ", printable(selector.text()), " is not in the ",
+       found.routed.image().name(), " image of ", printable(found.routed.module().name));
 }
 
 void Package::load_module(size_t module, int ordinal) {

@@ -26,9 +26,9 @@ struct Request {
 };
 
 struct Selection {
-  std::vector<SymbolRef> kernels;  ///< Those that the request names.
-  std::vector<Warmup::Item> items; ///< A job for each unit that takes the PTX route.
-  size_t unknown_names = 0;        ///< Of the profile.
+  std::vector<SymbolRef> kernels;   ///< Those that the request names.
+  std::vector<Warmup::Item> items;  ///< A job for each unit that takes the PTX route.
+  size_t unknown_names = 0;         ///< Of the profile.
 };
 
 /// An open package and what has been made of it for each architecture. Thread-safe. Destroying it drops

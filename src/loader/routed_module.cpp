@@ -57,7 +57,8 @@ RoutedModule::RoutedModule(Engine& engine, JobTable& jobs, const Module& module,
 
   target_ = compile_target(image().arch, device.arch);
   options_ = translate_ptxas_options(image().options);
-  source_ = std::make_shared<PtxSource>(image(), with_context(printable(module.name), [&] { return engine.plan_for(image()); }));
+  source_ = std::make_shared<PtxSource>(image(),
+                                        with_context(printable(module.name), [&] { return engine.plan_for(image()); }));
   const std::vector<ptx::Unit>& units = source_->plan().units;
   for (size_t i = 0; i < units.size(); ++i) {
     for (const std::string& name : units[i].kernels) unit_by_name_.emplace(name, i);

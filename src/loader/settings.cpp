@@ -27,8 +27,14 @@ Value choose(std::string_view text, std::initializer_list<std::pair<std::string_
 }
 
 bool parse_switch(std::string_view text) {
-  return choose<bool>(text, {{"1", true}, {"on", true}, {"true", true}, {"yes", true},
-                             {"0", false}, {"off", false}, {"false", false}, {"no", false}});
+  return choose<bool>(text, {{"1", true},
+                             {"on", true},
+                             {"true", true},
+                             {"yes", true},
+                             {"0", false},
+                             {"off", false},
+                             {"false", false},
+                             {"no", false}});
 }
 
 uint64_t require_size(std::string_view text) {
@@ -53,7 +59,8 @@ std::string default_cache_directory() {
 
 Policy parse_policy(std::string_view text) {
   return choose<Policy>(
-      text, {{"auto", Policy::kAuto}, {"exact", Policy::kExact}, {"ptx", Policy::kPtx}, {"no-compile", Policy::kNoCompile}});
+      text,
+      {{"auto", Policy::kAuto}, {"exact", Policy::kExact}, {"ptx", Policy::kPtx}, {"no-compile", Policy::kNoCompile}});
 }
 
 ProgressStyle parse_progress_style(std::string_view text) {

@@ -24,7 +24,8 @@ bool Warmup::wait(Tracker::Goal goal, Pool::Deadline deadline) {
   Pool::Lock lock = pool.lock();
   pool.resume_after_fork(lock);
   const auto reached = [&] {
-    return tracker_->reached(lock, goal) && (goal != Tracker::Goal::kDone || !reporter_ || !reporter_->has_more_to_say(lock));
+    return tracker_->reached(lock, goal) &&
+           (goal != Tracker::Goal::kDone || !reporter_ || !reporter_->has_more_to_say(lock));
   };
   const bool in_time = pool.wait(lock, reached, deadline);
   if (in_time && tracker_->cancelled) fail(ErrorKind::kCancelled, "the warm-up was cancelled");
@@ -40,7 +41,8 @@ std::vector<Error> Warmup::errors(Tracker::Goal goal) {
 void Warmup::throw_errors(Tracker::Goal goal) {
   const std::vector<Error> all = errors(goal);
   if (all.empty()) return;
-  fail(all[0].kind(), all[0].what(), all.size() > 1 ? cat('\n', count_of(all.size() - 1, "other unit"), " failed too.") : "");
+  fail(all[0].kind(), all[0].what(),
+       all.size() > 1 ? cat('\n', count_of(all.size() - 1, "other unit"), " failed too.") : "");
 }
 
 void Warmup::pause() {

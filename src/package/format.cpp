@@ -57,7 +57,8 @@ std::vector<Section> read_sections(std::string_view file) {
   // More bytes than the header says are allowed: embedding tools pad.
   if (size > file.size()) fail_damaged(cat("it is truncated to ", file.size(), " of ", size, " bytes"));
   const uint64_t table_end = kHeaderSize + uint64_t{count} * sizeof(Section);
-  if (table_end + sizeof(uint64_t) > size || read_at<uint64_t>(file, table_end) != checksum(file.substr(0, table_end))) {
+  if (table_end + sizeof(uint64_t) > size ||
+      read_at<uint64_t>(file, table_end) != checksum(file.substr(0, table_end))) {
     fail_damaged("its header's checksum does not match");
   }
   std::vector<Section> sections(count);
@@ -166,7 +167,8 @@ Contents read_package(const SharedBytes& file) {
       fail(ErrorKind::kFormat, "the package needs section ", tag, ", which this kpack does not know; upgrade kpack");
     }
   }
-  contents.modules = ByteReader(modules).list([&](ByteReader& in) { return read_module(ByteReader(in.string()), data); });
+  contents.modules =
+      ByteReader(modules).list([&](ByteReader& in) { return read_module(ByteReader(in.string()), data); });
   return contents;
 }
 

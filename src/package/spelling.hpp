@@ -18,8 +18,8 @@ std::string comparable(std::string_view written);
 
 /// The parts of a C++ name without a result type. For "ns::gemm<half,128>(int)" they are:
 struct NameParts {
-  std::string_view qualified;    ///< "ns::gemm<half,128>"
-  std::string_view template_name;///< "ns::gemm"
+  std::string_view qualified;      ///< "ns::gemm<half,128>"
+  std::string_view template_name;  ///< "ns::gemm"
 };
 NameParts parts_of(std::string_view name);
 

@@ -53,7 +53,8 @@ class GraphBuilder {
         symbol.is_constant = outline_.items[item].constant;
       }
       if (symbol.kind != Kind::kVariable) continue;
-      symbol.is_literal = is_literal_name(symbol.name) && symbol.has_body && symbol.uses.empty() && !visible && !symbol.is_constant;
+      symbol.is_literal =
+          is_literal_name(symbol.name) && symbol.has_body && symbol.uses.empty() && !visible && !symbol.is_constant;
       symbol.has_state = !symbol.is_literal;
     }
     return std::move(graph_);

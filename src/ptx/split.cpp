@@ -66,7 +66,8 @@ class Splitter {
   void choose_naming(Plan& plan) const {
     if (!outline_.doubt.empty()) return;
     // The host looks kernels and variables up by name, and renumbering keeps no record of the old ones.
-    plan.renumbered = std::ranges::none_of(roots_, [&](uint32_t id) { return is_numbered_name(graph_.symbols[id].name); });
+    plan.renumbered =
+        std::ranges::none_of(roots_, [&](uint32_t id) { return is_numbered_name(graph_.symbols[id].name); });
     plan.tag = find_tag(text_);
     if (!plan.tag.empty() && has_stripped_names(text_)) plan.tag.clear();
   }

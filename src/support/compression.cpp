@@ -32,9 +32,8 @@ std::string decode(Encoding encoding, std::string_view stored, uint64_t size) {
   if (encoding == Encoding::kZstd && ZSTD_decompress(out.data(), size, stored.data(), stored.size()) == size) {
     return out;
   }
-  if (encoding == Encoding::kLz4Block &&
-      LZ4_decompress_safe(stored.data(), out.data(), static_cast<int>(stored.size()), static_cast<int>(size)) ==
-          static_cast<int>(size)) {
+  if (encoding == Encoding::kLz4Block && LZ4_decompress_safe(stored.data(), out.data(), static_cast<int>(stored.size()),
+                                                             static_cast<int>(size)) == static_cast<int>(size)) {
     return out;
   }
   fail(ErrorKind::kFormat, "compressed data is damaged");

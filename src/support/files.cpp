@@ -197,8 +197,7 @@ std::string absolute_path(const std::string& path) {
   return error ? path : absolute.string();
 }
 
-TemporaryDirectory::TemporaryDirectory()
-    : path_(environment_variable("TMPDIR").value_or("/tmp") + "/kpack-XXXXXX") {
+TemporaryDirectory::TemporaryDirectory() : path_(environment_variable("TMPDIR").value_or("/tmp") + "/kpack-XXXXXX") {
   if (mkdtemp(path_.data()) == nullptr) fail_errno("create the folder", path_);
 }
 

@@ -87,9 +87,7 @@ std::string format_fixed(double value, int decimals) {
   return {buffer.data(), result.ptr};
 }
 
-std::string count_of(uint64_t count, std::string_view noun) {
-  return cat(count, ' ', noun, count == 1 ? "" : "s");
-}
+std::string count_of(uint64_t count, std::string_view noun) { return cat(count, ' ', noun, count == 1 ? "" : "s"); }
 
 std::string printable(std::string_view text, size_t limit) {
   constexpr std::string_view kEllipsis = "...";

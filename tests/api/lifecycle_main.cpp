@@ -17,7 +17,8 @@ std::string setting(const char* name) {
 /// Returns while a worker is inside the compiler.
 kpack::Warmup start_compiling() {
   const kpack::Warmup warmup =
-      kpack::Loader().open(setting("PACKAGE")).warm_up({.kernels = {"*"}, .arch = "sm_90"}, [](const kpack::Progress&) {});
+      kpack::Loader().open(setting("PACKAGE")).warm_up({.kernels = {"*"}, .arch = "sm_90"}, [](const kpack::Progress&) {
+      });
   while (warmup.progress().compiling_count == 0) std::this_thread::yield();
   usleep(std::stoi(setting("DELAY_US")));
   if (warmup.progress().done != 0) throw std::runtime_error("the compile was over too soon");

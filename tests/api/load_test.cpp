@@ -151,8 +151,10 @@ TEST_F(Load, CodeStaysLoadedUntilItsLastHandleGoes) {
 }
 
 TEST_F(Load, ABadUnitFailsAloneAndIsNotStored) {
-  const kpack::Package package = open({make_module("m.cu", module_ptx({"good"}) + kernel_ptx("bad", "nonsense %r1;\n"))});
-  EXPECT_THAT(error_of([&] { package.warm_up().wait(); }), AllOf(HasSubstr("cannot compile bad in m.cu"), HasSubstr("nonsense")));
+  const kpack::Package package =
+      open({make_module("m.cu", module_ptx({"good"}) + kernel_ptx("bad", "nonsense %r1;\n"))});
+  EXPECT_THAT(error_of([&] { package.warm_up().wait(); }),
+              AllOf(HasSubstr("cannot compile bad in m.cu"), HasSubstr("nonsense")));
   EXPECT_EQ(status_of([&] { package.kernel("bad"); }), KPK_ERROR_COMPILE);
   EXPECT_EQ(status_of([&] { package.try_kernel("bad"); }), KPK_ERROR_COMPILE);
   EXPECT_EQ(status_of([&] { package.kernel("good"); }), KPK_OK);
@@ -180,7 +182,8 @@ TEST_F(Load, ACachedCubinThatIsDamagedOrRefusedIsCompiledAgainOnce) {
   open_kernels({"a"}).kernel("a");
   EXPECT_THAT(compiled.all(), SizeIs(4));
   fake::refuse_loads(2);
-  EXPECT_THAT(error_of([&] { open_kernels({"a"}).kernel("a"); }), HasSubstr("cannot load m.cu (compute_80): CUDA_ERROR_INVALID_IMAGE"));
+  EXPECT_THAT(error_of([&] { open_kernels({"a"}).kernel("a"); }),
+              HasSubstr("cannot load m.cu (compute_80): CUDA_ERROR_INVALID_IMAGE"));
   EXPECT_THAT(compiled.all(), SizeIs(5));
 }
 
@@ -209,8 +212,10 @@ TEST_F(Load, ALaunchPassesOnItsShapeAndArgumentsFromAThreadWithNoContext) {
 TEST_F(Load, AWrongLaunchIsExplained) {
   const kpack::Kernel kernel = open(packed_modules("sample.fatbin")).kernel("scale<int, 3>");
   EXPECT_THAT(error_of([&] { kernel.launch({}, nullptr); }), HasSubstr("takes 2 arguments, not 1"));
-  EXPECT_THAT(error_of([&] { kernel.launch({}, nullptr, 1.0); }), AllOf(HasSubstr("argument 2"), HasSubstr("has 8 bytes")));
-  EXPECT_THAT(error_of([&] { kernel.launch({1, 1, 60000}, nullptr, 1); }), HasSubstr("60000 shared bytes: CUDA_ERROR_INVALID_VALUE"));
+  EXPECT_THAT(error_of([&] { kernel.launch({}, nullptr, 1.0); }),
+              AllOf(HasSubstr("argument 2"), HasSubstr("has 8 bytes")));
+  EXPECT_THAT(error_of([&] { kernel.launch({1, 1, 60000}, nullptr, 1); }),
+              HasSubstr("60000 shared bytes: CUDA_ERROR_INVALID_VALUE"));
   kernel.set_attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 60000);
   EXPECT_EQ(status_of([&] { kernel.launch({1, 1, 60000}, nullptr, 1); }), KPK_OK);
 }

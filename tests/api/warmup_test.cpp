@@ -44,7 +44,9 @@ TEST_F(WarmUp, ProfilesComeFromTheRequestThenTheEnvironmentThenThePackage) {
   write_text(cache.path() + "/given", "\xEF\xBB\xBF# mine\r\nd @ moved.cu\r\n");
   write_text(cache.path() + "/configured", "c\n");
   const ScopedVariable variable("KPACK_PROFILE", cache.path() + "/absent:" + cache.path() + "/configured");
-  open_kernels({"a", "b", "c", "d"}, "b\nd").warm_up({.profiles = {cache.path() + "/given"}, .needed_only = true}).wait();
+  open_kernels({"a", "b", "c", "d"}, "b\nd")
+      .warm_up({.profiles = {cache.path() + "/given"}, .needed_only = true})
+      .wait();
   EXPECT_THAT(compiled.all(), ElementsAre("d", "c", "b"));
   EXPECT_THAT(warnings.all(), ElementsAre(HasSubstr("/absent")));
 }
@@ -75,7 +77,8 @@ TEST_F(WarmUp, ASecondStartCountsEveryUnitAsCached) {
 }
 
 TEST_F(WarmUp, AFailedNeededUnitMeansNotReady) {
-  const kpack::Warmup warmup = open({make_module("m.cu", module_ptx({"a"}) + kernel_ptx("bad", "nonsense;\n"))}, "bad").warm_up();
+  const kpack::Warmup warmup =
+      open({make_module("m.cu", module_ptx({"a"}) + kernel_ptx("bad", "nonsense;\n"))}, "bad").warm_up();
   EXPECT_EQ(status_of([&] { warmup.wait(); }), KPK_ERROR_COMPILE);
   const kpack::Progress progress = warmup.progress();
   EXPECT_FALSE(progress.ready);

@@ -35,7 +35,9 @@ TEST(ArchList, DevicesLoseSuffixesAndRepeats) {
 }
 
 TEST(Compatibility, SassRunsOnLaterMinorsExceptOnTegraOrWithA) {
-  const auto runs = [](const char* sass, uint32_t device) { return !sass_obstacle(parse_arch(sass).value(), {device}); };
+  const auto runs = [](const char* sass, uint32_t device) {
+    return !sass_obstacle(parse_arch(sass).value(), {device});
+  };
   EXPECT_TRUE(runs("sm_80", 86));
   EXPECT_TRUE(runs("sm_100f", 103));
   EXPECT_TRUE(runs("sm_87", 87));
@@ -50,7 +52,8 @@ TEST(Compatibility, SassRunsOnLaterMinorsExceptOnTegraOrWithA) {
 
 TEST(Compatibility, ThePtxRuleAgreesWithTheCompilerOnEveryPair) {
   for (const std::string_view target : split("52 75 80 86 87 88 89 90 90a 100 100a 100f 101 101a 101f 103 103a 103f "
-                                             "110 110a 110f 120 120a 120f 121 121a 121f", " ")) {
+                                             "110 110a 110f 120 120a 120f 121 121a 121f",
+                                             " ")) {
     const Arch ptx = parse_arch(target).value();
     const std::string text = cat(".version 9.0\n.target ", ptx.sm_name(), "\n.address_size 64\n", kernel_ptx("k"));
     for (const uint32_t device : {75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121}) {

@@ -39,7 +39,8 @@ TEST(Cubin, ResourcesAreWhatPtxasReports) {
       EXPECT_EQ(used.shared_bytes, reported(ptxas.output, name, " bytes smem"));
       EXPECT_EQ(used.stack_bytes, reported(ptxas.output, name, " bytes stack frame"));
       // Each instruction moves 4 to 16 bytes.
-      const uint64_t spilled = reported(ptxas.output, name, " bytes spill stores") + reported(ptxas.output, name, " bytes spill loads");
+      const uint64_t spilled =
+          reported(ptxas.output, name, " bytes spill stores") + reported(ptxas.output, name, " bytes spill loads");
       EXPECT_THAT(used.spills.value(), AllOf(testing::Le(spilled / 4), testing::Ge(spilled / 16)));
       if (short_name(name) == "spill" && arch == "sm_90") {
         EXPECT_GT(spilled, 0U);
@@ -57,8 +58,9 @@ TEST(Cubin, EveryTruncationIsRefused) {
 }
 
 TEST(Fatbin, RawLz4AndZstdGiveTheSameCode) {
-  const std::vector<std::pair<const char*, Encoding>> files{
-      {"saxpy-none.fatbin", Encoding::kRaw}, {"saxpy-speed.fatbin", Encoding::kLz4Block}, {"saxpy-size.fatbin", Encoding::kZstd}};
+  const std::vector<std::pair<const char*, Encoding>> files{{"saxpy-none.fatbin", Encoding::kRaw},
+                                                            {"saxpy-speed.fatbin", Encoding::kLz4Block},
+                                                            {"saxpy-size.fatbin", Encoding::kZstd}};
   Names packages;
   for (const auto& [file, encoding] : files) {
     const std::string bytes = read_file(built(file));
@@ -102,7 +104,8 @@ TEST(Import, BlankedImagesAreLeftOutWithAWarning) {
   std::string bytes = read_file(built("saxpy-size.fatbin"));
   const Fatbin fatbin = read_fatbins(bytes).at(0);
   for (const FatbinEntry& entry : fatbin) {
-    if (entry.kind == FatbinEntry::Kind::kSass) std::fill_n(const_cast<char*>(entry.stored.data()), entry.stored.size(), '\0');
+    if (entry.kind == FatbinEntry::Kind::kSass)
+      std::fill_n(const_cast<char*>(entry.stored.data()), entry.stored.size(), '\0');
   }
   const Import found = import_file({bytes, nullptr}, "lib.so");
   EXPECT_THAT(found.modules.at(0).images, SizeIs(1));

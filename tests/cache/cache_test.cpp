@@ -110,7 +110,8 @@ TEST_F(DiskCache, OldEntriesAndAbandonedFilesGoButNothingOfAnybodyElses) {
   options.max_age = 30 * kDay;
   store(1);
   store(2);
-  const Names others{parent_path(path(1)) + "/notes.txt", options.directory + "/v1/mine/" + std::string(32, 'a') + ".kpe"};
+  const Names others{parent_path(path(1)) + "/notes.txt",
+                     options.directory + "/v1/mine/" + std::string(32, 'a') + ".kpe"};
   const std::string abandoned = parent_path(path(1)) + "/.kpack-tmp-0";
   for (const std::string& file : {others[0], others[1], abandoned}) write_text(file, "x");
   for (const std::string& file : {others[0], others[1], abandoned, path(1)}) make_older(file, 31 * kDay);

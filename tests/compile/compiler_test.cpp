@@ -23,7 +23,8 @@ std::string compile_unguarded(const std::string& text) {
   nvPTXCompilerCreate(&compiler, text.size(), text.data());
   const char* const option = "--gpu-name=sm_90";
   size_t size = 0;
-  if (nvPTXCompilerCompile(compiler, 1, &option) == NVPTXCOMPILE_SUCCESS) nvPTXCompilerGetCompiledProgramSize(compiler, &size);
+  if (nvPTXCompilerCompile(compiler, 1, &option) == NVPTXCOMPILE_SUCCESS)
+    nvPTXCompilerGetCompiledProgramSize(compiler, &size);
   std::string cubin(size, '\0');
   if (size > 0) nvPTXCompilerGetCompiledProgram(compiler, cubin.data());
   nvPTXCompilerDestroy(&compiler);
@@ -71,7 +72,9 @@ TEST(Compiler, AKernelThatGoesMissingIsAnError) {
   EXPECT_THAT(error_of([&] { compile_ptx(text, {{90}, {}, {"a", "b"}}); }), HasSubstr("left out the kernel b"));
 }
 
-TEST(Compiler, EmptyInputIsAnError) { EXPECT_THAT(error_of([] { compile_ptx("", {{90}}); }), HasSubstr("0 bytes")); }
+TEST(Compiler, EmptyInputIsAnError) {
+  EXPECT_THAT(error_of([] { compile_ptx("", {{90}}); }), HasSubstr("0 bytes"));
+}
 
 TEST(Compiler, ItDoesNotStartWithoutEnoughAddressSpace) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -103,28 +106,35 @@ TEST(Compiler, ManyThreadsGetTheSameBytesAsOne) {
 
 TEST(Compiler, TheVersionInKeysIsTheOneThatItWritesIntoCubins) {
   const std::string cubin = compile_ptx(module_ptx({"a"}), {{90}});
-  EXPECT_THAT(std::string(ElfFile(cubin).find_section(".note.nv.tkinfo")->data), HasSubstr(cat(" V", compiler_version(), '\0')));
+  EXPECT_THAT(std::string(ElfFile(cubin).find_section(".note.nv.tkinfo")->data),
+              HasSubstr(cat(" V", compiler_version(), '\0')));
 }
 
 TEST(Compiler, AFailureQuotesTheLineOrNamesTheRemedy) {
-  const auto failure = [](const std::string& text, uint32_t target) { return error_of([&] { compile_ptx(text, {{target}}); }); };
+  const auto failure = [](const std::string& text, uint32_t target) {
+    return error_of([&] { compile_ptx(text, {{target}}); });
+  };
   EXPECT_THAT(failure(two_kernels("add.u32 %r1, %nonsense, 1;\n"), 90), HasSubstr("in: add.u32 %r1, %nonsense, 1;"));
   EXPECT_THAT(failure(replace_all(module_ptx({"a"}), "8.0", "99.0"), 90), HasSubstr("toolkit that made this PTX"));
   EXPECT_THAT(failure(module_ptx({"a"}), 990), HasSubstr("toolkit that knows sm_990"));
-  EXPECT_THAT(failure(kPtxHeader + (".extern .func f();\n" + kernel_ptx("a", "call f, ();\n")), 90), HasSubstr("device link"));
+  EXPECT_THAT(failure(kPtxHeader + (".extern .func f();\n" + kernel_ptx("a", "call f, ();\n")), 90),
+              HasSubstr("device link"));
 }
 
 TEST(PtxasOptions, WhatNvccRecordsBecomesTokensThatTheCompilerTakes) {
-  const Names options = translate_ptxas_options(" -O2 -dlcm=cg  --fmad false -v -maxrregcount=40 --generate-line-info -O 3");
-  EXPECT_THAT(options, ElementsAre("--def-load-cache=cg", "--fmad=false", "--generate-line-info", "--maxrregcount=40", "--opt-level=3"));
+  const Names options =
+      translate_ptxas_options(" -O2 -dlcm=cg  --fmad false -v -maxrregcount=40 --generate-line-info -O 3");
+  EXPECT_THAT(options, ElementsAre("--def-load-cache=cg", "--fmad=false", "--generate-line-info", "--maxrregcount=40",
+                                   "--opt-level=3"));
   EXPECT_THAT(compile_ptx(module_ptx({"a"}), {{90}, options}), Not(IsEmpty()));
-  EXPECT_THAT(compile_ptx(module_ptx({"a"}), {{90}, translate_ptxas_options("-g --dont-merge-basicblocks --return-at-end")}),
-              Not(IsEmpty()));
+  EXPECT_THAT(
+      compile_ptx(module_ptx({"a"}), {{90}, translate_ptxas_options("-g --dont-merge-basicblocks --return-at-end")}),
+      Not(IsEmpty()));
 }
 
 TEST(PtxasOptions, AnythingOffTheListIsRefused) {
-  for (const char* option : {"--help", "--options-file=/etc/passwd", "-o x", "--gpu-name sm_80", "--entry=a", "--compile-only",
-                             "--fmad", "--fmad=../x", "-g=1", "loose"}) {
+  for (const char* option : {"--help", "--options-file=/etc/passwd", "-o x", "--gpu-name sm_80", "--entry=a",
+                             "--compile-only", "--fmad", "--fmad=../x", "-g=1", "loose"}) {
     EXPECT_THAT(error_of([&] { translate_ptxas_options(option); }), HasSubstr("does not support")) << option;
   }
 }

@@ -22,7 +22,8 @@ class PoolTest : public testing::Test {
     eventually([&] { return ended == tasks.size(); });
   }
 
-  Task& add(const std::string& name, Priority priority, uint64_t memory = 0, unsigned max_threads = 1, double cost = 1) {
+  Task& add(const std::string& name, Priority priority, uint64_t memory = 0, unsigned max_threads = 1,
+            double cost = 1) {
     auto task = tasks.emplace_back(std::make_shared<Task>());
     task->run = [this, name](Task&) {
       started.add(name + (own_niceness() == kLowestPriority ? " (low)" : ""));

@@ -9,7 +9,8 @@ namespace {
 using State = UnitStatus::State;
 
 std::shared_ptr<UnitStatus> add_unit(Tracker& tracker, double cost, bool needed = false) {
-  auto unit = std::make_shared<UnitStatus>(UnitStatus{.state = State::kQueued, .needed = needed, .predicted_seconds = cost});
+  auto unit =
+      std::make_shared<UnitStatus>(UnitStatus{.state = State::kQueued, .needed = needed, .predicted_seconds = cost});
   Pool::Lock lock = Pool::get().lock();
   tracker.add(lock, unit);
   return unit;

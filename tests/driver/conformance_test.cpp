@@ -29,7 +29,8 @@ class DriverConformance : public NeedsDevice {
     return kernel;
   }
   static CUresult launch(CUkernel kernel, unsigned blocks, unsigned threads, unsigned shared) {
-    return driver().cuLaunchKernel(reinterpret_cast<CUfunction>(kernel), blocks, 1, 1, threads, 1, 1, shared, nullptr, nullptr, nullptr);
+    return driver().cuLaunchKernel(reinterpret_cast<CUfunction>(kernel), blocks, 1, 1, threads, 1, 1, shared, nullptr,
+                                   nullptr, nullptr);
   }
 };
 

@@ -216,7 +216,8 @@ CUresult cuCtxGetDevice(CUdevice* device) {
 }
 
 CUresult cuLibraryLoadData(CUlibrary* library, const void* code, CUjit_option* /*jit_options*/, void** /*jit_values*/,
-                           unsigned /*jit_count*/, CUlibraryOption* /*options*/, void** /*values*/, unsigned /*count*/) {
+                           unsigned /*jit_count*/, CUlibraryOption* /*options*/, void** /*values*/,
+                           unsigned /*count*/) {
   return call([&](State& s) {
     s.record.loading_threads.push_back(std::this_thread::get_id());
     if (cubin_at(code).empty() || s.loads_to_refuse-- > 0) return CUDA_ERROR_INVALID_IMAGE;
@@ -269,7 +270,8 @@ CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
 }
 
 CUresult cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkernel kernel, CUdevice device) {
-  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > kLargestShared) return CUDA_ERROR_INVALID_VALUE;
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > kLargestShared)
+    return CUDA_ERROR_INVALID_VALUE;
   return on_device(device, [&](State&) { kernel->shared_limits[device] = value; });
 }
 
@@ -279,7 +281,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
   return launch(function, {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared}, arguments, false);
 }
 
-CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                                   unsigned block_y, unsigned block_z, unsigned shared, CUstream /*stream*/, void** arguments) {
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
+                                   CUstream /*stream*/, void** arguments) {
   return launch(function, {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared}, arguments, true);
 }

@@ -2,7 +2,7 @@
 #include "driver/driver.hpp"
 
 #define KPK_STRING(text) #text
-#define KPK_DEFINE_STUB(name)                                                    \
+#define KPK_DEFINE_STUB(name)                                                      \
   [[gnu::visibility("default")]] CUresult stub_##name() __asm__(KPK_STRING(name)); \
   CUresult stub_##name() { return CUDA_ERROR_STUB_LIBRARY; }
 KPK_DRIVER_FUNCTIONS(KPK_DEFINE_STUB)

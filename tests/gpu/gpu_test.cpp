@@ -30,7 +30,8 @@ class Gpu : public NeedsDevice, public testing::WithParamInterface<std::string> 
     Module module = packed_modules(file).at(0);
     module.images = {module.images.back()};
     if (GetParam() == "ExactSass") {
-      module.images.push_back(bare_image(SharedBytes::own(compile_ptx(module.images[0].read_ptx(), {find_device(0).arch}))));
+      module.images.push_back(
+          bare_image(SharedBytes::own(compile_ptx(module.images[0].read_ptx(), {find_device(0).arch}))));
     }
     bytes = package_bytes({module});
     const auto start = [&] { return kpack::Loader({.cache_dir = cache.path()}).open(bytes.data(), bytes.size()); };
@@ -161,7 +162,9 @@ TEST_P(Gpu, AKernelCanBeLookedUpDuringStreamCapture) {
 
 TEST_P(Gpu, FreshThreadsLookUpAndLaunchAtOnce) {
   const kpack::Package package = open();
-  parallel_for(32, 8, [&](size_t i) { package.kernel(i % 2 == 0 ? "scale<int, 2>" : "scale<int, 3>").launch({}, cells + i, 1); });
+  parallel_for(32, 8, [&](size_t i) {
+    package.kernel(i % 2 == 0 ? "scale<int, 2>" : "scale<int, 3>").launch({}, cells + i, 1);
+  });
   for (int i = 0; i < 32; ++i) EXPECT_EQ(result(i), 2 + i % 2);
 }
 
@@ -178,7 +181,8 @@ TEST_P(Gpu, AfterLoadingUpFrontNothingWaitsForARunningKernel) {
 
 TEST_P(Gpu, TryingNeverWaitsForARunningKernel) {
   const kpack::Package package = open();
-  beside_a_running_kernel(package.kernel("spin"), [&] { eventually([&] { return package.try_kernel("hidden").has_value(); }); });
+  beside_a_running_kernel(package.kernel("spin"),
+                          [&] { eventually([&] { return package.try_kernel("hidden").has_value(); }); });
   package.try_kernel("hidden").value().launch({}, cells);
   EXPECT_EQ(result(), 11);
 }

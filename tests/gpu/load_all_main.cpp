@@ -18,8 +18,8 @@ int main(int argc, char** argv) try {
   for (const kpack::KernelName& name : names) {
     const kpack::KernelInfo info = package.kernel(name.name + " @ " + name.module_name).info();
     cudaFuncAttributes seen{};
-    if (cudaFuncGetAttributes(&seen, info.handle) != cudaSuccess || static_cast<uint32_t>(seen.numRegs) != info.registers ||
-        seen.sharedSizeBytes != info.shared_bytes) {
+    if (cudaFuncGetAttributes(&seen, info.handle) != cudaSuccess ||
+        static_cast<uint32_t>(seen.numRegs) != info.registers || seen.sharedSizeBytes != info.shared_bytes) {
       throw std::runtime_error("the driver disagrees about " + name.name);
     }
   }

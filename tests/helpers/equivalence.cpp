@@ -67,7 +67,8 @@ class Resolver {
       for (size_t at = 0; table != sections_.end() && at < table->second->data.size(); at += size) {
         const auto entry = read_at<Elf64_Rel>(table->second->data, at);
         const int64_t addend = size == sizeof entry ? 0 : read_at<int64_t>(table->second->data, at + sizeof entry);
-        found[entry.r_offset] += cat(ELF64_R_TYPE(entry.r_info), ':', identity(symbols_.at(ELF64_R_SYM(entry.r_info))), '+', addend);
+        found[entry.r_offset] +=
+            cat(ELF64_R_TYPE(entry.r_info), ':', identity(symbols_.at(ELF64_R_SYM(entry.r_info))), '+', addend);
       }
     }
     return found;
@@ -142,7 +143,8 @@ std::string compare_function(const std::string& name, const Resolver& whole, con
   for (size_t at = 0; at < expected.size(); at += kInstructionSize) {
     const Instruction a = instruction_at(expected, at);
     const Instruction b = instruction_at(actual, at);
-    if (expected.substr(at + 8, 8) != actual.substr(at + 8, 8) || !same_meaning(a, b, slot_moves.contains(at), whole, unit)) {
+    if (expected.substr(at + 8, 8) != actual.substr(at + 8, 8) ||
+        !same_meaning(a, b, slot_moves.contains(at), whole, unit)) {
       return cat("the instruction at ", at, " differs: ", Hash128{b.bits, a.bits}.hex());
     }
   }
@@ -171,7 +173,8 @@ void compare_cubins(std::string_view whole, std::string_view unit, const ptx::Pl
     ++result.kernels;
     const std::string name = in_unit.plain(kernel.name);
     if (in_whole.contents(".text." + name) == in_unit.contents(".text." + name)) ++result.identical;
-    if (essentials(expected[name]) != essentials(kernel.resources)) result.differences.push_back(name + ": its resources differ");
+    if (essentials(expected[name]) != essentials(kernel.resources))
+      result.differences.push_back(name + ": its resources differ");
   }
 }
 

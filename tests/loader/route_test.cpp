@@ -8,7 +8,8 @@ namespace {
 Module module_with(std::string_view images) {
   Module module{"attention.cu"};
   for (const std::string_view name : split(images, " ")) {
-    module.images.push_back({name.starts_with("sm") ? Image::Kind::kSass : Image::Kind::kPtx, parse_arch(name).value()});
+    module.images.push_back(
+        {name.starts_with("sm") ? Image::Kind::kSass : Image::Kind::kPtx, parse_arch(name).value()});
   }
   return module;
 }
@@ -42,8 +43,9 @@ TEST(Route, ADriverOfAnOlderMajorVersionGetsNoNewerCode) {
   Module module = module_with("sm_90 compute_80");
   module.images[0].version = 1302;
   EXPECT_EQ(chosen(module, {{90}, 1300}), "exact-sass sm_90");
-  EXPECT_THAT(explain_refusal(module, {{90}, 1204}, Policy::kAuto),
-              AllOf(HasSubstr("built with CUDA 13, and the driver supports only 12.4"), HasSubstr("Upgrade the driver")));
+  EXPECT_THAT(
+      explain_refusal(module, {{90}, 1204}, Policy::kAuto),
+      AllOf(HasSubstr("built with CUDA 13, and the driver supports only 12.4"), HasSubstr("Upgrade the driver")));
 }
 
 TEST(Route, AnImageThatCannotBeUsedIsPassedOver) {
@@ -54,11 +56,12 @@ TEST(Route, AnImageThatCannotBeUsedIsPassedOver) {
 }
 
 TEST(Route, ARefusalNamesTheDeviceEachImageAndTheRemedy) {
-  EXPECT_EQ(explain_refusal(module_with("sm_80 compute_90a"), {{120}, 1300, 0, "NVIDIA GeForce RTX 5090"}, Policy::kAuto),
-            "attention.cu cannot run on device 0 (NVIDIA GeForce RTX 5090, sm_120)\n"
-            "  sm_80        built for another GPU generation\n"
-            "  compute_90a  'a' code runs on sm_90 only\n"
-            "Add sm_120, or plain PTX such as compute_120, to --arch and rebuild the package.");
+  EXPECT_EQ(
+      explain_refusal(module_with("sm_80 compute_90a"), {{120}, 1300, 0, "NVIDIA GeForce RTX 5090"}, Policy::kAuto),
+      "attention.cu cannot run on device 0 (NVIDIA GeForce RTX 5090, sm_120)\n"
+      "  sm_80        built for another GPU generation\n"
+      "  compute_90a  'a' code runs on sm_90 only\n"
+      "Add sm_120, or plain PTX such as compute_120, to --arch and rebuild the package.");
 }
 
 }  // namespace

@@ -37,8 +37,8 @@ TEST(Settings, ValuesAreReadInAnyCaseAndSpacing) {
 }
 
 TEST(Settings, JunkLeavesTheDefaultAndAWarning) {
-  for (const char* name : {"KPACK_CACHE_MAX_SIZE", "KPACK_CACHE_MAX_AGE", "KPACK_CACHE_DISABLE", "KPACK_CACHE_SHARED", "KPACK_JOBS",
-                           "KPACK_COMPILE_MEMORY", "KPACK_POLICY", "KPACK_PROGRESS", "KPACK_LOG"}) {
+  for (const char* name : {"KPACK_CACHE_MAX_SIZE", "KPACK_CACHE_MAX_AGE", "KPACK_CACHE_DISABLE", "KPACK_CACHE_SHARED",
+                           "KPACK_JOBS", "KPACK_COMPILE_MEMORY", "KPACK_POLICY", "KPACK_PROGRESS", "KPACK_LOG"}) {
     const Settings settings = with(name, "-1");
     EXPECT_THAT(settings.warnings, ElementsAre(HasSubstr(cat("ignoring ", name, ": '-1' is not"))));
     EXPECT_EQ(settings.cache.max_size, 4 * kGiB);

@@ -5,11 +5,11 @@
 namespace kpk::test {
 namespace {
 
-constexpr const char* kGemmHalf = "_Z4gemmI6__halfLi128EEvPKT_i";    // gemm<__half, 128>(__half const*, int)
-constexpr const char* kGemmFloat = "_Z4gemmIfLi64EEvPKT_i";          // gemm<float, 64>(float const*, int)
-constexpr const char* kNested = "_ZN3ops4normILj256EEEvPf";          // ops::norm<256u>(float*)
-constexpr const char* kCopyInt = "_Z4copyPi";                        // copy(int*)
-constexpr const char* kCopyIntInt = "_Z4copyPPj";                    // copy(unsigned int**)
+constexpr const char* kGemmHalf = "_Z4gemmI6__halfLi128EEvPKT_i";  // gemm<__half, 128>(__half const*, int)
+constexpr const char* kGemmFloat = "_Z4gemmIfLi64EEvPKT_i";        // gemm<float, 64>(float const*, int)
+constexpr const char* kNested = "_ZN3ops4normILj256EEEvPf";        // ops::norm<256u>(float*)
+constexpr const char* kCopyInt = "_Z4copyPi";                      // copy(int*)
+constexpr const char* kCopyIntInt = "_Z4copyPPj";                  // copy(unsigned int**)
 constexpr const char* kAnonymous = "_ZN32_GLOBAL__N__a2a01643_4_t_cu_main4markEv";
 
 class NameIndexTest : public testing::Test {
@@ -23,8 +23,9 @@ class NameIndexTest : public testing::Test {
     return error_of([&] { index.match_one(Selector::parse(text)); });
   }
 
-  const std::vector<Module> modules{{"a.cu", {}, {kGemmHalf, kGemmFloat, kNested, kCopyInt, kCopyIntInt, kAnonymous, "plain"}},
-                                    {"b.cu", {}, {"plain"}}};
+  const std::vector<Module> modules{
+      {"a.cu", {}, {kGemmHalf, kGemmFloat, kNested, kCopyInt, kCopyIntInt, kAnonymous, "plain"}},
+      {"b.cu", {}, {"plain"}}};
   const NameIndex index{modules, NameIndex::Subject::kKernels};
 };
 
@@ -33,7 +34,8 @@ TEST_F(NameIndexTest, AnySpellingFindsTheKernel) {
                            "void gemm<__half, 128>(__half const*, int)", "gemm<half,128> @ a.cu", "gemm<half*"}) {
     EXPECT_THAT(match(text), ElementsAre(kGemmHalf)) << text;
   }
-  for (const char* text : {"ops::norm<256u>", "norm<256>", "norm", "nor?<*>"}) EXPECT_THAT(match(text), ElementsAre(kNested)) << text;
+  for (const char* text : {"ops::norm<256u>", "norm<256>", "norm", "nor?<*>"})
+    EXPECT_THAT(match(text), ElementsAre(kNested)) << text;
   EXPECT_THAT(match("copy(unsigned**)"), ElementsAre(kCopyIntInt));
 }
 
@@ -58,7 +60,8 @@ TEST_F(NameIndexTest, ANearMissIsNoMatch) {
 }
 
 TEST_F(NameIndexTest, AnAmbiguousNameGetsItsCandidates) {
-  EXPECT_THAT(refusal("gemm"), AllOf(HasSubstr("matches 2 kernels"), HasSubstr("gemm<float, 64>"), HasSubstr("gemm<__half, 128>")));
+  EXPECT_THAT(refusal("gemm"),
+              AllOf(HasSubstr("matches 2 kernels"), HasSubstr("gemm<float, 64>"), HasSubstr("gemm<__half, 128>")));
   EXPECT_THAT(refusal("plain"), AllOf(HasSubstr("plain @ a.cu"), HasSubstr("plain @ b.cu")));
   EXPECT_EQ(index.match_one(Selector::parse("plain @ b.cu")).module, 1U);
 }

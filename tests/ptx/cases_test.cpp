@@ -48,7 +48,8 @@ const std::map<std::string, Names>& expected_partitions() {
       {"register_limit_and_no_fmad", {"hungry", "multiply_add", "multiply_add_in_ptx", "unrelated"}},
       {"shared_device_counter", {"add_per_thread + double_and_report", "unrelated"}},
       {"template_and_anonymous_kernels",
-       {"scale<int, 2>", "scale<int, 22>", "scale<double, 2>", "apply<AddOffset>", "mark", "mark", "inner::mark", "unrelated"}},
+       {"scale<int, 2>", "scale<int, 22>", "scale<double, 2>", "apply<AddOffset>", "mark", "mark", "inner::mark",
+        "unrelated"}},
       {"thrust_sort_cub_reduce",
        {"DeviceRadixSortSingleTileKernel", "DeviceRadixSortHistogramKernel", "DeviceRadixSortExclusiveSumKernel",
         "DeviceRadixSortOnesweepKernel", "DeviceReduceKernel", "DeviceReduceSingleTileKernel",
@@ -82,7 +83,9 @@ TEST(MachineCode, IsTheModulesOnEachGenerationWhereAddressesMove) {
   }
 }
 
-TEST(MachineCode, IsTheModulesForTheExamplesKernelsWithLineInformation) { expect_same_machine_code(ptx_of("attention.fatbin"), {90}); }
+TEST(MachineCode, IsTheModulesForTheExamplesKernelsWithLineInformation) {
+  expect_same_machine_code(ptx_of("attention.fatbin"), {90});
+}
 
 /// Compares the module with the unit that has `kernel`, after an edit to the unit's text.
 Names differences_after_edit(const char* file, std::string_view kernel, std::string_view from, std::string_view to) {
@@ -99,8 +102,9 @@ Names differences_after_edit(const char* file, std::string_view kernel, std::str
 
 TEST(MachineCode, KeepsTheBaseOfDynamicSharedMemoryThatANeighbourAligns) {
   expect_same_machine_code(ptx_of("aligned_shared.fatbin"), {90});
-  EXPECT_THAT(differences_after_edit("aligned_shared.fatbin", "use_loose", ".extern .shared .align 512 .b8 strict[];", ""),
-              Not(IsEmpty()));
+  EXPECT_THAT(
+      differences_after_edit("aligned_shared.fatbin", "use_loose", ".extern .shared .align 512 .b8 strict[];", ""),
+      Not(IsEmpty()));
 }
 
 TEST(MachineCode, TheComparisonSeesAnAddressThatResolvesElsewhere) {

@@ -31,7 +31,8 @@ TEST(Clean, HowAFileWasSavedMakesNoDifference) {
 }
 
 TEST(Clean, StringsKeepTheirSlashesAndSpaces) {
-  EXPECT_EQ(ptx::clean(R"(.file 1 "a//b  \"/*c" // gone)"), R"(.file 1 "a//b  \"/*c")" "\n");
+  EXPECT_EQ(ptx::clean(R"(.file 1 "a//b  \"/*c" // gone)"), R"(.file 1 "a//b  \"/*c")"
+                                                            "\n");
 }
 
 TEST(Clean, NonAsciiTextThatTheCompilerRefusesCompilesAfterwards) {

@@ -39,7 +39,8 @@ int main(int argc, char** argv) try {
     const std::lock_guard lock(mutex);
     total.kernels += one.kernels;
     total.identical += one.identical;
-    for (const std::string& difference : one.differences) total.differences.push_back(modules[i]->name + ": " + difference);
+    for (const std::string& difference : one.differences)
+      total.differences.push_back(modules[i]->name + ": " + difference);
   });
 
   for (const std::string& difference : total.differences) std::cout << difference << '\n';

@@ -34,14 +34,16 @@ Names units_of(const std::string& items) {
 
 TEST(Split, KernelsThatShareAVariableStayTogether) {
   const std::string items = ".global .u32 g;\n.const .u32 c;\n" + kernel_ptx("a", load_from("g")) + kernel_ptx("b") +
-                            kernel_ptx("d", "ld.const.u32 %r1, [c+0];\n") + kernel_ptx("e", load_from("g") + address_of("c"));
+                            kernel_ptx("d", "ld.const.u32 %r1, [c+0];\n") +
+                            kernel_ptx("e", load_from("g") + address_of("c"));
   EXPECT_THAT(units_of(items), ElementsAre("a d e: g c", "b"));
   EXPECT_EQ(plan_for(items).units[0].reason, "its kernels share g, c");
 }
 
 TEST(Split, SharingIsFollowedThroughCalls) {
   EXPECT_THAT(units_of(".global .u32 g;\n.func inner();\n" + function_ptx("outer", call("inner")) +
-                       kernel_ptx("a", call("outer")) + kernel_ptx("b", load_from("g")) + function_ptx("inner", load_from("g"))),
+                       kernel_ptx("a", call("outer")) + kernel_ptx("b", load_from("g")) +
+                       function_ptx("inner", load_from("g"))),
               ElementsAre("a b: g"));
 }
 
@@ -52,7 +54,8 @@ TEST(Split, SharingIsFollowedThroughInitialisers) {
 }
 
 TEST(Split, APointerThatOnlyTheHostReadsLivesWithItsTarget) {
-  EXPECT_THAT(units_of(".global .u32 g;\n.global .u64 p = generic(g);\n" + kernel_ptx("a", load_from("g"))), ElementsAre("a: g p"));
+  EXPECT_THAT(units_of(".global .u32 g;\n.global .u64 p = generic(g);\n" + kernel_ptx("a", load_from("g"))),
+              ElementsAre("a: g p"));
 }
 
 TEST(Split, AVariableDeclaredInsideAFunctionIsNotCopied) {
@@ -68,11 +71,13 @@ TEST(Split, VariablesThatNoKernelReachesAreKeptButAreNoUnit) {
 }
 
 TEST(Split, AnotherUnitsConstantIsReplacedByABlankOfItsShape) {
-  const std::string text = kPtxHeader + (".const .align 4 .b8 c[12] = {1};\n.const .u32 d;\n" + kernel_ptx("a", address_of("c")) +
-                                         kernel_ptx("b", address_of("d")) + kernel_ptx("e"));
+  const std::string text =
+      kPtxHeader + (".const .align 4 .b8 c[12] = {1};\n.const .u32 d;\n" + kernel_ptx("a", address_of("c")) +
+                    kernel_ptx("b", address_of("d")) + kernel_ptx("e"));
   const ptx::Plan plan = ptx::split_module(text);
   EXPECT_THAT(plan.units.at(1).variables, ElementsAre("d"));
-  EXPECT_THAT(ptx::unit_text(text, plan, plan.units[1]), HasSubstr("\n.const .align 4 .b8 $kpack_filler0[12] ;\n.const .u32 d;"));
+  EXPECT_THAT(ptx::unit_text(text, plan, plan.units[1]),
+              HasSubstr("\n.const .align 4 .b8 $kpack_filler0[12] ;\n.const .u32 d;"));
   EXPECT_EQ(ptx::unit_text(text, plan, plan.units.at(2)), kPtxHeader + kernel_ptx("e"));
 }
 
@@ -100,17 +105,20 @@ TEST(Split, NamesThatAreAlsoOpcodesOrPartsOfOtherNamesJoinNothing) {
 }
 
 TEST(Split, AnElementOfAVectorVariableIsAReference) {
-  const ptx::Plan plan = plan_for(".global .v2 .u32 v;\n" + kernel_ptx("a", load_from("v.x")) + kernel_ptx("b", load_from("v.y")));
+  const ptx::Plan plan =
+      plan_for(".global .v2 .u32 v;\n" + kernel_ptx("a", load_from("v.x")) + kernel_ptx("b", load_from("v.y")));
   EXPECT_EQ(plan.unit_count(), 1U);
 }
 
 TEST(Split, LayoutOnTheLineMakesNoDifference) {
-  const std::string items = ".global .u32 g;\n" + kernel_ptx("a", load_from("g")) + kernel_ptx("b") + kernel_ptx("c", load_from("g"));
+  const std::string items =
+      ".global .u32 g;\n" + kernel_ptx("a", load_from("g")) + kernel_ptx("b") + kernel_ptx("c", load_from("g"));
   EXPECT_THAT(units_of(replace_all(items, "\n", " ")), ElementsAre("a c: g", "b"));
 }
 
 TEST(Split, APragmaBeforeTheBodyDoesNotEndTheKernel) {
-  EXPECT_THAT(units_of(replace_all(kernel_ptx("a"), ")\n{", ")\n.maxntid 32, 1, 1\n.pragma \"nounroll\";\n{") + kernel_ptx("b")),
+  EXPECT_THAT(units_of(replace_all(kernel_ptx("a"), ")\n{", ")\n.maxntid 32, 1, 1\n.pragma \"nounroll\";\n{") +
+                       kernel_ptx("b")),
               ElementsAre("a", "b"));
 }
 
@@ -157,7 +165,8 @@ TEST(Split, TruncatedTextIsRefusedOrLosesOnlyWholeItems) {
       EXPECT_EQ(kernels, size > end_of_a ? Names{"a"} : Names{}) << size;
     }
   }
-  EXPECT_THAT(error_of([&] { ptx::split_module(whole.substr(0, whole.size() - 3)); }), HasSubstr("ends inside '.visible .entry b("));
+  EXPECT_THAT(error_of([&] { ptx::split_module(whole.substr(0, whole.size() - 3)); }),
+              HasSubstr("ends inside '.visible .entry b("));
 }
 
 TEST(Split, AUnitsHashIgnoresWhatItsNeighboursShift) {
@@ -165,14 +174,15 @@ TEST(Split, AUnitsHashIgnoresWhatItsNeighboursShift) {
     const std::string name = cat("_ZN", 12 + tag.size(), "_GLOBAL__N__", tag, "1kEv");
     Names literals{".global .b8 $str$" + n + "[2] = {65};\n", ".global .b8 $str$9" + n + "[2] = {66};\n"};
     if (swapped) std::swap(literals[0], literals[1]);
-    return plan_for(join(literals, "") + kernel_ptx(name, address_of("$str$" + n) + address_of("$str$9" + n) + "bra $L__BB" +
-                                                              n + "_2;\n$L__BB" + n + "_2:\n"));
+    return plan_for(join(literals, "") + kernel_ptx(name, address_of("$str$" + n) + address_of("$str$9" + n) +
+                                                              "bra $L__BB" + n + "_2;\n$L__BB" + n + "_2:\n"));
   };
   const ptx::Plan before = module("a2a01643_4_t_cu_main", "1", false);
   const ptx::Plan after = module("00c0ffee_4_t_cu_f21fbf43_3800", "12", true);
   EXPECT_EQ(before.units.at(0).hash, after.units.at(0).hash);
   EXPECT_EQ(after.compiled_name(after.units[0].kernels[0]), "_ZN12_GLOBAL__N_11kEv");
-  EXPECT_NE(plan_for(kernel_ptx("k", busy_work(1))).units[0].hash, plan_for(kernel_ptx("k", busy_work(2))).units[0].hash);
+  EXPECT_NE(plan_for(kernel_ptx("k", busy_work(1))).units[0].hash,
+            plan_for(kernel_ptx("k", busy_work(2))).units[0].hash);
 }
 
 TEST(Split, NamesThatDifferOnlyInTheirTagsStayApart) {
@@ -186,11 +196,13 @@ TEST(Split, NamesThatDifferOnlyInTheirTagsStayApart) {
 TEST(Split, ATagIsFoundAfterANameThatEndsInADigit) {
   EXPECT_EQ(ptx::stable_name("_ZN3ns132_GLOBAL__N__a2a01643_4_t_cu_main1kEv"), "_ZN3ns112_GLOBAL__N_11kEv");
   // Its length, 39, ends in the digit that a stripped name starts with.
-  EXPECT_EQ(plan_for(kernel_ptx("_ZN39_INTERNAL_b81446b0_9_gbtree_cu_cc9b94ed1kEv")).tag, "b81446b0_9_gbtree_cu_cc9b94ed");
+  EXPECT_EQ(plan_for(kernel_ptx("_ZN39_INTERNAL_b81446b0_9_gbtree_cu_cc9b94ed1kEv")).tag,
+            "b81446b0_9_gbtree_cu_cc9b94ed");
 }
 
 TEST(Split, APlanSurvivesEncoding) {
-  const ptx::Plan plan = plan_for(".global .u32 g;\n" + kernel_ptx("a", load_from("g")) + kernel_ptx("b", load_from("g")));
+  const ptx::Plan plan =
+      plan_for(".global .u32 g;\n" + kernel_ptx("a", load_from("g")) + kernel_ptx("b", load_from("g")));
   EXPECT_EQ(ptx::decode_plan(ptx::encode_plan(plan)), plan);
 }
 

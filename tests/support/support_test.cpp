@@ -21,7 +21,8 @@ TEST(Quantity, SizesAreReadAsPeopleWriteThem) {
   EXPECT_EQ(parse_size("0"), 0U);
   EXPECT_EQ(parse_size("Unlimited"), kUnlimited);
   EXPECT_EQ(parse_size("99999999999999999999999 TB"), kUnlimited);
-  for (const char* junk : {"", "-1", "lots", "1,5G", "1e9", "5 parsecs", "nan", "5-"}) EXPECT_FALSE(parse_size(junk)) << junk;
+  for (const char* junk : {"", "-1", "lots", "1,5G", "1e9", "5 parsecs", "nan", "5-"})
+    EXPECT_FALSE(parse_size(junk)) << junk;
 }
 
 TEST(Quantity, AgesAreReadAsPeopleWriteThem) {
@@ -51,7 +52,8 @@ TEST(Text, NamesFromFilesCannotSteerATerminal) { EXPECT_EQ(printable("a\x1b[2Jb\
 TEST(Files, FailedReplacementLeavesNothingBehind) {
   const TemporaryDirectory folder;
   write_text(folder.path() + "/taken/inside", "kept");
-  EXPECT_THAT(error_of([&] { replace_file(folder.path() + "/taken", "new", Access::kPrivate); }), HasSubstr("/taken: Is a directory"));
+  EXPECT_THAT(error_of([&] { replace_file(folder.path() + "/taken", "new", Access::kPrivate); }),
+              HasSubstr("/taken: Is a directory"));
   EXPECT_THAT(files_in(folder.path()), ElementsAre(folder.path() + "/taken/inside"));
 }
 
@@ -81,7 +83,8 @@ TEST(Resources, Version2GroupsAreLimitedByTheirAncestors) {
 
 TEST(Resources, Version1GroupsAreFoundAtTheMountInAContainer) {
   const TemporaryDirectory root;
-  write_text(root.path() + "/proc/self/cgroup", "4:cpu,cpuacct:/docker/abc\n3:memory:/docker/abc\n2:pids:/docker/abc\n");
+  write_text(root.path() + "/proc/self/cgroup",
+             "4:cpu,cpuacct:/docker/abc\n3:memory:/docker/abc\n2:pids:/docker/abc\n");
   write_text(root.path() + "/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "300000\n");
   write_text(root.path() + "/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
   write_text(root.path() + "/sys/fs/cgroup/memory/memory.limit_in_bytes", "1073741824\n");
@@ -92,7 +95,9 @@ TEST(Resources, Version1GroupsAreFoundAtTheMountInAContainer) {
 TEST(Thread, TakesNoneOfTheHostsSignals) {
   sigset_t mask;
   sigemptyset(&mask);
-  { const Thread thread("test", [&] { pthread_sigmask(SIG_BLOCK, nullptr, &mask); }); }
+  {
+    const Thread thread("test", [&] { pthread_sigmask(SIG_BLOCK, nullptr, &mask); });
+  }
   EXPECT_EQ(sigismember(&mask, SIGTERM), 1);
   pthread_sigmask(SIG_BLOCK, nullptr, &mask);
   EXPECT_EQ(sigismember(&mask, SIGTERM), 0);

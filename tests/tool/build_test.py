@@ -67,7 +67,9 @@ class Sources(ProgramTest):
     def test_a_debug_build_stays_whole_and_compiles(self):
         self.write("a.cu", "namespace { __global__ void a(int* x) { *x = 1; } }\n__global__ void b() {}\nauto k = a;")
         self.kpack("build", "-o", "out.kpk", "--arch", "compute_80", "a.cu", "--", "-G")
-        self.assertIn("stays whole because it has debug information", self.kpack("inspect", "out.kpk", "--kernels").stdout)
+        self.assertIn(
+            "stays whole because it has debug information", self.kpack("inspect", "out.kpk", "--kernels").stdout
+        )
         self.assertEqual(self.warm("out.kpk"), (1, 1, 0, 0))
 
 
@@ -167,7 +169,9 @@ class Failures(ProgramTest):
 
     def test_a_source_is_never_replaced(self):
         text = self.write_ptx("a.ptx", "a").read_text()
-        self.assertIn("would replace a source", self.error("build", "-o", "a.ptx", self.write_ptx("b.ptx", "b"), status=2))
+        self.assertIn(
+            "would replace a source", self.error("build", "-o", "a.ptx", self.write_ptx("b.ptx", "b"), status=2)
+        )
         self.assertEqual((self.folder / "a.ptx").read_text(), text)
         self.assertIn("its folder does not exist", self.error("build", "-o", "absent/x.kpk", "a.ptx"))
 
@@ -179,5 +183,7 @@ class Failures(ProgramTest):
         self.write_ptx("k.ptx", "a")
         for arguments in ([], ["frobnicate"], ["build", "k.ptx"], ["warm"], ["inspect", "k.ptx", "--nope"]):
             self.assertIn("help", self.error(*arguments, status=2))
-        self.assertIn("'hopper' is not an architecture", self.error("build", "-o", "x", "--arch", "hopper", "k.ptx", status=2))
+        self.assertIn(
+            "'hopper' is not an architecture", self.error("build", "-o", "x", "--arch", "hopper", "k.ptx", status=2)
+        )
         self.assertIn("'big' is not a device", self.json("warm", "k.ptx", "--device", "big", status=2)["error"])

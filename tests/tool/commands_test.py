@@ -137,7 +137,9 @@ class Verify(ProgramTest):
 
 class Examples(ProgramTest):
     def test_without_a_gpu_the_transformer_compiles_and_then_hits_the_cache(self):
-        cold, warm = (self.execute(BUILD / "bin/transformer", env={"CUDA_VISIBLE_DEVICES": "-1"}).stdout for _ in range(2))
+        cold, warm = (
+            self.execute(BUILD / "bin/transformer", env={"CUDA_VISIBLE_DEVICES": "-1"}).stdout for _ in range(2)
+        )
         self.assertIn("There is no GPU here", cold)
         self.assertIn("132 kernels", cold)
         self.assertIn("129 units compiled, 0 from the cache", cold)

@@ -63,11 +63,14 @@ void warm_one(benchmark::State& state, const std::string& path, const Subject& s
   const ptx::Plan plan = plan_of(*subject.image);
   const std::string text = ptx::unit_text(subject.image->read_ptx(), plan, plan.units[subject.unit]);
   const CompileOptions options{kTarget, translate_ptxas_options(subject.image->options)};
-  const kpack::Request request{.kernels = {cat(demangle(plan.units[subject.unit].kernels[0]), " @ ", subject.module->name)},
-                               .arch = kTarget.sm_name()};
+  const kpack::Request request{
+      .kernels = {cat(demangle(plan.units[subject.unit].kernels[0]), " @ ", subject.module->name)},
+      .arch = kTarget.sm_name()};
   for ([[maybe_unused]] auto iteration : state) {
     const TemporaryDirectory cache;
-    const auto start = [&] { kpack::Loader({.cache_dir = cache.path(), .policy = "ptx"}).open(path).warm_up(request).wait(); };
+    const auto start = [&] {
+      kpack::Loader({.cache_dir = cache.path(), .policy = "ptx"}).open(path).warm_up(request).wait();
+    };
     const double bare = milliseconds([&] { compile_ptx(text, options); });
     const double cold = milliseconds(start);
     state.SetIterationTime(cold / 1000);
@@ -91,11 +94,18 @@ void run(const std::string& path) {
   const Subject worst = *std::ranges::max_element(subjects, {}, [](const Subject& s) { return s.image->code.size; });
 
   const auto add = [](const char* name, const auto& body) {
-    return benchmark::RegisterBenchmark(name, body)->Repetitions(kRepetitions)->ReportAggregatesOnly()->Unit(benchmark::kMillisecond);
+    return benchmark::RegisterBenchmark(name, body)
+        ->Repetitions(kRepetitions)
+        ->ReportAggregatesOnly()
+        ->Unit(benchmark::kMillisecond);
   };
   add("open", [&](benchmark::State& state) { open_package(state, path); })->Iterations(20);
-  add("warm_median_kernel", [&](benchmark::State& state) { warm_one(state, path, median); })->Iterations(1)->UseManualTime();
-  add("warm_in_largest_module", [&](benchmark::State& state) { warm_one(state, path, worst); })->Iterations(1)->UseManualTime();
+  add("warm_median_kernel", [&](benchmark::State& state) { warm_one(state, path, median); })
+      ->Iterations(1)
+      ->UseManualTime();
+  add("warm_in_largest_module", [&](benchmark::State& state) { warm_one(state, path, worst); })
+      ->Iterations(1)
+      ->UseManualTime();
   add("split_largest_module", [&](benchmark::State& state) { split_module(state, *worst.image); })->Iterations(1);
   benchmark::RunSpecifiedBenchmarks();
 }

@@ -40,7 +40,10 @@ def report(medians: dict[str, dict[str, float]]) -> bool:
     """Prints a table, and says whether every target was met."""
     opening = medians["open"]
     rows = [(f"Open {opening['kernels']:.0f} kernels", opening["real_time"], OPEN_TARGET_MS, "")]
-    for name, title in (("warm_median_kernel", "the median kernel"), ("warm_in_largest_module", "in the largest module")):
+    for name, title in (
+        ("warm_median_kernel", "the median kernel"),
+        ("warm_in_largest_module", "in the largest module"),
+    ):
         warm = medians[name]
         ratio = warm["real_time"] / warm["compile_ms"]
         detail = f"{ratio:.2f} times its {warm['compile_ms']:.0f} ms compile; {warm['cached_ms']:.1f} ms once cached"

@@ -50,7 +50,8 @@ ArchList read_archs(const std::string& text) {
 std::vector<Piece> read_pieces(const BuildCommand& command, const ArchList& archs, const Engine& engine) {
   const auto is_source = [](const std::string& path) { return lower(path).ends_with(".cu"); };
   const auto sources = static_cast<unsigned>(std::ranges::count_if(command.inputs, is_source));
-  if (sources == 0 && !command.nvcc_flags.empty()) engine.log().warn("ignoring the flags for nvcc: no input is a .cu file");
+  if (sources == 0 && !command.nvcc_flags.empty())
+    engine.log().warn("ignoring the flags for nvcc: no input is a .cu file");
   const unsigned jobs = engine.settings().budget.jobs;
   std::vector<Piece> pieces(command.inputs.size());
   parallel_for(pieces.size(), jobs, [&](size_t i) {
@@ -67,7 +68,8 @@ std::vector<Piece> read_pieces(const BuildCommand& command, const ArchList& arch
 }
 
 bool has_image(const Module& module, Image::Kind kind, Arch arch) {
-  return std::ranges::any_of(module.images, [&](const Image& image) { return image.kind == kind && image.arch == arch; });
+  return std::ranges::any_of(module.images,
+                             [&](const Image& image) { return image.kind == kind && image.arch == arch; });
 }
 
 /// Files such as gemm.sm_86.cubin, gemm.sm_90.cubin and gemm.ptx are one module: they have the same kernels.
@@ -108,8 +110,8 @@ std::vector<Assembly> missing_sass(std::vector<Piece>& pieces, const ArchList& a
       }
     }
     if (without.empty()) continue;
-    log.warn("cannot add ", arch.sm_name(), " to ", count_of(without.size(), "module"), " with no PTX that fits it: ",
-             printable(join(without, ", "), 200));
+    log.warn("cannot add ", arch.sm_name(), " to ", count_of(without.size(), "module"),
+             " with no PTX that fits it: ", printable(join(without, ", "), 200));
   }
   return assemblies;
 }
@@ -143,8 +145,11 @@ void add_sass(const std::vector<Assembly>& assemblies, const Budget& budget) {
 void warn_of_gaps(const Contents& contents, const Log& log) {
   std::vector<std::string> without_fallback;
   for (const Module& module : contents.modules) {
-    const auto is_fallback = [](const Image& image) { return image.is_ptx() && image.arch.suffix == Arch::Suffix::kNone; };
-    if (!module.kernels.empty() && std::ranges::none_of(module.images, is_fallback)) without_fallback.push_back(module.name);
+    const auto is_fallback = [](const Image& image) {
+      return image.is_ptx() && image.arch.suffix == Arch::Suffix::kNone;
+    };
+    if (!module.kernels.empty() && std::ranges::none_of(module.images, is_fallback))
+      without_fallback.push_back(module.name);
   }
   if (!without_fallback.empty()) {
     log.warn("future GPUs cannot run ", count_of(without_fallback.size(), "module"), " with no plain PTX (",
@@ -156,7 +161,8 @@ void warn_of_gaps(const Contents& contents, const Log& log) {
     if (kernels.match({line.name, ""}).empty()) unknown.push_back(line.name);
   }
   if (unknown.empty()) return;
-  log.warn("no kernel matches ", count_of(unknown.size(), "name"), " in the profile: ", printable(join(unknown, ", "), 200));
+  log.warn("no kernel matches ", count_of(unknown.size(), "name"),
+           " in the profile: ", printable(join(unknown, ", "), 200));
 }
 
 }  // namespace
@@ -189,10 +195,13 @@ int run(const BuildCommand& command) {
   size_t kernels = 0;
   for (const Module& module : contents.modules) kernels += module.kernels.size();
   if (command.json) {
-    print_json({{"output", command.output}, {"module_count", contents.modules.size()}, {"kernel_count", kernels}, {"bytes", bytes}});
+    print_json({{"output", command.output},
+                {"module_count", contents.modules.size()},
+                {"kernel_count", kernels},
+                {"bytes", bytes}});
   } else {
-    print(cat(command.output, ": ", count_of(contents.modules.size(), "module"), ", ", count_of(kernels, "kernel"), ", ",
-              format_size(bytes)));
+    print(cat(command.output, ": ", count_of(contents.modules.size(), "module"), ", ", count_of(kernels, "kernel"),
+              ", ", format_size(bytes)));
   }
   return kSuccess;
 }

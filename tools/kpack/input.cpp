@@ -27,10 +27,13 @@ uint32_t parse_driver_version(std::string_view text) {
 }
 
 void drop_useless_images(Module& module, const std::vector<Device>& devices, Policy policy) {
-  const auto has_route = [&](const Device& device) { return choose_route(module, device, policy).route != Route::kNone; };
+  const auto has_route = [&](const Device& device) {
+    return choose_route(module, device, policy).route != Route::kNone;
+  };
   if (devices.empty() || !std::ranges::all_of(devices, has_route)) return;
   std::erase_if(module.images, [&](const Image& image) {
-    return std::ranges::all_of(devices, [&](const Device& device) { return image_obstacle(image, device, policy).has_value(); });
+    return std::ranges::all_of(devices,
+                               [&](const Device& device) { return image_obstacle(image, device, policy).has_value(); });
   });
 }
 

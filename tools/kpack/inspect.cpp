@@ -47,7 +47,8 @@ Totals total_images(const Contents& contents) {
 
 /// The PTX that the device would get if it had no SASS, or else the newest.
 const Image* ptx_to_show(const Module& module, const Device* device) {
-  if (const Image* image = device != nullptr ? choose_route(module, *device, Policy::kPtx).image : nullptr) return image;
+  if (const Image* image = device != nullptr ? choose_route(module, *device, Policy::kPtx).image : nullptr)
+    return image;
   const Image* newest = nullptr;
   for (const Image& image : module.images) {
     if (image.is_ptx() && image.is_known() && (newest == nullptr || image.arch > newest->arch)) newest = &image;
@@ -57,7 +58,8 @@ const Image* ptx_to_show(const Module& module, const Device* device) {
 
 void add_units(ModuleReport& report, Engine& engine, const Device* device) {
   const Image* const image = ptx_to_show(*report.module, device);
-  const ptx::Plan plan = image != nullptr ? engine.plan_for(*image) : ptx::Plan{.units = {{.kernels = report.module->kernels}}};
+  const ptx::Plan plan =
+      image != nullptr ? engine.plan_for(*image) : ptx::Plan{.units = {{.kernels = report.module->kernels}}};
   report.unit_count = plan.unit_count();
   for (size_t i = 0; i < report.unit_count; ++i) {
     for (const std::string& name : plan.units[i].kernels) report.kernels[name].unit = i + 1;
@@ -173,7 +175,8 @@ void print_routes(const std::vector<ModuleReport>& reports, const Device& device
   std::map<Route, size_t> counts;
   for (const ModuleReport& report : reports) ++counts[report.choice->route];
   std::vector<std::string> parts;
-  for (const auto& [route, count] : counts) parts.push_back(cat(count_of(count, "module"), " by route ", route_name(route)));
+  for (const auto& [route, count] : counts)
+    parts.push_back(cat(count_of(count, "module"), " by route ", route_name(route)));
   print(cat("\nOn ", device.describe(), ": ", join(parts, ", ")));
 }
 

@@ -39,9 +39,10 @@ void add_device_flags(CLI::App& sub, DeviceFlags& flags, const char* help) {
 }
 
 void describe_build(CLI::App& app, Action& action, BuildCommand& command) {
-  CLI::App& sub = add_command(app, action, command, "build", "Make a package",
-                              "  kpack build -o model.kpk --arch sm_86,sm_90,compute_80 gemm.cu attention.cu -- -lineinfo\n"
-                              "  kpack build -o ggml.kpk libggml-cuda.so");
+  CLI::App& sub =
+      add_command(app, action, command, "build", "Make a package",
+                  "  kpack build -o model.kpk --arch sm_86,sm_90,compute_80 gemm.cu attention.cu -- -lineinfo\n"
+                  "  kpack build -o ggml.kpk libggml-cuda.so");
   sub.add_option("-o,--output", command.output, "The package to write")->type_name("FILE")->required();
   sub.add_option("--arch", command.archs, "What to build .cu files for, and the SASS to add to imported PTX")
       ->type_name("LIST")

@@ -46,7 +46,8 @@ Module compile_source(const std::string& path, const ArchList& archs, const std:
   const std::string output = scratch.path() + "/module.fatbin";
   std::vector<std::string> command{find_nvcc(), "--fatbin", cat("--threads=", threads), "-o", output};
   make_reproducible(command, path);
-  for (const Arch arch : archs.sass) command.push_back(cat("-gencode=arch=", arch.compute_name(), ",code=", arch.sm_name()));
+  for (const Arch arch : archs.sass)
+    command.push_back(cat("-gencode=arch=", arch.compute_name(), ",code=", arch.sm_name()));
   for (const Arch arch : archs.ptx) {
     command.push_back(cat("-gencode=arch=", arch.compute_name(), ",code=", arch.compute_name()));
   }

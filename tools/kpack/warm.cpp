@@ -51,8 +51,12 @@ int check(const WarmCommand& command, const Selection& selection, unsigned jobs)
     if (!job.is_available()) ++missing;
   });
   if (command.json) {
-    print_json({{"units", units.load()}, {"compiled", 0}, {"cached", units - missing}, {"failed", 0},
-                {"missing", missing.load()}, {"unknown_names", selection.unknown_names}});
+    print_json({{"units", units.load()},
+                {"compiled", 0},
+                {"cached", units - missing},
+                {"failed", 0},
+                {"missing", missing.load()},
+                {"unknown_names", selection.unknown_names}});
   } else {
     print(cat(count_of(units, "unit"), ": ", units - missing, " cached, ", missing.load(), " would be compiled"));
   }
@@ -81,13 +85,19 @@ int run(const WarmCommand& command) {
   const kpk_counts counts = all_work(progress);
   std::vector<Error> errors = warmup->errors(Tracker::Goal::kDone);
   const bool stored = engine->context()->cache.kept_everything();
-  if (!stored && !command.seed.empty()) errors.emplace_back(ErrorKind::kIo, cat("the seed in ", command.seed, " is incomplete"));
+  if (!stored && !command.seed.empty())
+    errors.emplace_back(ErrorKind::kIo, cat("the seed in ", command.seed, " is incomplete"));
 
   const std::vector<std::string> messages = print_errors(errors);
   if (command.json) {
-    print_json({{"units", counts.total}, {"compiled", compiled_in(counts)}, {"cached", counts.cached},
-                {"failed", counts.failed}, {"unknown_names", selection.unknown_names}, {"stored", stored},
-                {"seconds", progress.elapsed_seconds}, {"errors", messages}});
+    print_json({{"units", counts.total},
+                {"compiled", compiled_in(counts)},
+                {"cached", counts.cached},
+                {"failed", counts.failed},
+                {"unknown_names", selection.unknown_names},
+                {"stored", stored},
+                {"seconds", progress.elapsed_seconds},
+                {"errors", messages}});
   } else if (counts.total == 0 && errors.empty()) {
     print("Nothing to compile: no kernel that was asked for takes the PTX route.");
   } else {

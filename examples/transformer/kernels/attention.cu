@@ -49,7 +49,7 @@ __global__ void attend(const float* query, const float* keys, const float* value
   }
 }
 
-#define HEAD(Size)                                                               \
+#define HEAD(Size)                                                              \
   template __global__ void rotate_and_store<Size>(float*, float*, float*, int); \
   template __global__ void attend<Size>(const float*, const float*, const float*, int, float*);
 HEAD(16)
