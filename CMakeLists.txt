@@ -5,9 +5,11 @@ if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
   message(FATAL_ERROR "kpack supports Linux only.")
 endif()
 
-option(KPACK_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+option(KPACK_WITH_NVPTXCOMPILER "Link nvPTXCompiler. Without it, all PTX goes to the driver's compiler." ON)
+cmake_dependent_option(KPACK_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL} KPACK_WITH_NVPTXCOMPILER OFF)
 option(KPACK_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
-option(KPACK_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+cmake_dependent_option(KPACK_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL} KPACK_WITH_NVPTXCOMPILER OFF)
 option(KPACK_WERROR "Treat warnings as errors" OFF)
 set(KPACK_SANITIZE "" CACHE STRING "The value for -fsanitize=, if any")
 

@@ -12,3 +12,15 @@ kpack_build_package("${transformer_package}" ARCH compute_75 PROFILE transformer
 add_executable(transformer transformer/main.cpp transformer/model.cpp transformer/gpu_model.cpp "${transformer_package}")
 target_compile_definitions(transformer PRIVATE TRANSFORMER_PACKAGE="${transformer_package}")
 target_link_libraries(transformer PRIVATE kpack::kpack kpack::cudart CLI11::CLI11)
+
+add_custom_command(OUTPUT backend.o
+  COMMAND "${KPACK_NVCC}" -std=c++17 -gencode=arch=compute_75,code=compute_75 -Xcompiler=-fPIC
+    -c -o backend.o "${CMAKE_CURRENT_SOURCE_DIR}/backend/backend.cu"
+  DEPENDS backend/backend.cu VERBATIM)
+add_library(backend MODULE backend.o)
+set_target_properties(backend PROPERTIES LINKER_LANGUAGE CXX)
+target_link_libraries(backend PRIVATE kpack::cudart)
+add_executable(backend_host backend/host.cpp)
+add_dependencies(backend_host backend)
+target_compile_definitions(backend_host PRIVATE BACKEND_LIBRARY="$<TARGET_FILE:backend>")
+target_link_libraries(backend_host PRIVATE kpack::adapter ${CMAKE_DL_LIBS})

@@ -1,5 +1,5 @@
 # A folder may use only the folders listed before it. A test checks that.
-set(layers support arch ptx binary package cache driver compile loader api)
+set(layers support arch ptx binary package cache driver compile loader adapter api)
 
 set(sources "")
 foreach(layer IN LISTS layers)
@@ -13,7 +13,8 @@ target_link_libraries(kpack_objects
   PUBLIC kpack::cuda_headers Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE kpack::nvptx kpack::zstd kpack::lz4 kpack::xxhash kpack::spdlog nlohmann_json::nlohmann_json)
 set_property(SOURCE api/boundary.cpp PROPERTY COMPILE_DEFINITIONS KPK_VERSION="${PROJECT_VERSION}")
-set_property(SOURCE compile/compiler.cpp PROPERTY COMPILE_DEFINITIONS KPK_COMPILER_VERSION="${KPACK_NVPTX_VERSION}")
+set_property(SOURCE compile/nvptx_compiler.cpp PROPERTY COMPILE_DEFINITIONS KPK_NVPTX_VERSION="${KPACK_NVPTX_VERSION}"
+  KPK_WITH_NVPTX=$<BOOL:${KPACK_WITH_NVPTXCOMPILER}> KPK_NVPTX_CANCELS=${KPACK_NVPTX_CANCELS})
 
 # Everything, internals included, for the tool, the tests and the benchmarks.
 add_library(kpack_core STATIC)
@@ -27,3 +28,22 @@ set_target_properties(kpack PROPERTIES SOVERSION 1 LINK_DEPENDS "${CMAKE_CURRENT
 # nodelete: dlclose must not unmap the compiler under a running compile.
 target_link_options(kpack PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" "LINKER:-z,nodelete" "LINKER:--exclude-libs,ALL")
+if(NOT KPACK_SANITIZE)
+  # The adapter loads this library into other people's programs, whose choice of libstdc++ it must not make.
+  target_link_options(kpack PRIVATE -static-libstdc++)
+endif()
+
+# What stands in front of the driver. It is tiny, and opens libkpack only in a process that uses CUDA.
+add_library(kpack_preload SHARED adapter/preload/preload.cpp)
+target_include_directories(kpack_preload PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+# The sanitizers call dlsym before they can run instrumented code.
+target_compile_options(kpack_preload PRIVATE -fno-exceptions -fno-sanitize=all -fno-lto -U_GLIBCXX_ASSERTIONS)
+target_link_options(kpack_preload PRIVATE -fno-sanitize=all "LINKER:--as-needed,-z,nodelete,-z,defs")
+target_link_libraries(kpack_preload PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(kpack_preload PROPERTIES OUTPUT_NAME kpack_adapter BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
+add_dependencies(kpack_preload kpack)
+
+# A program calls nothing in it by name, so the linker must be told to keep it.
+add_library(kpack_adapter INTERFACE)
+add_library(kpack::adapter ALIAS kpack_adapter)
+target_link_libraries(kpack_adapter INTERFACE -Wl,--push-state,--no-as-needed kpack_preload -Wl,--pop-state kpack)

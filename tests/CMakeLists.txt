@@ -7,8 +7,11 @@ include_directories(.)
 # The tests' own code need not be fast, and this halves the time that it takes to compile.
 add_compile_options(-O0)
 
+add_library(fake_driver SHARED fake_driver/devices.cpp fake_driver/compiler.cpp fake_driver/libraries.cpp)
+add_library(stub_driver SHARED fake_driver/stub_driver.cpp)
 foreach(kind fake stub)
-  add_library(${kind}_driver SHARED fake_driver/${kind}_driver.cpp)
+  # As in the real driver, its calls to itself do not come out through the adapter.
+  target_link_options(${kind}_driver PRIVATE "LINKER:-Bsymbolic,--exclude-libs,ALL")
   target_link_libraries(${kind}_driver PRIVATE kpack_core)
   set_target_properties(${kind}_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${kind})
 endforeach()
@@ -29,6 +32,7 @@ file(GLOB unit_sources CONFIGURE_DEPENDS */*_test.cpp)
 list(FILTER unit_sources EXCLUDE REGEX "/(gpu|driver)/[^/]*$")
 add_executable(unit_tests ${unit_sources})
 target_link_libraries(unit_tests PRIVATE conformance equivalence fake_driver kpack::nvptx)
+target_link_options(unit_tests PRIVATE "LINKER:--disable-new-dtags")  # It must win over LD_LIBRARY_PATH.
 gtest_discover_tests(unit_tests DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
 
 file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*_test.cpp)
@@ -44,6 +48,17 @@ set_tests_properties(CApi PROPERTIES ENVIRONMENT "LD_LIBRARY_PATH=$<TARGET_FILE_
 
 add_executable(lifecycle api/lifecycle_main.cpp)
 target_link_libraries(lifecycle PRIVATE kpack::kpack Threads::Threads)
+
+# Programs for the adapter to stand in front of. LD_LIBRARY_PATH decides which driver they get.
+add_executable(driver_program adapter/driver_program_main.cpp)
+target_link_libraries(driver_program PRIVATE GTest::gtest_main kpack::cuda_headers fake_driver)
+add_library(eager_library MODULE adapter/eager_library.cpp)
+target_link_libraries(eager_library PRIVATE kpack::cuda_headers fake_driver)
+set_target_properties(driver_program eager_library PROPERTIES SKIP_BUILD_RPATH ON)
+add_executable(scripted adapter/scripted_main.cpp)
+target_link_libraries(scripted PRIVATE kpack::cuda_headers ${CMAKE_DL_LIBS})
+add_executable(attached adapter/attached_main.cpp)
+target_link_libraries(attached PRIVATE kpack::adapter kpack::cuda_headers ${CMAKE_DL_LIBS})
 
 # Checks to run by hand on real libraries; docs/testing.md says how.
 add_executable(compare_units ptx/compare_units_main.cpp)

@@ -35,6 +35,10 @@ foreach(source IN LISTS case_sources)
   add_executable(case_${name} cases/${name}.o)
   set_target_properties(case_${name} PROPERTIES LINKER_LANGUAGE CXX OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY cases)
   target_link_libraries(case_${name} PRIVATE kpack::cudart)
+  add_executable(shared_case_${name} cases/${name}.o)
+  add_dependencies(shared_case_${name} case_${name})  # Make would otherwise build the object twice at once.
+  set_target_properties(shared_case_${name} PROPERTIES LINKER_LANGUAGE CXX OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY cases/shared)
+  target_link_libraries(shared_case_${name} PRIVATE "${KPACK_SHARED_CUDART}" Threads::Threads)
   list(APPEND cases ${name})
 endforeach()
 
@@ -46,5 +50,7 @@ add_custom_command(OUTPUT locales/de_DE/LC_NUMERIC
 # nvcc looks for its libraries in lib64, which a toolkit made of wheels lacks.
 cmake_path(GET KPACK_CUDART PARENT_PATH cudart_folder)
 file(CREATE_LINK "${cudart_folder}" "${CMAKE_CURRENT_BINARY_DIR}/cudart" SYMBOLIC)
+
+file(CREATE_LINK "${nvcc_folder}/ptxas" "${CMAKE_CURRENT_BINARY_DIR}/ptxas" SYMBOLIC)
 
 add_custom_target(fixtures ALL DEPENDS ${fixtures} locales/de_DE/LC_NUMERIC)

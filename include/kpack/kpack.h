@@ -116,13 +116,14 @@ typedef struct kpk_options {
   uint32_t jobs;
   uint64_t compile_memory; /* Bytes. */
   const char* policy;
+  const char* compiler;
   const char* progress;
   const char* log;
   kpk_log_callback log_callback; /* Takes the log in place of standard error; the level defaults to "warn". */
   void* log_user_data;
 } kpk_options;
 
-#define KPK_OPTIONS_INIT {sizeof(kpk_options), NULL, 0, 0, 0, 0, 0, NULL, NULL, NULL, NULL, NULL}
+#define KPK_OPTIONS_INIT {sizeof(kpk_options), NULL, 0, 0, 0, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL}
 
 /* `options` may be NULL. Starts no thread and does not touch CUDA. */
 KPK_API kpk_status kpk_loader_create(const kpk_options* options, kpk_loader** loader);
@@ -233,7 +234,7 @@ typedef struct kpk_kernel_info {
   struct CUkern_st* handle; /* For any CUDA call that takes a kernel. Valid while the package is open. */
   const char* name;         /* Mangled. */
   const char* module_name;
-  const char* route;     /* "exact-sass", "compatible-sass" or "ptx". */
+  const char* route;     /* "exact-sass", "compatible-sass", "ptx" or "driver". */
   uint32_t virtual_arch; /* What the source was compiled for: 80 if __CUDA_ARCH__ was 800. */
   uint32_t registers;
   uint32_t shared_bytes; /* Static. */
@@ -263,6 +264,25 @@ typedef struct kpk_launch_config {
  * device's primary one, as in the CUDA runtime. */
 KPK_API kpk_status kpk_kernel_launch(kpk_kernel* kernel, const kpk_launch_config* config, void** arguments,
                                      const size_t* sizes, size_t count);
+
+/* ---- The adapter ----
+ * For a program that links kpack::adapter or runs under `kpack run`. docs/adapter.md is the guide. */
+
+/* Has the adapter work with this loader's options, log and progress for the rest of the process. Call it
+ * before the first CUDA call. It fails if the adapter is not in front of the driver. */
+KPK_API kpk_status kpk_adapter_attach(kpk_loader* loader);
+
+/* As kpk_package_warm_up(), for the program and the libraries that are loaded now, and for all GPUs unless
+ * request->arch names one. It returns once it has scanned their PTX. Names that match nothing are ignored. */
+KPK_API kpk_status kpk_adapter_warm_up(const kpk_request* request, kpk_progress_callback callback, void* user_data,
+                                       kpk_warmup** warmup);
+
+/* What the status file would hold now, as JSON. As snprintf does, it cuts the text to fit and returns the full
+ * length. */
+KPK_API size_t kpk_adapter_get_status(char* buffer, size_t capacity);
+
+/* For libkpack_adapter.so alone. */
+KPK_API void* kpk_adapter_hook(const char* symbol, void* function);
 
 #ifdef __cplusplus
 }

@@ -92,6 +92,7 @@ struct Options {
   unsigned jobs = 0;
   uint64_t compile_memory = 0;
   std::string policy;
+  std::string compiler;
   std::string progress;
   std::string log;
   std::function<void(int level, const char* message)> on_log;  ///< See kpk_log_callback.
@@ -105,6 +106,36 @@ struct Request {
   int device = kCurrentDevice;
   bool needed_only = false;
 };
+
+/// See kpk_progress_callback.
+using Callback = std::function<void(const Progress&)>;
+
+namespace detail {
+
+template <class Action>
+void with(const Request& request, const Action& action) {
+  const std::vector<const char*> kernels = pointers(request.kernels);
+  const std::vector<const char*> profiles = pointers(request.profiles);
+  const kpk_request plain{sizeof plain, kernels.data(), kernels.size(), profiles.data(), profiles.size(), or_null(request.arch), request.device, request.needed_only ? 1U : 0U};
+  action(&plain);
+}
+
+template <class Start>
+std::shared_ptr<kpk_warmup> start_warmup(const Start& start, const Request& request, Callback callback, std::shared_ptr<void> keep) {
+  // The callback may drop the last Warmup, and must outlive its own call.
+  using Shared = std::shared_ptr<Callback>;
+  const kpk_progress_callback forward = [](const Progress* progress, void* data) noexcept {
+    const Shared running = *static_cast<Shared*>(data);
+    (*running)(*progress);
+  };
+  const kpk_progress_callback function = callback ? forward : nullptr;
+  auto state = std::make_shared<std::pair<Shared, std::shared_ptr<void>>>(std::make_shared<Callback>(std::move(callback)), std::move(keep));
+  kpk_warmup* warmup = nullptr;
+  with(request, [&](const kpk_request* plain) { check(start(plain, function, &state->first, &warmup)); });
+  return adopt(warmup, kpk_warmup_release, std::move(state));
+}
+
+}  // namespace detail
 
 /// Made from one to three numbers, or from CUDA's dim3.
 struct Dim {
@@ -175,6 +206,7 @@ class Warmup {
   kpk_warmup* get() const noexcept { return handle_.get(); }
 
  private:
+  friend class Adapter;
   friend class Package;
   explicit Warmup(std::shared_ptr<kpk_warmup> handle) : handle_(std::move(handle)) {}
   std::shared_ptr<kpk_warmup> handle_;
@@ -192,34 +224,22 @@ struct KernelName {
 
 class Package {
  public:
-  /// See kpk_progress_callback.
-  using Callback = std::function<void(const Progress&)>;
+  
 
   Warmup warm_up(const Request& request = {}, Callback callback = {}) const {
-    // The callback may drop the last Warmup, and must outlive its own call.
-    using Shared = std::shared_ptr<Callback>;
-    const kpk_progress_callback forward = [](const Progress* progress, void* data) noexcept {
-      const Shared running = *static_cast<Shared*>(data);
-      (*running)(*progress);
-    };
-    const kpk_progress_callback function = callback ? forward : nullptr;
-    auto state = std::make_shared<std::pair<Shared, Package>>(std::make_shared<Callback>(std::move(callback)), *this);
-    kpk_warmup* warmup = nullptr;
-    with(request, [&](const kpk_request* plain) {
-      detail::check(kpk_package_warm_up(get(), plain, function, &state->first, &warmup));
-    });
-    return Warmup(detail::adopt(warmup, kpk_warmup_release, std::move(state)));
+    const auto start = [&](auto... arguments) { return kpk_package_warm_up(get(), arguments...); };
+    return Warmup(detail::start_warmup(start, request, std::move(callback), handle_));
   }
 
   Estimate estimate(const Request& request = {}) const {
     Estimate result{};
-    with(request,
+    detail::with(request,
          [&](const kpk_request* plain) { result = detail::query<Estimate>(kpk_package_estimate, get(), plain); });
     return result;
   }
 
   void load(const Request& request = {}) const {
-    with(request, [&](const kpk_request* plain) { detail::check(kpk_package_load(get(), plain)); });
+    detail::with(request, [&](const kpk_request* plain) { detail::check(kpk_package_load(get(), plain)); });
   }
 
   Kernel kernel(const std::string& name, int device = kCurrentDevice) const {
@@ -258,17 +278,6 @@ class Package {
   friend class Loader;
   explicit Package(std::shared_ptr<kpk_package> handle) : handle_(std::move(handle)) {}
 
-  template <class Action>
-  static void with(const Request& request, const Action& action) {
-    const std::vector<const char*> kernels = detail::pointers(request.kernels);
-    const std::vector<const char*> profiles = detail::pointers(request.profiles);
-    const kpk_request plain{sizeof plain,    kernels.data(),
-                            kernels.size(),  profiles.data(),
-                            profiles.size(), detail::or_null(request.arch),
-                            request.device,  request.needed_only ? 1U : 0U};
-    action(&plain);
-  }
-
   std::shared_ptr<kpk_package> handle_;
 };
 
@@ -288,6 +297,7 @@ class Loader {
                             options.jobs,
                             options.compile_memory,
                             detail::or_null(options.policy),
+ detail::or_null(options.compiler),
                             detail::or_null(options.progress),
                             detail::or_null(options.log),
                             options.on_log ? forward : nullptr,
@@ -315,6 +325,37 @@ class Loader {
 
  private:
   std::shared_ptr<kpk_loader> handle_;
+};
+
+/// The process's one adapter, for a program that links kpack::adapter or runs under `kpack run`.
+class Adapter {
+ public:
+  /// Make it before the first CUDA call. The loader is kept for the rest of the process.
+  explicit Adapter(const Loader& loader = Loader()) {
+    detail::check(kpk_adapter_attach(loader.get()));
+    static const auto* const kept = new Loader(loader);  // Its log callback may run until the very end.
+    loader_ = kept;
+  }
+
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): it needs the adapter attached.
+  Warmup warm_up(const Request& request = {}, Callback callback = {}) const {
+    return Warmup(detail::start_warmup(kpk_adapter_warm_up, request, std::move(callback), nullptr));
+  }
+
+  Progress progress() const { return loader_->progress(); }
+
+  /// As in the status file.
+  static std::string status() {
+    // It may grow between two calls.
+    for (std::string text;;) {
+      const size_t length = kpk_adapter_get_status(text.data(), text.size() + 1);
+      if (length <= text.size()) return text.substr(0, length);
+      text.resize(2 * length);
+    }
+  }
+
+ private:
+  const Loader* loader_;
 };
 
 }  // namespace kpack

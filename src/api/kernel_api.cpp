@@ -13,8 +13,8 @@ kpk_status kpk_kernel_get_info(kpk_kernel* kernel, kpk_kernel_info* info) {
     const kpk_kernel_info result{
         .handle = found.loaded.handle,
         .name = found.name->c_str(),
-        .module_name = found.module->module().name.c_str(),
-        .route = route_name(found.module->route()),
+        .module_name = found.loaded.module->module().name.c_str(),
+        .route = route_name(found.loaded.module->route()),
         .virtual_arch = found.loaded.virtual_arch,
         .registers = resources.registers,
         .shared_bytes = resources.shared_bytes,

@@ -21,7 +21,8 @@ Settings settings_from(const kpk_options& options) {
   if (options.cache_disable != 0) settings.cache_disabled = true;
   if (options.jobs != 0) settings.budget.jobs = std::min(options.jobs, kMostJobs);
   if (options.compile_memory != 0) settings.budget.memory = options.compile_memory;
-  if (is_set(options.policy)) settings.policy = with_context("policy", [&] { return parse_policy(options.policy); });
+  if (is_set(options.policy)) settings.rules.policy = with_context("policy", [&] { return parse_policy(options.policy); });
+  if (is_set(options.compiler)) settings.rules.compiler = with_context("compiler", [&] { return parse_compiler(options.compiler); });
   if (is_set(options.progress)) {
     settings.progress = with_context("progress", [&] { return parse_progress_style(options.progress); });
   }

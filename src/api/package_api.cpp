@@ -1,4 +1,5 @@
 #include "api/boundary.hpp"
+#include "api/request.hpp"
 #include "arch/arch_list.hpp"
 #include "package/format.hpp"
 #include "support/files.hpp"
@@ -13,33 +14,9 @@ kpk_package* open_package(kpk_loader* loader, const SharedBytes& bytes, std::str
 
 Package& package_of(kpk_package* package) { return *required(package, "package")->package; }
 
-kpk_request read_request(const kpk_request* request) {
-  return request != nullptr ? read_sized(request, "request") : kpk_request KPK_REQUEST_INIT;
-}
-
-std::vector<std::string> read_strings(const char* const* texts, size_t count, const char* name) {
-  std::vector<std::string> strings;
-  strings.reserve(count);
-  for (size_t i = 0; i < count; ++i) strings.emplace_back(required(required(texts, name)[i], name));
-  return strings;
-}
-
-Request to_request(const Package& package, const kpk_request& given) {
-  Request request;
-  request.profile = read_profiles(read_strings(given.profiles, given.profile_count, "request->profiles"));
-  for (const std::string& name : read_strings(given.kernels, given.kernel_count, "request->kernels")) {
-    request.kernels.push_back(Selector::parse(name));
-  }
-  if (!request.kernels.empty()) return request;
-  const Profile usual = package.usual_profile();
-  request.profile.insert(request.profile.end(), usual.begin(), usual.end());
-  if (given.needed_only == 0) request.rest = Priority::kBackground;
-  return request;
-}
-
 Selection select(Package& package, const kpk_request* request) {
   const kpk_request given = read_request(request);
-  const Request wanted = to_request(package, given);
+  const Request wanted = to_request(given, package.usual_profile());
   return package.select(wanted,
                         given.arch != nullptr ? Device{.arch = parse_device(given.arch)} : find_device(given.device));
 }
@@ -104,11 +81,9 @@ kpk_status kpk_package_warm_up(kpk_package* package, const kpk_request* request,
                                void* user_data, kpk_warmup** warmup) {
   return guarded([&] {
     kpk_warmup*& result = output(warmup, "warmup");
-    Reporter::Listener listener;
-    if (callback != nullptr)
-      listener = [callback, user_data](const Progress& progress) { callback(&progress, user_data); };
+    
     Package& open = package_of(package);
-    result = new kpk_warmup{{}, package->package, open.warm_up(select(open, request), std::move(listener))};
+    result = new kpk_warmup{{}, package->package, open.warm_up(select(open, request), listener_for(callback, user_data))};
   });
 }
 
@@ -117,7 +92,7 @@ kpk_status kpk_package_load(kpk_package* package, const kpk_request* request) {
     const kpk_request given = read_request(request);
     if (given.arch != nullptr)
       fail(ErrorKind::kInvalidArgument, "loading needs a real device; leave request->arch NULL");
-    package_of(package).load(to_request(package_of(package), given), given.device);
+    package_of(package).load(to_request(given, package_of(package).usual_profile()), given.device);
   });
 }
 

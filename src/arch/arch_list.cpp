@@ -1,7 +1,9 @@
 #include "arch/arch_list.hpp"
 
 #include <algorithm>
+#include <utility>
 
+#include "arch/catalogue.hpp"
 #include "support/error.hpp"
 
 namespace kpk {
@@ -21,8 +23,9 @@ bool consume_suffix(std::string_view& text, std::string_view suffix) {
 
 /// What nvcc 13 means by "all" and "all-major".
 void add_all(ArchList& list, bool major_only) {
-  for (const uint32_t number : {75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121}) {
-    if (!major_only || number == 75 || number % 10 == 0) list.sass.insert({number});
+  for (const ArchFacts& facts : known_archs()) {
+    const uint32_t number = facts.number;
+    if (facts.last_toolkit == 0 && (!major_only || number == 75 || number % 10 == 0)) list.sass.insert({number});
   }
   list.ptx.insert({120});
 }
@@ -65,16 +68,37 @@ ArchList parse_arch_list(std::string_view text, const std::function<std::vector<
 }
 
 Arch parse_device(std::string_view text) {
-  const auto arch = parse_arch(text);
-  if (!arch) fail(ErrorKind::kInvalidArgument, '\'', printable(text), "' is not a device; write it as sm_86 or 8.6");
+  std::optional<Arch> arch = parse_arch(text);
+  if (!arch) arch = arch_of_product(text);
+  if (!arch) {
+    fail(ErrorKind::kInvalidArgument, '\'', printable(trim(text)),
+         "' is not a device that kpack knows; write it as sm_86, 8.6 or \"RTX A4000\"");
+  }
   return {arch->number};
 }
 
 std::vector<Arch> parse_device_list(std::string_view text) {
   std::vector<Arch> devices;
-  for (const std::string_view entry : entries_of(text)) {
+  const auto add = [&](std::string_view entry) {
     const Arch device = parse_device(entry);
     if (std::ranges::find(devices, device) == devices.end()) devices.push_back(device);
+  };
+  entries_of(text);  // Throws if there are none.
+  for (const std::string_view group : split(text, ",;\r\n\"'")) {
+    // Spaces separate entries too, except inside a product's name.
+    std::string product;
+    const auto end_product = [&] {
+      if (!product.empty()) add(std::exchange(product, ""));
+    };
+    for (const std::string_view word : split(group, " \t")) {
+      const auto arch = parse_arch(word);
+      // In "GTX 980" the number is no architecture, and in "A100 H100" one product follows another.
+      const bool is_arch = arch && (product.empty() || arch_of_product(product));
+      const auto so_far = arch_of_product(product);
+      if (is_arch || (so_far && arch_of_product(word) && arch_of_product(word) != so_far)) end_product();
+      is_arch ? add(word) : void(product += cat(' ', word));
+    }
+    end_product();
   }
   return devices;
 }

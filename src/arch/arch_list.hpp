@@ -20,7 +20,7 @@ struct ArchList {
 /// names them. Throws on an entry that it cannot read.
 ArchList parse_arch_list(std::string_view text, const std::function<std::vector<Arch>()>& native);
 
-/// "sm_86" or "8.6". A device has no suffix, so one is dropped. Throws on anything else.
+/// "sm_86", "8.6" or "RTX A4000". A device has no suffix, so one is dropped. Throws on anything else.
 Arch parse_device(std::string_view text);
 
 /// Several of those, without repeats.

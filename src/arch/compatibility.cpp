@@ -1,18 +1,14 @@
 #include "arch/compatibility.hpp"
 
-#include <algorithm>
-#include <array>
-
+#include "arch/catalogue.hpp"
 #include "support/text.hpp"
 
 namespace kpk {
 namespace {
 
-/// Tegra GPUs share SASS with no other GPU, in either direction. sm_88 is undocumented, so it is treated
-/// the same way.
 bool needs_exact_sass(Arch arch) {
-  constexpr std::array<uint32_t, 8> kNumbers{32, 53, 62, 72, 87, 88, 101, 110};
-  return std::ranges::find(kNumbers, arch.number) != kNumbers.end();
+  const ArchFacts* const facts = find_arch(arch.number);
+  return facts != nullptr && facts->stands_alone;
 }
 
 /// Thor is 10.1 in CUDA 12 and 11.0 in CUDA 13. Its PTX carries over; its SASS may not.
@@ -44,7 +40,7 @@ std::optional<std::string> ptx_obstacle(Arch ptx, Arch device) {
 
 Arch compile_target(Arch ptx, Arch device) {
   const bool specific = ptx.suffix == Arch::Suffix::kSpecific;
-  return {by_current_name(device).number, specific ? Arch::Suffix::kSpecific : Arch::Suffix::kNone};
+  return {device.number, specific ? Arch::Suffix::kSpecific : Arch::Suffix::kNone};
 }
 
 }  // namespace kpk

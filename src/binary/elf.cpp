@@ -52,6 +52,7 @@ ElfFile::ElfFile(std::string_view bytes) {
         .size = section.sh_size,
         .type = section.sh_type,
         .link = section.sh_link,
+        .address = section.sh_addr,
     });
   }
 }

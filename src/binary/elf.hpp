@@ -18,6 +18,7 @@ class ElfFile {
     uint64_t size = 0;
     uint32_t type = 0;
     uint32_t link = 0;
+    uint64_t address = 0;  ///< Once loaded, from the start of the program or library.
   };
   struct Symbol {
     std::string_view name;

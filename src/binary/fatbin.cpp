@@ -1,6 +1,8 @@
 // NVIDIA publishes only the container's header. The entry layout is what fatbinary 11.8 to 13.2 writes.
 #include "binary/fatbin.hpp"
 
+#include <elf.h>
+
 #include <algorithm>
 
 #include "support/bytes.hpp"
@@ -36,6 +38,7 @@ struct EntryHeader {
 };
 static_assert(sizeof(EntryHeader) == 64);
 
+constexpr uint64_t kLinux64Flags = 0x11;
 constexpr uint64_t kLz4Flag = 0x2000;
 constexpr uint64_t kZstdFlag = 0x8000;
 constexpr uint64_t kSpecificFlag = 0x100000;
@@ -79,14 +82,44 @@ FatbinEntry read_entry(ByteReader& in) {
   return entry;
 }
 
+/// With at least one NUL after it.
+std::string padded(std::string_view bytes) { return cat(bytes, std::string(8 - bytes.size() % 8, '\0')); }
+
+void write_entry(const FatbinEntry& entry, ByteWriter& out) {
+  const bool is_ptx = entry.kind == FatbinEntry::Kind::kPtx;
+  ByteWriter options;
+  if (is_ptx) {
+    options.put<uint32_t>(sizeof(EntryHeader) + 2 * sizeof(uint32_t));
+    options.count(entry.options.size());
+    options.raw(padded(entry.options));
+  }
+  const std::string payload = padded(entry.stored);
+  // A cubin's entry repeats the version of its ELF ABI.
+  const uint32_t version = is_ptx ? entry.isa : 100 + read_at<uint8_t>(entry.stored, EI_ABIVERSION);
+  uint64_t flags = kLinux64Flags;
+  if (entry.arch.suffix == Arch::Suffix::kSpecific) flags |= kSpecificFlag;
+  if (entry.arch.suffix == Arch::Suffix::kFamily) flags |= kFamilyFlag;
+  out.put<EntryHeader>({.kind = static_cast<uint16_t>(is_ptx ? 1 : 2),
+                        .version = 0x0101,
+                        .header_size = static_cast<uint32_t>(sizeof(EntryHeader) + options.bytes().size()),
+                        .padded_size = payload.size(),
+                        .options_descriptor = static_cast<uint32_t>(is_ptx ? sizeof(EntryHeader) : 0),
+                        .minor = static_cast<uint16_t>(version % 100),
+                        .major = static_cast<uint16_t>(version / 100),
+                        .arch = entry.arch.number,
+                        .flags = flags});
+  out.raw(options.bytes());
+  out.raw(payload);
+}
+
 }  // namespace
 
 bool looks_like_fatbin(std::string_view bytes) {
   return bytes.size() >= sizeof kMagic && read_at<uint32_t>(bytes, 0) == kMagic;
 }
 
-std::vector<Fatbin> read_fatbins(std::string_view bytes) {
-  std::vector<Fatbin> fatbins;
+std::vector<std::string_view> split_fatbins(std::string_view bytes) {
+  std::vector<std::string_view> fatbins;
   for (ByteReader in(bytes);;) {
     in.take(std::min(in.rest().find_first_not_of('\0'), in.rest().size()));
     if (in.rest().empty()) return fatbins;
@@ -95,12 +128,40 @@ std::vector<Fatbin> read_fatbins(std::string_view bytes) {
       fail(ErrorKind::kFormat, "the fatbin at offset ", bytes.size() - in.rest().size(),
            " is damaged, or of a kind that kpack does not know");
     }
-    in.take(header.header_size);
-    Fatbin& fatbin = fatbins.emplace_back();
-    for (ByteReader entries(in.take(header.entries_size)); !entries.rest().empty();) {
-      fatbin.push_back(read_entry(entries));
-    }
+    const std::string_view head = in.take(header.header_size);
+    fatbins.emplace_back(head.data(), head.size() + in.take(header.entries_size).size());
   }
+}
+
+Fatbin read_fatbin(std::string_view bytes) {
+  const auto header = read_at<ContainerHeader>(bytes, 0);
+  if (header.version != 1) fail(ErrorKind::kFormat, "the fatbin is of a kind that kpack does not know");
+  Fatbin fatbin;
+  for (ByteReader in(slice(bytes, header.header_size, header.entries_size)); !in.rest().empty();) {
+    fatbin.push_back(read_entry(in));
+  }
+  return fatbin;
+}
+
+std::vector<Fatbin> read_fatbins(std::string_view bytes) {
+  std::vector<Fatbin> fatbins;
+  for (const std::string_view fatbin : split_fatbins(bytes)) fatbins.push_back(read_fatbin(fatbin));
+  return fatbins;
+}
+
+std::string_view fatbin_at(const void* address) {
+  const auto* const start = static_cast<const char*>(address);
+  const auto header = read_at<ContainerHeader>({start, sizeof(ContainerHeader)}, 0);
+  return {start, header.header_size + header.entries_size};
+}
+
+std::string write_fatbin(const Fatbin& entries) {
+  ByteWriter body;
+  for (const FatbinEntry& entry : entries) write_entry(entry, body);
+  ByteWriter out;
+  out.put<ContainerHeader>({kMagic, 1, sizeof(ContainerHeader), body.bytes().size()});
+  out.raw(body.bytes());
+  return out.take();
 }
 
 }  // namespace kpk

@@ -28,7 +28,18 @@ using Fatbin = std::vector<FatbinEntry>;
 
 bool looks_like_fatbin(std::string_view bytes);
 
-/// Reads fatbins that stand back to back, as in a `.nv_fatbin` section. Throws if they are damaged.
+/// The bytes of each of the fatbins that stand back to back, as in a `.nv_fatbin` section. It reads only their
+/// first few bytes. Throws if they are damaged.
+std::vector<std::string_view> split_fatbins(std::string_view bytes);
+
+/// These throw if the bytes are damaged.
+Fatbin read_fatbin(std::string_view bytes);
 std::vector<Fatbin> read_fatbins(std::string_view bytes);
+
+/// A fatbin whose length only its header tells, as the driver takes them.
+std::string_view fatbin_at(const void* address);
+
+/// A fatbin for the driver, of uncompressed PTX and SASS entries.
+std::string write_fatbin(const Fatbin& entries);
 
 }  // namespace kpk

@@ -49,6 +49,14 @@ void Cache::store(CacheKey key, std::string_view entry) {
   }
 }
 
+void Cache::store_hint(CacheKey key, std::string_view entry) {
+  try {
+    if (writable_ != nullptr) writable_->store(key, entry);
+  } catch (...) {
+    log_.debug("cannot store a hint: ", current_error().what());
+  }
+}
+
 void Cache::tidy() {
   const std::lock_guard lock(tidy_mutex_);
   const uint64_t added = bytes_since_scan_;

@@ -30,6 +30,9 @@ class Cache {
   bool contains(CacheKey key);
   void store(CacheKey key, std::string_view entry);
 
+  /// For an entry whose loss costs no compile, and so deserves no warning.
+  void store_hint(CacheKey key, std::string_view entry);
+
   /// Enforces the limits if the stores since the last call may have broken them. It can take long, so call
   /// it where nobody waits.
   void tidy();

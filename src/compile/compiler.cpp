@@ -1,13 +1,14 @@
 #include "compile/compiler.hpp"
 
-#include <nvPTXCompiler.h>
-
 #include <algorithm>
 #include <cmath>
-#include <memory>
 #include <unordered_set>
 
 #include "binary/cubin.hpp"
+#include "binary/fatbin.hpp"
+#include "compile/driver_compiler.hpp"
+#include "compile/nvptx_compiler.hpp"
+#include "driver/driver.hpp"
 #include "support/error.hpp"
 #include "support/quantity.hpp"
 #include "support/resources.hpp"
@@ -15,63 +16,6 @@
 
 namespace kpk {
 namespace {
-
-constexpr size_t kMostLogLines = 12;
-
-struct DestroyCompiler {
-  void operator()(nvPTXCompilerHandle handle) const { nvPTXCompilerDestroy(&handle); }
-};
-using Compiler = std::unique_ptr<nvPTXCompiler, DestroyCompiler>;
-
-int poll_cancelled(void* flag, void* /*reserved*/) { return static_cast<std::atomic<bool>*>(flag)->load() ? 1 : 0; }
-
-std::string_view line_of(std::string_view text, uint64_t number) {
-  for (; number > 1 && contains(text, "\n"); --number) text.remove_prefix(text.find('\n') + 1);
-  return text.substr(0, text.find('\n'));
-}
-
-/// The log's line numbers count in a text that the user never sees, so quote the lines instead.
-std::string read_log(const Compiler& compiler, std::string_view text) {
-  size_t size = 0;
-  nvPTXCompilerGetErrorLogSize(compiler.get(), &size);
-  std::string log(size + 1, '\0');
-  nvPTXCompilerGetErrorLog(compiler.get(), log.data());
-  log.resize(log.find('\0'));
-
-  std::string out;
-  const std::vector<std::string_view> lines = split(log, "\n");
-  for (size_t i = 0; i < std::min(lines.size(), kMostLogLines); ++i) {
-    std::string_view line = lines[i];
-    std::optional<uint64_t> number;
-    if (consume_prefix(line, "ptxas application ptx input, line ")) {
-      number = parse_number(line.substr(0, line.find(';')));
-      line.remove_prefix(line.find(';') + 1);
-    }
-    consume_prefix(line, "ptxas");
-    out += cat("\n  ", printable(join(split(line, " "), " "), 400));
-    if (number) out += cat("\n    in: ", printable(line_of(text, *number), 200));
-  }
-  return out;
-}
-
-[[noreturn]] void fail_compile(nvPTXCompileResult result, const std::string& log, Arch target) {
-  if (result == NVPTXCOMPILE_ERROR_CANCELLED) fail(ErrorKind::kCancelled, "the compile was cancelled");
-  const std::string who = cat("nvPTXCompiler ", compiler_version());
-  // It reports a failed allocation as a failed compile, and puts the reason on stderr.
-  if (result == NVPTXCOMPILE_ERROR_OUT_OF_MEMORY || log.empty() || contains(log, "Memory allocation failure")) {
-    fail(ErrorKind::kOutOfMemory, who, " failed with result ", static_cast<int>(result),
-         ", probably for lack of memory. Lower KPACK_COMPILE_MEMORY or KPACK_JOBS.", log);
-  }
-  std::string remedy;
-  if (result == NVPTXCOMPILE_ERROR_UNSUPPORTED_PTX_VERSION) {
-    remedy = "\nBuild kpack with the toolkit that made this PTX, or add SASS for the device to the package.";
-  } else if (contains(log, "gpu-name")) {
-    remedy = cat("\nBuild kpack with a toolkit that knows ", target.sm_name(), ", or add SASS for it to the package.");
-  } else if (contains(log, "Unresolved extern")) {
-    remedy = "\nThis code needs a device link. Package the linked program or library instead.";
-  }
-  fail(ErrorKind::kCompile, who, " refused the PTX for ", target.sm_name(), ':', log, remedy);
-}
 
 /// After a NUL, or in some truncated texts, the compiler reports success and leaves kernels out.
 void check_kernels(std::string_view cubin, const std::vector<std::string>& wanted) {
@@ -100,39 +44,17 @@ std::string compile_ptx(std::string_view text, const CompileOptions& options, Co
   // Under de_DE the compiler reads 2.7 as 2, and it folds constants in the thread's rounding mode. Both
   // give wrong code and no error.
   const ScopedPlainNumbers plain_numbers;
-
-  nvPTXCompilerHandle handle = nullptr;
-  if (text.empty() || nvPTXCompilerCreate(&handle, text.size(), text.data()) != NVPTXCOMPILE_SUCCESS) {
-    fail(ErrorKind::kCompile, "the compiler does not accept the PTX, which has ", text.size(), " bytes");
-  }
-  const Compiler compiler(handle);
-  if (control.cancelled != nullptr) {
-    nvPTXCompilerSetFlowCallback(handle, poll_cancelled, const_cast<std::atomic<bool>*>(control.cancelled));
-  }
-
-  std::vector<std::string> arguments = options.ptxas;
-  arguments.push_back("--gpu-name=" + options.target.sm_name());
-  if (control.threads > 1) arguments.push_back(cat("--split-compile=", control.threads));
-  std::vector<const char*> pointers;
-  pointers.reserve(arguments.size());
-  for (const std::string& argument : arguments) pointers.push_back(argument.c_str());
-  const nvPTXCompileResult result = nvPTXCompilerCompile(handle, static_cast<int>(pointers.size()), pointers.data());
-  if (result != NVPTXCOMPILE_SUCCESS) fail_compile(result, read_log(compiler, text), options.target);
-
-  size_t size = 0;
-  nvPTXCompilerGetCompiledProgramSize(handle, &size);
-  std::string cubin(size, '\0');
-  if (size == 0 || nvPTXCompilerGetCompiledProgram(handle, cubin.data()) != NVPTXCOMPILE_SUCCESS) {
-    fail(ErrorKind::kCompile, "the compiler reported success and gave no code");
-  }
-  check_kernels(cubin, options.kernels);
+  const bool by_driver = options.compiler == Compiler::kDriver;
+  std::string cubin = by_driver ? compile_with_driver(text, options, control) : compile_with_nvptx(text, options, control);
+  // A device link may drop the kernels of a library that nothing calls.
+  check_kernels(cubin, looks_like_fatbin(text) ? std::vector<std::string>() : options.kernels);
   return cubin;
 }
 
-std::string_view compiler_version() { return KPK_COMPILER_VERSION; }
-
-uint32_t compiler_major_version() {
-  return static_cast<uint32_t>(parse_number(split(compiler_version(), ".")[0]).value_or(0));
+CacheKey key_for(Hash128 text, const CompileOptions& options) {
+  const std::string compiler = options.compiler == Compiler::kDriver ? cat("driver ", driver().version, ' ', driver().build)
+                                                                     : cat("nvptxcompiler ", nvptx_version());
+  return CacheKey::of({compiler, options.target.sm_name(), join(options.ptxas, " "), text.hex()});
 }
 
 // Both formulas are fits to llama.cpp's kernels under version 13.0.

@@ -1,4 +1,4 @@
-// nvPTXCompiler, with a guard for each way in which it is known to go wrong.
+// Either compiler: bytes in, bytes out.
 #pragma once
 
 #include <atomic>
@@ -8,29 +8,36 @@
 #include <vector>
 
 #include "arch/arch.hpp"
+#include "cache/entry.hpp"
 
 namespace kpk {
 
+enum class Compiler {
+  kNvptx,   ///< nvPTXCompiler, which is linked in.
+  kDriver,  ///< The driver's, which needs a GPU of the target architecture.
+};
+
 struct CompileOptions {
   Arch target;
-  std::vector<std::string> ptxas;    ///< From translate_ptxas_options().
+  std::vector<std::string> ptxas;    ///< For nvPTXCompiler, from translate_ptxas_options(); else as recorded.
   std::vector<std::string> kernels;  ///< What the cubin must hold.
+  Compiler compiler = Compiler::kNvptx;
 };
 
 /// How a compile runs. Nothing here changes the code.
 struct CompileControl {
   unsigned threads = 1;
-  /// The compiler looks at it only a few times in each kernel.
+  /// nvPTXCompiler looks at it only a few times in each kernel, and the driver never.
   const std::atomic<bool>* cancelled = nullptr;
 };
 
-/// Clean PTX in, a cubin out. Thread-safe, whatever the thread's locale and rounding mode. The process must
-/// not exit or fork meanwhile; the Pool sees to that. Throws with the compiler's log.
+/// Clean PTX in, a cubin out; for the driver, also the pieces of a device link. Thread-safe, whatever the
+/// thread's locale and rounding mode. The process must not exit or fork meanwhile; the Pool sees to that.
+/// Throws with the compiler's log.
 std::string compile_ptx(std::string_view text, const CompileOptions& options, CompileControl control = {});
 
-/// "13.0.88". It is fixed when kpack is built, so that a warm start never has to run the compiler.
-std::string_view compiler_version();
-uint32_t compiler_major_version();
+/// Of the cubin that compile_ptx() makes of a text with this hash.
+CacheKey key_for(Hash128 text, const CompileOptions& options);
 
 /// Usually right within a factor of two.
 double predict_seconds(uint64_t instructions, size_t kernels);

@@ -224,6 +224,28 @@ bool Job::seems_available() {
   return context_->cache.contains(spec_.key);
 }
 
-bool Job::is_available() { return seems_available() && read_cache(); }
+bool Job::is_available() {
+  {
+    const Pool::Lock lock = Pool::get().lock();
+    if (entry_) return true;
+  }
+  return read_cache();
+}
+
+bool Job::came_from_cache() {
+  const Pool::Lock lock = Pool::get().lock();
+  return status_->state == State::kCached;
+}
+
+Wants::~Wants() {
+  Pool::Lock lock = Pool::get().lock();
+  for (const auto& [job, priority] : wanted_) job->unwant(lock, priority, Job::Unwanted::kFinish);
+}
+
+void Wants::add(std::shared_ptr<Job> job, Priority priority) {
+  Job& added = *wanted_.emplace_back(std::move(job), priority).first;
+  Pool::Lock lock = Pool::get().lock();
+  added.want(lock, priority);
+}
 
 }  // namespace kpk

@@ -62,6 +62,7 @@ class Job : public std::enable_shared_from_this<Job> {
   /// Whether no compile would be needed, by a quick look or by checking the whole entry.
   bool seems_available();
   bool is_available();
+  bool came_from_cache();
 
   /// Ends all work for good. The job's text must stay readable until it is idle.
   void close(Pool::Lock& lock);
@@ -96,6 +97,20 @@ class Job : public std::enable_shared_from_this<Job> {
   bool missed_cache_ = false;
   bool polled_ = false;
   bool closed_ = false;
+};
+
+/// Wants jobs for as long as it lives. Those that are compiling by then are left to finish. Not thread-safe.
+class Wants {
+ public:
+  Wants() = default;
+  ~Wants();
+  Wants(const Wants&) = delete;
+  Wants& operator=(const Wants&) = delete;
+
+  void add(std::shared_ptr<Job> job, Priority priority);
+
+ private:
+  std::vector<std::pair<std::shared_ptr<Job>, Priority>> wanted_;
 };
 
 }  // namespace kpk

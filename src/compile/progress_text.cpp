@@ -45,8 +45,8 @@ std::string progress_bar(const Progress& progress) {
   return cat(line, ", ", format_duration(Seconds(progress.eta_seconds)), " left");
 }
 
-std::string progress_json(const Progress& progress) {
-  const nlohmann::ordered_json json{
+std::string progress_json(const Progress& progress, const std::optional<Annotation>& annotation) {
+  nlohmann::ordered_json json{
       {"schema", kSchemaVersion},
       {"ready", progress.ready != 0},
       {"done", progress.done != 0},
@@ -58,17 +58,24 @@ std::string progress_json(const Progress& progress) {
       {"needed", to_json(progress.needed)},
       {"background", to_json(progress.background)},
       {"compiling", compiling_names(progress)},
+      {"total_known", !annotation || annotation->total_known},
   };
+  if (annotation) json.update(nlohmann::ordered_json::parse(annotation->json));
   return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-void ProgressPrinter::operator()(const Progress& progress) {
-  if (style_ == ProgressStyle::kJson) print_line(progress_json(progress));
-  if (style_ != ProgressStyle::kAuto || (!last_line_ && progress.compiling_count == 0)) return;
+void ProgressPrinter::operator()(const Progress& progress, const std::optional<Annotation>& annotation) {
+  if (style_ == ProgressStyle::kJson) print_line(progress_json(progress, annotation));
+  if (style_ != ProgressStyle::kAuto || (!in_view_ && progress.compiling_count == 0)) return;
 
-  const std::string line = "kpack: " + progress_bar(progress);
+  const bool has_total = !annotation || annotation->total_known;
+  const std::string line = has_total ? "kpack: " + progress_bar(progress)
+                                     : cat("kpack: compiling on demand, ", all_work(progress).done, " done (no profile, so no total)");
   const std::optional<unsigned> width = terminal_width();
-  if (progress.done != 0) {
+  in_view_ = progress.done == 0;
+  if (!in_view_ && annotation) {
+    print_transient("");
+  } else if (!in_view_) {
     print_line(line);
     last_line_.reset();
   } else if (width || !last_line_ || Clock::now() - *last_line_ >= kLineInterval) {

@@ -16,8 +16,14 @@ inline uint64_t compiled_in(const kpk_counts& counts) { return counts.done - cou
 /// "[########------------]  42%  17/40 units, 3 cached, 12.0 s left".
 std::string progress_bar(const Progress& progress);
 
+/// What the adapter adds to its progress.
+struct Annotation {
+  bool total_known = true;
+  std::string json;  ///< An object whose members join the progress's own.
+};
+
 /// One line. docs/formats.md has the schema.
-std::string progress_json(const Progress& progress);
+std::string progress_json(const Progress& progress, const std::optional<Annotation>& annotation = {});
 
 enum class ProgressStyle { kOff, kAuto, kJson };
 
@@ -26,11 +32,13 @@ enum class ProgressStyle { kOff, kAuto, kJson };
 class ProgressPrinter {
  public:
   explicit ProgressPrinter(ProgressStyle style) : style_(style) {}
-  void operator()(const Progress& progress);
+  /// With an annotation, work comes in many short bursts, and their ends are not shown.
+  void operator()(const Progress& progress, const std::optional<Annotation>& annotation = {});
 
  private:
   ProgressStyle style_;
-  std::optional<Clock::time_point> last_line_;  ///< Empty unless there is work in view.
+  bool in_view_ = false;
+  std::optional<Clock::time_point> last_line_;
 };
 
 }  // namespace kpk

@@ -1,6 +1,7 @@
 #include "compile/reporter.hpp"
 
 #include <tuple>
+#include <utility>
 
 namespace kpk {
 namespace {
@@ -41,14 +42,16 @@ void Reporter::run(State& state) {
   Pool& pool = Pool::get();
   std::optional<Progress> last;
   Clock::time_point last_time;
+  uint64_t news = 0;
   Pool::Lock lock = pool.lock();
   while (!pool.exiting(lock) && (!state.stopping || state.ending == Ending::kWithReport)) {
     const bool is_final = state.stopping;
     const uint64_t changes = pool.changes(lock);
+    const bool has_news = std::exchange(news, state.tracker->news) != state.tracker->news;
     lock.unlock();
     const Progress progress = state.tracker->progress();
     const bool done = progress.done != 0;
-    if (!last || essence(*last) != essence(progress) || (!done && Clock::now() - last_time >= kHeartbeat)) {
+    if (!last || has_news || essence(*last) != essence(progress) || (!done && Clock::now() - last_time >= kHeartbeat)) {
       last = progress;
       last_time = Clock::now();
       state.listener(progress);

@@ -53,6 +53,8 @@ class Tracker {
 
   bool paused = false;
   bool cancelled = false;
+  /// Raise it for a report of something that the progress itself does not show.
+  uint64_t news = 0;
 
  private:
   struct Failure {

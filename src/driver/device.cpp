@@ -1,5 +1,6 @@
 #include "driver/device.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "driver/driver.hpp"
@@ -66,10 +67,45 @@ const Device& find_device(int ordinal) {
   return devices[index];
 }
 
+std::vector<Device> distinct_devices() {
+  std::vector<Device> devices{find_device(0)};
+  for (const Device& device : all_devices()) {
+    if (std::ranges::count(devices, device.arch, &Device::arch) == 0) devices.push_back(device);
+  }
+  return devices;
+}
+
+bool has_gpu(Arch arch) {
+  try {
+    return std::ranges::count(all_devices(), Arch{arch.number}, &Device::arch) > 0;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+CUcontext current_context() {
+  CUcontext current = nullptr;
+  driver().cuCtxGetCurrent(&current);
+  return current;
+}
+
+CUcontext active_primary_context(int ordinal) {
+  unsigned flags = 0;
+  int active = 0;
+  if (driver().cuDevicePrimaryCtxGetState(ordinal, &flags, &active) != CUDA_SUCCESS || active == 0) return nullptr;
+  CUcontext context = primary_context(ordinal);
+  driver().cuDevicePrimaryCtxRelease(ordinal);
+  return context;
+}
+
 bool adopt_primary_context(int ordinal) {
   CUcontext current = nullptr;
   if (driver().cuCtxGetCurrent(&current) != CUDA_SUCCESS || current != nullptr) return false;
   return driver().cuCtxSetCurrent(primary_context(ordinal)) == CUDA_SUCCESS;
+}
+
+ScopedContext::ScopedContext(CUcontext context) {
+  pushed_ = context != nullptr && context != current_context() && driver().cuCtxPushCurrent(context) == CUDA_SUCCESS;
 }
 
 ScopedContext::ScopedContext(int ordinal) {
@@ -81,6 +117,16 @@ ScopedContext::ScopedContext(int ordinal) {
 ScopedContext::~ScopedContext() {
   CUcontext popped = nullptr;
   if (pushed_) driver().cuCtxPopCurrent(&popped);
+}
+
+ScopedRelaxedCapture::ScopedRelaxedCapture() : mode_(CU_STREAM_CAPTURE_MODE_RELAXED) { exchange(); }
+
+ScopedRelaxedCapture::~ScopedRelaxedCapture() { exchange(); }
+
+void ScopedRelaxedCapture::exchange() {
+  auto mode = static_cast<CUstreamCaptureMode>(mode_);
+  driver().cuThreadExchangeStreamCaptureMode(&mode);
+  mode_ = mode;
 }
 
 }  // namespace kpk

@@ -6,6 +6,8 @@
 
 #include "arch/arch.hpp"
 
+struct CUctx_st;
+
 namespace kpk {
 
 /// A GPU in this machine, or with a negative ordinal one that is only assumed.
@@ -26,6 +28,18 @@ const std::vector<Device>& all_devices();
 /// A negative ordinal means the device of the calling thread's context, or else device 0.
 const Device& find_device(int ordinal);
 
+/// The first device of each architecture.
+std::vector<Device> distinct_devices();
+
+/// False too where there is no driver.
+bool has_gpu(Arch arch);
+
+/// Null if the thread has none.
+CUctx_st* current_context();
+
+/// Null unless the program is using it. Asking does not make one.
+CUctx_st* active_primary_context(int ordinal);
+
 /// Gives the calling thread the device's primary context if it has none, and says whether it did.
 bool adopt_primary_context(int ordinal);
 
@@ -33,12 +47,28 @@ bool adopt_primary_context(int ordinal);
 class ScopedContext {
  public:
   explicit ScopedContext(int ordinal);
+  /// That very context. Null leaves the thread as it is.
+  explicit ScopedContext(CUctx_st* context);
   ~ScopedContext();
   ScopedContext(const ScopedContext&) = delete;
   ScopedContext& operator=(const ScopedContext&) = delete;
 
  private:
   bool pushed_ = false;
+};
+
+/// Lets the calling thread load and link while a stream is being captured, on it or on another thread.
+class ScopedRelaxedCapture {
+ public:
+  ScopedRelaxedCapture();
+  ~ScopedRelaxedCapture();
+  ScopedRelaxedCapture(const ScopedRelaxedCapture&) = delete;
+  ScopedRelaxedCapture& operator=(const ScopedRelaxedCapture&) = delete;
+
+ private:
+  void exchange();
+
+  int mode_;
 };
 
 }  // namespace kpk

@@ -1,7 +1,8 @@
 #include "driver/driver.hpp"
 
 #include "support/error.hpp"
-#include "support/process.hpp"
+#include "support/files.hpp"
+#include "support/linker.hpp"
 
 namespace kpk {
 namespace {
@@ -10,7 +11,7 @@ constexpr std::string_view kWithoutGpu = "To compile without a GPU, name an arch
 
 SharedLibrary open_library() {
   try {
-    return SharedLibrary("libcuda.so.1");
+    return SharedLibrary(kDriverLibrary);
   } catch (const Error& error) {
     fail(ErrorKind::kNoDevice, "there is no NVIDIA driver (", error.what(),
          ").\nInstall one, or give the container access to the GPU. ", kWithoutGpu);
@@ -23,6 +24,11 @@ void resolve(const SharedLibrary& library, const char* name, Function& function)
   if (function == nullptr) {
     fail(ErrorKind::kNoDevice, "the NVIDIA driver is too old: it lacks ", name, ". Install driver 525 or later.");
   }
+}
+
+std::string identify_build(const void* function) {
+  const std::string path = real_path(object_containing(function).value_or(LoadedObject{}).path);
+  return cat(base_name(path), ", ", file_status(path).value_or(FileStatus{}).size, " bytes");
 }
 
 Driver open_driver() {
@@ -46,10 +52,20 @@ Driver open_driver() {
   int version = 0;
   table.check(table.cuDriverGetVersion(&version), "read the driver's version");
   table.version = static_cast<uint32_t>(version / 1000 * 100 + version % 1000 / 10);
+  table.build = identify_build(reinterpret_cast<const void*>(table.cuLinkComplete));
   return table;
 }
 
 }  // namespace
+
+CUresult Driver::load_library(CUlibrary& library, const void* image, const char* kernel) const {
+  CUresult result = cuLibraryLoadData(&library, image, nullptr, nullptr, 0, nullptr, nullptr, 0);
+  if (result != CUDA_SUCCESS || kernel == nullptr) return result;
+  CUkernel found = nullptr;
+  result = cuLibraryGetKernel(&found, library, kernel);
+  if (result != CUDA_SUCCESS) cuLibraryUnload(library);
+  return result;
+}
 
 std::string Driver::describe(CUresult result) const {
   const char* name = nullptr;
@@ -68,8 +84,9 @@ void Driver::check(CUresult result, std::string_view action) const {
 }
 
 const Driver& driver() {
-  static const Driver table = open_driver();
-  return table;
+  // Never destroyed: the program's static destructors may still load kernels.
+  static const auto* const table = new Driver(open_driver());
+  return *table;
 }
 
 }  // namespace kpk

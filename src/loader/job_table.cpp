@@ -14,4 +14,10 @@ std::shared_ptr<Job> JobTable::find_or_add(CacheKey key, const std::function<Job
   return jobs_.emplace(key, std::make_shared<Job>(context_, make_spec())).first->second;
 }
 
+void JobTable::forget_unused() {
+  const std::lock_guard lock(mutex_);
+  // A queued or running attempt holds its job.
+  std::erase_if(jobs_, [](const auto& entry) { return entry.second.use_count() == 1; });
+}
+
 }  // namespace kpk

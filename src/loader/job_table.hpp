@@ -19,6 +19,9 @@ class JobTable {
 
   std::shared_ptr<Job> find_or_add(CacheKey key, const std::function<Job::Spec()>& make_spec);
 
+  /// Frees the jobs that nobody else holds and that are not running.
+  void forget_unused();
+
  private:
   std::shared_ptr<JobContext> context_;
   std::mutex mutex_;

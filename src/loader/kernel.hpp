@@ -11,7 +11,6 @@ namespace kpk {
 /// A loaded kernel on one device. A value that never changes; its package must outlive it.
 struct Kernel {
   LoadedModule::Kernel loaded;
-  const RoutedModule* module = nullptr;
   const std::string* name = nullptr;
   int device = 0;
 

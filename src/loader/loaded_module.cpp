@@ -1,5 +1,7 @@
 #include "loader/loaded_module.hpp"
 
+#include <algorithm>
+
 #include "package/spelling.hpp"
 
 namespace kpk {
@@ -15,13 +17,8 @@ LoadedModule::Unit LoadedModule::load(const std::string& cubin) const {
   const Driver& cuda = driver();
   // The driver takes no length, so the cubin is checked first.
   Unit unit{nullptr, read_cubin(cubin)};
-  CUresult result = cuda.cuLibraryLoadData(&unit.library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0);
-  if (result == CUDA_SUCCESS && !unit.cubin.kernels.empty()) {
-    // An image that does not fit loads without complaint, and fails only here.
-    CUkernel first = nullptr;
-    result = cuda.cuLibraryGetKernel(&first, unit.library, unit.cubin.kernels[0].name.c_str());
-    if (result != CUDA_SUCCESS) cuda.cuLibraryUnload(unit.library);
-  }
+  const std::vector<CubinKernel>& kernels = unit.cubin.kernels;
+  const CUresult result = cuda.load_library(unit.library, cubin.data(), kernels.empty() ? nullptr : kernels[0].name.c_str());
   cuda.check(result, cat("load ", printable(routed_.module().name), " (", routed_.image().name(), ')'));
   return unit;
 }
@@ -39,6 +36,7 @@ const LoadedModule::Unit* LoadedModule::unit(size_t index, Blocking blocking) {
     const std::string cubin = routed_.cubin(index);
     const auto lock = acquire();
     if (!lock) return nullptr;
+    if (abandoned_) fail(ErrorKind::kDriver, "another image has taken its place");
     try {
       if (unit.library == nullptr) unit = load(cubin);
       return &unit;
@@ -59,7 +57,7 @@ std::optional<LoadedModule::Kernel> LoadedModule::kernel(std::string_view name, 
     fail(ErrorKind::kNotFound, printable(short_name(name)), " is not in the ", routed_.image().name(), " image of ",
          printable(routed_.module().name), ": it was built for other architectures only");
   }
-  Kernel kernel{nullptr, &found->resources, loaded->cubin.virtual_arch};
+  Kernel kernel{nullptr, &found->resources, loaded->cubin.virtual_arch, &routed_};
   const CUresult result = driver().cuLibraryGetKernel(&kernel.handle, loaded->library, compiled_name.c_str());
   if (result != CUDA_SUCCESS) driver().check(result, "get the kernel " + printable(short_name(name)));
   return kernel;
@@ -79,6 +77,12 @@ std::optional<LoadedModule::Variable> LoadedModule::variable(std::string_view na
   if (result == CUDA_ERROR_NOT_FOUND) return std::nullopt;
   cuda.check(result, "get the variable " + printable(name));
   return variable;
+}
+
+bool LoadedModule::abandon() {
+  const std::lock_guard lock(mutex_);
+  abandoned_ = std::ranges::all_of(units_, [](const Unit& unit) { return unit.library == nullptr; });
+  return abandoned_;
 }
 
 }  // namespace kpk

@@ -24,6 +24,7 @@ class LoadedModule {
     CUkernel handle = nullptr;
     const KernelResources* resources = nullptr;
     uint32_t virtual_arch = 0;
+    const RoutedModule* module = nullptr;
   };
   struct Variable {
     CUdeviceptr address = 0;
@@ -35,6 +36,8 @@ class LoadedModule {
   LoadedModule(const LoadedModule&) = delete;
   LoadedModule& operator=(const LoadedModule&) = delete;
 
+  const RoutedModule& routed() const { return routed_; }
+
   /// Null only if it would have to block.
   const Unit* unit(size_t index, Blocking blocking);
 
@@ -44,12 +47,16 @@ class LoadedModule {
   /// In the current context. Empty if the image lacks the variable.
   std::optional<Variable> variable(std::string_view name);
 
+  /// Says whether nothing is loaded. If so, nothing ever will be, and another image can take its place.
+  bool abandon();
+
  private:
   Unit load(const std::string& cubin) const;
 
   const RoutedModule& routed_;
   std::mutex mutex_;
   std::vector<Unit> units_;  ///< Each is written once.
+  bool abandoned_ = false;
 };
 
 }  // namespace kpk

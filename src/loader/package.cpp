@@ -18,12 +18,12 @@ Package::Package(std::shared_ptr<Engine> engine, Contents contents)
       variables_(contents_.modules, NameIndex::Subject::kVariables),
       jobs_(engine_->context()) {}
 
-Package::Target& Package::target(size_t module, const Device& device) {
+DeviceModule& Package::target(size_t module, const Device& device) {
   const std::tuple key(module, device.arch, device.driver_version);
   std::unique_lock lock(mutex_);
   if (const auto found = targets_.find(key); found != targets_.end()) return *found->second;
   lock.unlock();  // Without a stored plan, this scans the PTX.
-  auto made = std::make_unique<Target>(*engine_, jobs_, contents_.modules[module], device);
+  auto made = std::make_unique<DeviceModule>(*engine_, jobs_, contents_.modules[module], device);
   lock.lock();
   return *targets_.try_emplace(key, std::move(made)).first->second;
 }
@@ -32,7 +32,7 @@ Package::Target& Package::target(size_t module, const Device& device) {
 bool Package::is_usable(size_t module, const Device& device) const {
   const Module& candidate = contents_.modules[module];
   return !candidate.kernels.empty() ||
-         choose_route(candidate, device, engine_->settings().policy).route != Route::kNone;
+         choose_route(candidate, device, engine_->settings().rules).route != Route::kNone;
 }
 
 Profile Package::usual_profile() const {
@@ -41,17 +41,21 @@ Profile Package::usual_profile() const {
 
 Selection Package::select(const Request& request, const Device& device) {
   Selection selection;
-  std::set<std::pair<size_t, size_t>> chosen;
-  const auto add_unit = [&](size_t module, size_t unit, Priority priority) {
-    if (!chosen.emplace(module, unit).second) return;
-    if (auto job = routed(module, device).job(unit)) selection.items.push_back({std::move(job), priority});
+  std::set<std::pair<const RoutedModule*, size_t>> chosen;
+  const auto add_unit = [&](const RoutedModule& module, size_t unit, Priority priority) {
+    if (!chosen.emplace(&module, unit).second) return;
+    if (auto job = module.job(unit)) selection.items.push_back({std::move(job), priority});
+  };
+  const auto add_kernel = [&](const RoutedModule* module, const std::string& name, Priority priority) {
+    const std::optional<size_t> unit = module != nullptr ? module->find_unit(name) : std::nullopt;
+    if (unit) add_unit(*module, *unit, priority);
+    return unit.has_value();
   };
   const auto add_kernels = [&](const std::vector<SymbolRef>& symbols) {
     for (const SymbolRef& symbol : symbols) {
-      const std::optional<size_t> unit = routed(symbol.module, device).find_unit(*symbol.name);
-      if (!unit) continue;
-      selection.kernels.push_back(symbol);
-      add_unit(symbol.module, *unit, Priority::kNeeded);
+      DeviceModule& module = target(symbol.module, device);
+      if (add_kernel(&module.routed(), *symbol.name, Priority::kNeeded)) selection.kernels.push_back(symbol);
+      add_kernel(module.upgrade(), *symbol.name, Priority::kBackground);
     }
   };
 
@@ -65,7 +69,8 @@ Selection Package::select(const Request& request, const Device& device) {
   for (const Selector& selector : request.kernels) add_kernels(kernels_.match_some(selector));
   for (size_t module = 0; request.rest && module < contents_.modules.size(); ++module) {
     if (!is_usable(module, device)) continue;
-    for (size_t unit = 0; unit < routed(module, device).unit_count(); ++unit) add_unit(module, unit, *request.rest);
+    const RoutedModule& now = routed(module, device);
+    for (size_t unit = 0; unit < now.unit_count(); ++unit) add_unit(now, unit, *request.rest);
   }
   // The longest first, so that the last cores do not end up waiting for one large unit.
   std::ranges::stable_sort(std::span(selection.items).subspan(in_order_of_use), std::greater(), cost_of);
@@ -100,11 +105,11 @@ std::unique_ptr<Warmup> Package::warm_up(Selection selection, Reporter::Listener
 }
 
 std::optional<Kernel> Package::find_kernel(SymbolRef symbol, int ordinal, Blocking blocking) {
-  Target& found = target(symbol.module, find_device(ordinal));
+  DeviceModule& found = target(symbol.module, find_device(ordinal));
   if (blocking == Blocking::kNo) engine_->show_progress();
-  const std::optional<LoadedModule::Kernel> loaded = found.loaded.kernel(*symbol.name, blocking);
+  const std::optional<LoadedModule::Kernel> loaded = found.kernel(*symbol.name, blocking);
   if (!loaded) return std::nullopt;
-  const Kernel kernel{*loaded, &found.routed, symbol.name, ordinal};
+  const Kernel kernel{*loaded, symbol.name, ordinal};
   if (blocking == Blocking::kYes) {
     const ScopedContext context(ordinal);
     kernel.load_into_context();
@@ -114,30 +119,27 @@ std::optional<Kernel> Package::find_kernel(SymbolRef symbol, int ordinal, Blocki
 
 std::optional<Kernel> Package::kernel(const Selector& selector, int ordinal, Blocking blocking) {
   const SymbolRef symbol = kernels_.match_one(selector);
-  return find_kernel(symbol, find_device(ordinal).ordinal, blocking);
+  std::optional<Kernel> found = find_kernel(symbol, find_device(ordinal).ordinal, blocking);
+  if (found) engine_->recorder().add({*symbol.name, contents_.modules[symbol.module].name});
+  return found;
 }
 
 LoadedModule::Variable Package::variable(const Selector& selector, int ordinal) {
   const SymbolRef symbol = variables_.match_one(selector);
   const Device& device = find_device(ordinal);
-  Target& found = target(symbol.module, device);
+  DeviceModule& found = target(symbol.module, device);
   const ScopedContext context(device.ordinal);
-  if (const auto variable = found.loaded.variable(*symbol.name)) return *variable;
+  if (const auto variable = found.variable(*symbol.name)) return *variable;
   fail(ErrorKind::kNotFound, "the variable ", printable(selector.text()), " is not in the ",
-       found.routed.image().name(), " image of ", printable(found.routed.module().name));
+       found.routed().image().name(), " image of ", printable(found.routed().module().name));
 }
 
 void Package::load_module(size_t module, int ordinal) {
-  Target& found = target(module, find_device(ordinal));
-  const bool is_sass = found.routed.plan() == nullptr;
-  for (const std::string& name : found.routed.module().kernels) {
-    // Kernels that were built for other architectures only are no error here.
-    if (is_sass ? found.loaded.unit(0, Blocking::kYes)->cubin.find_kernel(name) != nullptr
-                : found.routed.find_unit(name).has_value()) {
-      find_kernel({module, &name}, ordinal, Blocking::kYes);
-    }
+  DeviceModule& found = target(module, find_device(ordinal));
+  for (const std::string& name : found.routed().module().kernels) {
+    if (found.has_kernel(name)) find_kernel({module, &name}, ordinal, Blocking::kYes);
   }
-  for (const std::string& name : found.routed.module().variables) found.loaded.variable(name);
+  for (const std::string& name : found.routed().module().variables) found.variable(name);
 }
 
 void Package::load(Request request, int ordinal) {
@@ -147,8 +149,8 @@ void Package::load(Request request, int ordinal) {
   const std::unique_ptr<Warmup> warmup = warm_up(selection);
   // The context takes as long as a small compile, so it is made meanwhile.
   const ScopedContext context(device.ordinal);
-  warmup->wait(Tracker::Goal::kDone);
-  warmup->throw_errors(Tracker::Goal::kDone);
+  warmup->wait(Tracker::Goal::kReady);
+  warmup->throw_errors(Tracker::Goal::kReady);
 
   if (!request.rest) {
     for (const SymbolRef& symbol : selection.kernels) find_kernel(symbol, device.ordinal, Blocking::kYes);

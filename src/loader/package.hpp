@@ -9,6 +9,7 @@
 #include <tuple>
 #include <vector>
 
+#include "loader/device_module.hpp"
 #include "loader/kernel.hpp"
 #include "loader/warmup.hpp"
 #include "package/name_index.hpp"
@@ -27,7 +28,7 @@ struct Request {
 
 struct Selection {
   std::vector<SymbolRef> kernels;   ///< Those that the request names.
-  std::vector<Warmup::Item> items;  ///< A job for each unit that takes the PTX route.
+  std::vector<Warmup::Item> items;  ///< A job for each unit that takes a compiler.
   size_t unknown_names = 0;         ///< Of the profile.
 };
 
@@ -55,17 +56,10 @@ class Package {
   std::optional<Kernel> kernel(const Selector& selector, int ordinal, Blocking blocking);
   LoadedModule::Variable variable(const Selector& selector, int ordinal);
 
-  const RoutedModule& routed(size_t module, const Device& device) { return target(module, device).routed; }
+  const RoutedModule& routed(size_t module, const Device& device) { return target(module, device).routed(); }
 
  private:
-  struct Target {
-    Target(Engine& engine, JobTable& jobs, const Module& module, const Device& device)
-        : routed(engine, jobs, module, device), loaded(routed) {}
-    RoutedModule routed;
-    LoadedModule loaded;
-  };
-
-  Target& target(size_t module, const Device& device);
+  DeviceModule& target(size_t module, const Device& device);
   std::optional<Kernel> find_kernel(SymbolRef symbol, int ordinal, Blocking blocking);
   bool is_usable(size_t module, const Device& device) const;
   void load_module(size_t module, int ordinal);
@@ -78,7 +72,7 @@ class Package {
 
   std::mutex mutex_;
   /// By module, architecture and driver version.
-  std::map<std::tuple<size_t, Arch, uint32_t>, std::unique_ptr<Target>> targets_;
+  std::map<std::tuple<size_t, Arch, uint32_t>, std::unique_ptr<DeviceModule>> targets_;
 };
 
 }  // namespace kpk

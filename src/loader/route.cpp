@@ -3,22 +3,71 @@
 #include <algorithm>
 #include <tuple>
 
+#include "arch/catalogue.hpp"
 #include "arch/compatibility.hpp"
-#include "compile/compiler.hpp"
 #include "compile/ptxas_options.hpp"
 
 namespace kpk {
 namespace {
 
+using Obstacle = std::optional<std::string>;
+
 /// Within a major version, SASS from a newer toolkit loads on an older driver.
-std::optional<std::string> driver_obstacle(std::string_view what, uint32_t toolkit_major, const Device& device) {
-  if (device.driver_version == 0 || toolkit_major <= device.driver_version / 100) return std::nullopt;
-  return cat(what, " CUDA ", toolkit_major, ", and the driver supports only ", format_version(device.driver_version));
+bool driver_loads(uint32_t toolkit, const Device& device) {
+  return device.driver_version == 0 || toolkit / 100 <= device.driver_version / 100;
 }
 
-Route route_by(const Image& image, const Device& device) {
-  if (image.is_ptx()) return Route::kPtx;
-  return image.arch.number == device.arch.number ? Route::kExactSass : Route::kCompatibleSass;
+Obstacle isa_obstacle(const Image& image, std::string_view reader, uint32_t toolkit) {
+  if (image.version <= newest_isa(toolkit)) return std::nullopt;
+  return cat("PTX ", format_version(image.version), " is too new for ", reader, ' ', format_version(toolkit));
+}
+
+Obstacle nvptx_obstacle(const Image& image, const Device& device, const Rules& rules) {
+  if (rules.compiler == Compiler::kDriver) return "KPACK_COMPILER=driver";
+  if (rules.nvptx == 0) return "this kpack was built without nvPTXCompiler";
+  if (image.needs_link()) return "nvPTXCompiler cannot do a device link";
+  const std::string who = "nvPTXCompiler " + format_version(rules.nvptx);
+  const Arch target = compile_target(image.arch, device.arch);
+  if (!toolkit_targets(rules.nvptx, target)) return cat(who, " cannot target ", target.sm_name());
+  if (auto obstacle = isa_obstacle(image, "nvPTXCompiler", rules.nvptx)) return obstacle;
+  if (!driver_loads(rules.nvptx, device)) {
+    return cat("the driver for CUDA ", format_version(device.driver_version), " cannot load what ", who, " makes");
+  }
+  try {
+    translate_ptxas_options(image.options);
+  } catch (const Error& error) {
+    return cat("it ", error.what());
+  }
+  return std::nullopt;
+}
+
+Obstacle driver_compiler_obstacle(const Image& image, const Device& device, const Rules& rules) {
+  if (rules.compiler == Compiler::kNvptx) return "KPACK_COMPILER=nvptx";
+  return device.driver_version == 0 ? std::nullopt : isa_obstacle(image, "the driver for CUDA", device.driver_version);
+}
+
+/// A GPU that is really there has a driver that knows it.
+Obstacle assumed_driver_obstacle(const Device& device) {
+  const uint32_t first = first_toolkit(device.arch).value_or(0);
+  if (device.ordinal >= 0 || device.driver_version == 0 || device.driver_version >= first) return std::nullopt;
+  return cat(device.arch.sm_name(), " needs a driver for CUDA ", format_version(first), " or later");
+}
+
+bool has_route(const Module& module, const Device& device, const Rules& rules) {
+  return choose_route(module, device, rules).route != Route::kNone;
+}
+
+std::string remedy_for(const Module& module, const Device& device, const Rules& rules) {
+  if (has_route(module, device, {Policy::kAuto, rules.compiler, rules.nvptx})) {
+    return "Unset KPACK_POLICY, or rebuild the package with the images that the policy needs.";
+  }
+  if (has_route(module, device, {.nvptx = rules.nvptx})) return "Unset KPACK_COMPILER.";
+  if (has_route(module, {device.arch}, {.nvptx = rules.nvptx})) {
+    return cat("Upgrade the driver, or add ", device.arch.sm_name(), " from a toolkit that it supports to the package.");
+  }
+  if (module.minimum_ptx == Module::kNoPtx) return cat("Add ", device.arch.sm_name(), " to --arch and rebuild the package.");
+  return cat("Add ", device.arch.sm_name(), ", or plain PTX such as ", device.arch.compute_name(),
+             ", to --arch and rebuild the package.");
 }
 
 }  // namespace
@@ -31,60 +80,96 @@ const char* route_name(Route route) {
       return "compatible-sass";
     case Route::kPtx:
       return "ptx";
+    case Route::kDriver:
+      return "driver";
     case Route::kNone:
       break;
   }
   return "none";
 }
 
-std::optional<std::string> image_obstacle(const Image& image, const Device& device, Policy policy) {
+Obstacle image_obstacle(const Module& module, const Image& image, const Device& device, const Rules& rules) {
   if (!image.is_known()) return "stored in a form that needs a newer kpack";
+  if (auto obstacle = (image.is_ptx() ? ptx_obstacle : sass_obstacle)(image.arch, device.arch)) return obstacle;
+  if (auto obstacle = assumed_driver_obstacle(device)) return obstacle;
   if (!image.is_ptx()) {
-    if (auto obstacle = sass_obstacle(image.arch, device.arch)) return obstacle;
-    if (policy == Policy::kPtx) return "KPACK_POLICY=ptx ignores SASS";
-    return driver_obstacle("built with", image.version / 100, device);
+    if (rules.policy == Policy::kPtx) return "KPACK_POLICY=ptx ignores SASS";
+    if (driver_loads(image.version, device)) return std::nullopt;
+    return cat("built with CUDA ", image.version / 100, ", and the driver supports only ", format_version(device.driver_version));
   }
-  if (auto obstacle = ptx_obstacle(image.arch, device.arch)) return obstacle;
-  if (policy == Policy::kNoCompile) return "KPACK_POLICY=no-compile forbids compiling";
-  try {
-    translate_ptxas_options(image.options);
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return driver_obstacle("kpack compiles with", compiler_major_version(), device);
+  if (module.minimum_ptx == Module::kNoPtx) return "the package forbids PTX for this module";
+  if (image.arch.number < module.minimum_ptx) return cat("the package asks for compute_", module.minimum_ptx, " or later");
+  const Obstacle for_nvptx = nvptx_obstacle(image, device, rules);
+  const Obstacle for_driver = driver_compiler_obstacle(image, device, rules);
+  return for_nvptx && for_driver ? Obstacle(cat(*for_nvptx, ", and ", *for_driver)) : std::nullopt;
 }
 
-Choice choose_route(const Module& module, const Device& device, Policy policy) {
-  // The better route; within it the newest architecture, which has the most features.
-  const auto merit = [&](const Choice& choice) {
-    const bool demoted = policy == Policy::kExact && choice.route == Route::kCompatibleSass;
-    return std::tuple(!demoted, -static_cast<int>(choice.route), choice.image->arch);
-  };
-  Choice best;
+std::vector<Choice> rank_routes(const Module& module, const Device& device, const Rules& rules) {
+  std::vector<Choice> choices;
   for (const Image& image : module.images) {
-    if (image_obstacle(image, device, policy)) continue;
-    const Choice candidate{route_by(image, device), &image};
-    if (best.image == nullptr || merit(candidate) > merit(best)) best = candidate;
+    if (image_obstacle(module, image, device, rules)) continue;
+    if (!image.is_ptx()) {
+      choices.push_back({image.arch.number == device.arch.number ? Route::kExactSass : Route::kCompatibleSass, &image});
+      continue;
+    }
+    if (!nvptx_obstacle(image, device, rules)) choices.push_back({Route::kPtx, &image});
+    if (!driver_compiler_obstacle(image, device, rules)) choices.push_back({Route::kDriver, &image});
   }
-  return best;
+  // The newest architecture has the features that host code expects, so it counts for more than the compiler.
+  std::ranges::stable_sort(choices, std::greater(), [&](const Choice& choice) {
+    const bool demoted = rules.policy == Policy::kExact && choice.route == Route::kCompatibleSass;
+    return std::tuple(!demoted, !choice.compiles(), choice.image->arch, choice.route != Route::kDriver);
+  });
+  return choices;
 }
 
-std::string explain_refusal(const Module& module, const Device& device, Policy policy) {
+Choice choose_route(const Module& module, const Device& device, const Rules& rules) {
+  const std::vector<Choice> choices = rank_routes(module, device, rules);
+  return choices.empty() ? Choice() : choices[0];
+}
+
+Choice choose_upgrade(const Module& module, const Device& device, const Rules& rules) {
+  if (rules.policy != Policy::kUpgrade) return {};
+  const Choice now = choose_route(module, device, rules);
+  const Choice later = choose_route(module, device, {Policy::kPtx, rules.compiler, rules.nvptx});
+  const bool pays = now.route == Route::kCompatibleSass && later.compiles() && later.image->arch.number >= now.image->arch.number;
+  return pays ? later : Choice();
+}
+
+std::string explain_choice(const Module& module, const Device& device, const Rules& rules) {
+  const Choice choice = choose_route(module, device, rules);
+  if (choice.route == Route::kNone) return "no image fits";
+  if (choice.route == Route::kExactSass) return "built for this GPU";
+  if (choice.route == Route::kCompatibleSass) {
+    const Image* const later = choose_upgrade(module, device, rules).image;
+    return cat("built for an older GPU of the same generation",
+               later != nullptr ? cat("; upgraded from ", later->name(), " in the background") : "");
+  }
+  const bool has_sass = !choose_route(module, device, {Policy::kAuto, rules.compiler, rules.nvptx}).compiles();
+  return cat(has_sass ? "KPACK_POLICY puts PTX first" : "no SASS fits",
+             choice.route == Route::kDriver ? ", and " + *nvptx_obstacle(*choice.image, device, rules) : "");
+}
+
+std::optional<std::string> old_ptx_warning(const Module& module, const Device& device, const Choice& choice) {
+  if (!choice.compiles()) return std::nullopt;
+  Arch newest{choice.image->arch.number};
+  for (const Image& image : module.images) {
+    if (!image.is_ptx() && image.arch.number <= device.arch.number) newest = std::max(newest, Arch{image.arch.number});
+  }
+  if (newest.number == choice.image->arch.number) return std::nullopt;
+  return cat("runs on ", device.arch.sm_name(), " from ", choice.image->name(), ", which is older than its ", newest.sm_name(),
+             " SASS: host code that goes by the GPU's capability may expect features that this PTX lacks");
+}
+
+std::string explain_refusal(const Module& module, const Device& device, const Rules& rules) {
   size_t width = 0;
   for (const Image& image : module.images) width = std::max(width, image.name().size());
   std::string text = cat(printable(module.name), " cannot run on ", device.describe());
   for (const Image& image : module.images) {
     text += cat("\n  ", image.name(), std::string(width + 2 - image.name().size(), ' '),
-                image_obstacle(image, device, policy).value_or("fits"));
+                image_obstacle(module, image, device, rules).value_or("fits"));
   }
-  if (choose_route(module, device, Policy::kAuto).route != Route::kNone) {
-    return text + "\nUnset KPACK_POLICY, or rebuild the package with the images that the policy needs.";
-  }
-  if (choose_route(module, Device{.arch = device.arch}, policy).route != Route::kNone) {
-    return text + "\nUpgrade the driver, or add SASS from a toolkit as old as it to the package.";
-  }
-  return cat(text, "\nAdd ", device.arch.sm_name(), ", or plain PTX such as ", device.arch.compute_name(),
-             ", to --arch and rebuild the package.");
+  return cat(text, '\n', remedy_for(module, device, rules));
 }
 
 }  // namespace kpk

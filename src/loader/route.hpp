@@ -1,16 +1,18 @@
-// Which of a module's images a device gets. Pure: it reads no image and asks no driver.
+// Which of a module's images a device gets, and through which compiler. Pure: it reads no image and asks no
+// driver.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "compile/nvptx_compiler.hpp"
 #include "driver/device.hpp"
 #include "package/module.hpp"
 
 namespace kpk {
 
-enum class Route { kExactSass, kCompatibleSass, kPtx, kNone };
+enum class Route { kExactSass, kCompatibleSass, kPtx, kDriver, kNone };
 
 /// "exact-sass".
 const char* route_name(Route route);
@@ -18,21 +20,47 @@ const char* route_name(Route route);
 enum class Policy {
   kAuto,       ///< Exact SASS, compatible SASS, PTX.
   kExact,      ///< PTX before compatible SASS.
+  kUpgrade,    ///< Compatible SASS now, and what PTX gives from the next start.
   kPtx,        ///< No SASS.
-  kNoCompile,  ///< No PTX.
+  kNoCompile,  ///< PTX only as far as it is in a cache.
 };
+
+struct Rules {
+  Policy policy = Policy::kAuto;
+  std::optional<Compiler> compiler;  ///< Empty for whichever can do it, nvPTXCompiler first.
+  uint32_t nvptx = nvptx_toolkit();
+};
+
+/// For work that is about the PTX itself, on a machine that need not have the GPU.
+inline Rules offline_ptx_rules() { return {Policy::kPtx, Compiler::kNvptx}; }
 
 struct Choice {
   Route route = Route::kNone;
   const Image* image = nullptr;
+
+  bool compiles() const { return route == Route::kPtx || route == Route::kDriver; }
 };
 
-/// Why the device cannot have `image`, or nothing.
-std::optional<std::string> image_obstacle(const Image& image, const Device& device, Policy policy);
+/// Why the device cannot have `image`, which is the module's, or nothing.
+std::optional<std::string> image_obstacle(const Module& module, const Image& image, const Device& device,
+                                          const Rules& rules);
 
-Choice choose_route(const Module& module, const Device& device, Policy policy);
+/// Every way to the device, the best first.
+std::vector<Choice> rank_routes(const Module& module, const Device& device, const Rules& rules);
+
+Choice choose_route(const Module& module, const Device& device, const Rules& rules);
+
+/// The PTX that is to replace compatible SASS under Policy::kUpgrade, if there is any that is as new as it.
+Choice choose_upgrade(const Module& module, const Device& device, const Rules& rules);
+
+/// Why the module takes its route, in a line.
+std::string explain_choice(const Module& module, const Device& device, const Rules& rules);
+
+/// Says so if the PTX chosen is older than SASS that the module has for an older GPU: host code that dispatches
+/// on the device's capability then expects features that the PTX lacks.
+std::optional<std::string> old_ptx_warning(const Module& module, const Device& device, const Choice& choice);
 
 /// For a module with no route: the device, each image and why it was passed over, and the remedy.
-std::string explain_refusal(const Module& module, const Device& device, Policy policy);
+std::string explain_refusal(const Module& module, const Device& device, const Rules& rules);
 
 }  // namespace kpk

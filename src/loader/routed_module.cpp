@@ -7,68 +7,36 @@
 
 namespace kpk {
 
-/// Cuts units from a PTX image. The decompressed module is shared by the compiles that overlap and freed
-/// after them, so that a warm-up over many modules holds only a few.
-class RoutedModule::PtxSource {
- public:
-  PtxSource(Image image, ptx::Plan plan) : image_(std::move(image)), plan_(std::move(plan)) {}
-
-  const ptx::Plan& plan() const { return plan_; }
-
-  SharedBytes read(size_t index) {
-    struct Texts {
-      std::shared_ptr<const std::string> module;
-      std::string unit;
-    };
-    auto texts = std::make_shared<Texts>(Texts{module_text(), {}});
-    const ptx::Unit& unit = plan_.units[index];
-    texts->unit = ptx::unit_text(*texts->module, plan_, unit);
-    // The key stands for this very text, so nothing else may be stored under it.
-    if (hash128(texts->unit) != unit.hash) {
-      fail(ErrorKind::kFormat, "the PTX does not match its plan; build the package again");
-    }
-    return {texts->unit, texts};
-  }
-
- private:
-  /// Two workers may both decompress it. That is better than one waiting for another of lower priority.
-  std::shared_ptr<const std::string> module_text() {
-    std::unique_lock lock(mutex_);
-    if (auto text = text_.lock()) return text;
-    lock.unlock();
-    auto text = std::make_shared<const std::string>(image_.read_ptx());
-    lock.lock();
-    text_ = text;
-    return text;
-  }
-
-  const Image image_;
-  const ptx::Plan plan_;
-  std::mutex mutex_;
-  std::weak_ptr<const std::string> text_;
-};
-
-RoutedModule::RoutedModule(Engine& engine, JobTable& jobs, const Module& module, const Device& device)
-    : engine_(engine), jobs_(jobs), module_(module), choice_(choose_route(module, device, engine.settings().policy)) {
-  if (route() == Route::kNone) fail(ErrorKind::kNoImage, explain_refusal(module, device, engine.settings().policy));
+RoutedModule::RoutedModule(Engine& engine, JobTable& jobs, const Module& module, const Device& device, Choice choice)
+    : engine_(engine), jobs_(jobs), module_(module), choice_(choice) {
   engine.log().debug(printable(module.name), " reaches ", device.describe(), " by ", route_name(route()), " from ",
                      image().name());
-  if (route() != Route::kPtx) return;
+  if (!choice.compiles()) return;
 
-  target_ = compile_target(image().arch, device.arch);
-  options_ = translate_ptxas_options(image().options);
-  source_ = std::make_shared<PtxSource>(image(),
-                                        with_context(printable(module.name), [&] { return engine.plan_for(image()); }));
-  const std::vector<ptx::Unit>& units = source_->plan().units;
+  options_.target = compile_target(image().arch, device.arch);
+  if (route() == Route::kDriver) {
+    if (device.ordinal < 0 && !has_gpu(device.arch)) {
+      fail(ErrorKind::kNoDevice, "cannot compile ", printable(module.name), " for ", device.describe(), " here: ",
+           explain_choice(module, device, engine.settings().rules), ", and the driver compiles only for this machine's GPUs.\n",
+           "Run this on such a GPU.");
+    }
+    options_.compiler = Compiler::kDriver;
+    for (const std::string_view option : split(image().options, " ")) options_.ptxas.emplace_back(option);
+  } else {
+    options_.ptxas = translate_ptxas_options(image().options);
+  }
+  source_ = engine.source_for(image());
+  plan_ = with_context(printable(module.name), [&] { return &source_->plan(); });
+  const std::vector<ptx::Unit>& units = plan_->units;
   for (size_t i = 0; i < units.size(); ++i) {
     for (const std::string& name : units[i].kernels) unit_by_name_.emplace(name, i);
     for (const std::string& name : units[i].variables) unit_by_name_.emplace(name, i);
   }
 }
 
-const ptx::Plan* RoutedModule::plan() const { return source_ ? &source_->plan() : nullptr; }
 
-size_t RoutedModule::unit_count() const { return source_ ? source_->plan().units.size() : 1; }
+
+size_t RoutedModule::unit_count() const { return source_ ? plan_->units.size() : 1; }
 
 std::optional<size_t> RoutedModule::find_unit(std::string_view name) const {
   if (!source_) return 0;
@@ -77,25 +45,25 @@ std::optional<size_t> RoutedModule::find_unit(std::string_view name) const {
 }
 
 std::string RoutedModule::compiled_name(std::string_view name) const {
-  return source_ ? source_->plan().compiled_name(name) : std::string(name);
+  return source_ ? plan_->compiled_name(name) : std::string(name);
 }
 
 std::shared_ptr<Job> RoutedModule::job(size_t unit) const {
   if (!source_) return nullptr;
-  const ptx::Unit& planned = source_->plan().units[unit];
-  const CacheKey key =
-      CacheKey::of({"nvptxcompiler", compiler_version(), target_.sm_name(), join(options_, " "), planned.hash.hex()});
+  const ptx::Unit& planned = plan_->units[unit];
+  const CacheKey key = key_for(planned.hash, options_);
   return jobs_.find_or_add(key, [&] {
-    Job::Spec spec{.key = key,
-                   .options = {.target = target_, .ptxas = options_},
-                   .read_text = [source = source_, unit] { return source->read(unit); },
-                   .module = module_.name,
-                   .bytes = planned.bytes,
-                   .instructions = planned.instructions};
+    const auto read_text = [source = source_, unit, policy = engine_.settings().rules.policy] {
+      if (policy != Policy::kNoCompile) return source->read(unit);
+      fail(ErrorKind::kNoImage, "it is in no cache, and KPACK_POLICY=no-compile. Run 'kpack warm' without that first.");
+    };
+    Job::Spec spec{key, options_, read_text, module_.name, planned.bytes, planned.instructions};
     for (const std::string& name : planned.kernels) spec.options.kernels.push_back(compiled_name(name));
     return spec;
   });
 }
+
+
 
 std::string RoutedModule::cubin(size_t unit) const {
   if (!source_) return with_context(printable(module_.name), [&] { return image().code.read(); });

@@ -13,18 +13,18 @@
 namespace kpk {
 
 /// A module on its way to one architecture, as units that yield cubins. SASS is a single unit that needs no
-/// job. It never calls the driver. Thread-safe; the module and the table must outlive it.
+/// job. It never loads anything. Thread-safe; the module and the table must outlive it.
 class RoutedModule {
  public:
-  /// Throws, with the reasons, if the module has no route to the device.
-  RoutedModule(Engine& engine, JobTable& jobs, const Module& module, const Device& device);
+  /// `choice` is one of the module's routes to the device.
+  RoutedModule(Engine& engine, JobTable& jobs, const Module& module, const Device& device, Choice choice);
 
   const Module& module() const { return module_; }
   Route route() const { return choice_.route; }
   const Image& image() const { return *choice_.image; }
 
   /// Null for SASS.
-  const ptx::Plan* plan() const;
+  const ptx::Plan* plan() const { return plan_; }
   /// With the piece that holds only variables, if there is one.
   size_t unit_count() const;
   /// The unit of a kernel or a variable. Empty if this image's PTX lacks it.
@@ -37,16 +37,19 @@ class RoutedModule {
   /// Waits for the unit's job, if it has one.
   std::string cubin(size_t unit) const;
 
+  /// For PTX only.
+  const CompileOptions& options() const { return options_; }
+
  private:
-  class PtxSource;
+  
 
   Engine& engine_;
   JobTable& jobs_;
   const Module& module_;
   Choice choice_;
-  Arch target_;
-  std::vector<std::string> options_;
+  CompileOptions options_;
   std::shared_ptr<PtxSource> source_;
+  const ptx::Plan* plan_ = nullptr;
   std::unordered_map<std::string_view, size_t> unit_by_name_;
 };
 

@@ -1,7 +1,7 @@
 #include "loader/settings.hpp"
 
 #include <algorithm>
-#include <initializer_list>
+#include <array>
 
 #include "support/files.hpp"
 #include "support/process.hpp"
@@ -16,8 +16,16 @@ Value require(std::optional<Value> value, std::string_view text, std::string_vie
   return *value;
 }
 
-template <class Value>
-Value choose(std::string_view text, std::initializer_list<std::pair<std::string_view, Value>> choices) {
+template <class Value, size_t Count>
+using Names = std::array<std::pair<std::string_view, Value>, Count>;
+
+constexpr Names<bool, 8> kSwitches{{{"on", true}, {"off", false}, {"1", true}, {"0", false}, {"true", true}, {"false", false}, {"yes", true}, {"no", false}}};
+constexpr Names<Policy, 5> kPolicies{{{"auto", Policy::kAuto}, {"exact", Policy::kExact}, {"upgrade", Policy::kUpgrade}, {"ptx", Policy::kPtx}, {"no-compile", Policy::kNoCompile}}};
+constexpr Names<std::optional<Compiler>, 3> kCompilers{{{"auto", std::nullopt}, {"nvptx", Compiler::kNvptx}, {"driver", Compiler::kDriver}}};
+constexpr Names<ProgressStyle, 3> kStyles{{{"auto", ProgressStyle::kAuto}, {"json", ProgressStyle::kJson}, {"off", ProgressStyle::kOff}}};
+
+template <class Value, size_t Count>
+Value choose(std::string_view text, const Names<Value, Count>& choices) {
   std::vector<std::string_view> names;
   for (const auto& [name, value] : choices) {
     if (replace_all(lower(trim(text)), "_", "-") == name) return value;
@@ -26,15 +34,13 @@ Value choose(std::string_view text, std::initializer_list<std::pair<std::string_
   return require<Value>(std::nullopt, text, "one of " + join(names, ", "));
 }
 
-bool parse_switch(std::string_view text) {
-  return choose<bool>(text, {{"1", true},
-                             {"on", true},
-                             {"true", true},
-                             {"yes", true},
-                             {"0", false},
-                             {"off", false},
-                             {"false", false},
-                             {"no", false}});
+template <class Value, size_t Count>
+std::string name_of(const Value& value, const Names<Value, Count>& choices) {
+  return std::string(std::ranges::find(choices, value, &std::pair<std::string_view, Value>::second)->first);
+}
+
+unsigned require_count(std::string_view text) {
+  return static_cast<unsigned>(std::min<uint64_t>(require(parse_number(text), text, "a number from 0 up"), kMostJobs));
 }
 
 uint64_t require_size(std::string_view text) {
@@ -57,16 +63,11 @@ std::string default_cache_directory() {
 
 }  // namespace
 
-Policy parse_policy(std::string_view text) {
-  return choose<Policy>(
-      text,
-      {{"auto", Policy::kAuto}, {"exact", Policy::kExact}, {"ptx", Policy::kPtx}, {"no-compile", Policy::kNoCompile}});
-}
+Policy parse_policy(std::string_view text) { return choose(text, kPolicies); }
 
-ProgressStyle parse_progress_style(std::string_view text) {
-  return choose<ProgressStyle>(
-      text, {{"auto", ProgressStyle::kAuto}, {"json", ProgressStyle::kJson}, {"off", ProgressStyle::kOff}});
-}
+std::optional<Compiler> parse_compiler(std::string_view text) { return choose(text, kCompilers); }
+
+ProgressStyle parse_progress_style(std::string_view text) { return choose(text, kStyles); }
 
 LogLevel require_log_level(std::string_view text) {
   return require(parse_log_level(text), text, "one of trace, debug, info, warn, error, critical, off");
@@ -87,7 +88,10 @@ Settings read_settings(Settings defaults) {
 
   const auto read = [&](const char* name, const auto& apply) {
     try {
-      if (const auto value = environment_variable(name)) apply(std::string(trim(*value)));
+      const auto value = environment_variable(name);
+      if (!value) return;
+      apply(std::string(trim(*value)));
+      s.from_environment.emplace_back(name);
     } catch (const Error& error) {
       s.warnings.push_back(cat("ignoring ", name, ": ", error.what()));
     }
@@ -97,21 +101,49 @@ Settings read_settings(Settings defaults) {
   read("KPACK_CACHE_MAX_SIZE", [&](Text text) { s.cache.max_size = require_size(text); });
   read("KPACK_CACHE_MAX_AGE",
        [&](Text text) { s.cache.max_age = require(parse_age(text), text, "an age such as 12h, 90d or unlimited"); });
-  read("KPACK_CACHE_DISABLE", [&](Text text) { s.cache_disabled = parse_switch(text); });
-  read("KPACK_CACHE_SHARED", [&](Text text) { s.cache.shared = parse_switch(text); });
+  read("KPACK_CACHE_DISABLE", [&](Text text) { s.cache_disabled = choose(text, kSwitches); });
+  read("KPACK_CACHE_SHARED", [&](Text text) { s.cache.shared = choose(text, kSwitches); });
   read("KPACK_CACHE_SEED_DIRS", [&](Text text) { s.cache.seed_directories = parse_paths(text); });
   read("KPACK_JOBS", [&](Text text) {
-    const uint64_t jobs = require(parse_number(text), text, "a number of workers");
-    if (jobs > 0) s.budget.jobs = static_cast<unsigned>(std::min<uint64_t>(jobs, kMostJobs));
+    if (const unsigned jobs = require_count(text); jobs > 0) s.budget.jobs = jobs;
   });
+  read("KPACK_GUESSES", [&](Text text) { s.guesses = require_count(text); });
   read("KPACK_COMPILE_MEMORY", [&](Text text) {
     if (const uint64_t memory = require_size(text); memory > 0) s.budget.memory = memory;
   });
-  read("KPACK_POLICY", [&](Text text) { s.policy = parse_policy(text); });
+  read("KPACK_POLICY", [&](Text text) { s.rules.policy = parse_policy(text); });
+  read("KPACK_COMPILER", [&](Text text) { s.rules.compiler = parse_compiler(text); });
+  read("KPACK_STATUS_FILE", [&](Text text) { s.status_file = absolute_path(text); });
+  read("KPACK_RECORD", [&](Text text) { s.record = absolute_path(text); });
   read("KPACK_PROGRESS", [&](Text text) { s.progress = parse_progress_style(text); });
   read("KPACK_PROFILE", [&](Text text) { s.profiles = parse_paths(text); });
   read("KPACK_LOG", [&](Text text) { s.log_level = require_log_level(text); });
   return s;
+}
+
+std::vector<std::pair<std::string, std::string>> describe_settings(const Settings& s) {
+  const auto size = [](uint64_t bytes) { return bytes == kUnlimited ? "unlimited" : format_size(bytes); };
+  const auto text = [](const std::string& value) { return value.empty() ? "none" : value; };
+  constexpr uint64_t kDay = 86400;
+  const std::string age = s.cache.max_age % kDay == 0 ? cat(s.cache.max_age / kDay, 'd') : cat(s.cache.max_age, 's');
+  return {
+      {"KPACK_CACHE_DIR", text(s.cache.directory)},
+      {"KPACK_CACHE_MAX_SIZE", size(s.cache.max_size)},
+      {"KPACK_CACHE_MAX_AGE", s.cache.max_age == kUnlimited ? "unlimited" : age},
+      {"KPACK_CACHE_DISABLE", name_of(s.cache_disabled, kSwitches)},
+      {"KPACK_CACHE_SHARED", name_of(s.cache.shared, kSwitches)},
+      {"KPACK_CACHE_SEED_DIRS", text(join(s.cache.seed_directories, ":"))},
+      {"KPACK_JOBS", cat(s.budget.jobs)},
+      {"KPACK_COMPILE_MEMORY", size(s.budget.memory)},
+      {"KPACK_GUESSES", cat(s.guesses)},
+      {"KPACK_POLICY", name_of(s.rules.policy, kPolicies)},
+      {"KPACK_COMPILER", name_of(s.rules.compiler, kCompilers)},
+      {"KPACK_PROGRESS", name_of(s.progress, kStyles)},
+      {"KPACK_STATUS_FILE", text(s.status_file)},
+      {"KPACK_PROFILE", text(join(s.profiles, ":"))},
+      {"KPACK_RECORD", text(s.record)},
+      {"KPACK_LOG", log_level_name(s.log_level)},
+  };
 }
 
 }  // namespace kpk

@@ -19,13 +19,19 @@ struct Settings {
   CacheOptions cache;
   bool cache_disabled = false;
   Budget budget;
-  Policy policy = Policy::kAuto;
+  Rules rules;
+  /// How many of a kernel's namesakes the adapter may compile beside it.
+  unsigned guesses = 3;
   ProgressStyle progress = ProgressStyle::kOff;
+  std::string status_file;
   std::vector<std::string> profiles;
+  std::string record;
   LogLevel log_level = LogLevel::kOff;
   LogSink log_sink;
   /// About variables that were ignored, for the log.
   std::vector<std::string> warnings;
+  /// The variables that were applied.
+  std::vector<std::string> from_environment;
 
   /// What the tool starts from: a library is silent, and a program of its own is not.
   static Settings talkative();
@@ -35,8 +41,12 @@ struct Settings {
 /// ignored with a warning, since a typing error in a deployment must not stop the program.
 Settings read_settings(Settings defaults = {});
 
+/// Each variable's name, with the value that is in force.
+std::vector<std::pair<std::string, std::string>> describe_settings(const Settings& settings);
+
 // These throw, and list the choices.
 Policy parse_policy(std::string_view text);
+std::optional<Compiler> parse_compiler(std::string_view text);
 ProgressStyle parse_progress_style(std::string_view text);
 LogLevel require_log_level(std::string_view text);
 

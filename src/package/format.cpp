@@ -1,7 +1,7 @@
 // package = header section* checksum:u64 <the sections' bytes>
 // header  = magic[8] version:u32 section_count:u32 file_size:u64
 // section = tag[4] flags:u32 offset:u64 size:u64 checksum:u64
-// MODS    = list(record(name:string kernels:list(string) variables:list(string) list(record(image))))
+// MODS    = list(record(name:string kernels:list(string) variables:list(string) list(record(image)) minimum_ptx:u32))
 // image   = kind:u32 arch:u32 suffix:u32 version:u32 options:string code:blob splitter:u32 plan:blob
 // blob    = encoding:u32 offset:u64 stored_size:u64 size:u64 checksum:u64, with the offset inside DATA
 // A record starts with its length, and a reader skips the fields at its end that it does not know.
@@ -94,6 +94,7 @@ Module read_module(ByteReader in, const SharedBytes& data) {
   module.kernels = in.strings();
   module.variables = in.strings();
   module.images = in.list([&](ByteReader& images) { return read_image(ByteReader(images.string()), data); });
+  module.minimum_ptx = in.get<uint32_t>();
   return module;
 }
 
@@ -109,6 +110,7 @@ class ModuleTableWriter {
       out.strings(module.variables);
       out.count(module.images.size());
       for (const Image& image : module.images) out.string(write(image));
+      out.put<uint32_t>(module.minimum_ptx);
       table.string(out.bytes());
     }
     return table.take();

@@ -26,16 +26,6 @@ bool is_relocatable(const Image& image) {
 /// Zeroing the images that are not needed is how a linked library is made to compress well.
 bool is_blanked(const Image& image) { return image.code.stored.view.find_first_not_of('\0') == std::string_view::npos; }
 
-/// nvcc adds a container without code to everything that it links, for its default architecture.
-bool is_link_stub(const std::vector<Image>& images) {
-  constexpr uint64_t kLargestStub = 8192;
-  return std::ranges::all_of(images, [](const Image& image) {
-    if (image.is_ptx() || image.code.size > kLargestStub) return false;
-    const Cubin cubin = read_cubin(image.code.read());
-    return cubin.kernels.empty() && cubin.variables.empty();
-  });
-}
-
 class Importer {
  public:
   explicit Importer(std::shared_ptr<const void> owner) : owner_(std::move(owner)) {}
@@ -44,7 +34,9 @@ class Importer {
     const std::vector<Fatbin> fatbins = read_fatbins(bytes);
     const size_t first = result_.modules.size();
     size_t blanked = 0;
+    size_t position = 0;
     for (const Fatbin& fatbin : fatbins) {
+      ++position;
       Module module{.images = images_of(fatbin, owner_)};
       blanked += std::erase_if(module.images, is_blanked);
       if (module.images.empty()) {
@@ -52,15 +44,13 @@ class Importer {
       } else if (may_be_relocatable && is_relocatable(module.images[0])) {
         leave_out(name, kNeedsLink);
       } else if (!is_link_stub(module.images)) {
-        module.name = base_name(fatbin[0].source);
+        module.name = fatbin[0].source.empty() ? cat(stem_of(name), '#', position) : std::string(base_name(fatbin[0].source));
         result_.modules.push_back(std::move(module));
       }
     }
     if (blanked > 0) leave_out(name, cat(count_of(blanked, "image"), " overwritten with zeros"));
-    const size_t count = result_.modules.size() - first;
-    for (size_t i = 0; i < count; ++i) {
-      std::string& module_name = result_.modules[first + i].name;
-      if (module_name.empty()) module_name = count == 1 ? std::string(name) : cat(name, '#', i + 1);
+    if (result_.modules.size() == first + 1 && result_.modules[first].name.starts_with(stem_of(name) + '#')) {
+      result_.modules[first].name = stem_of(name);
     }
   }
 
@@ -112,6 +102,15 @@ std::vector<Image> images_of(const Fatbin& fatbin, const std::shared_ptr<const v
   return images;
 }
 
+bool is_link_stub(const std::vector<Image>& images) {
+  constexpr uint64_t kLargestStub = 8192;
+  const auto is_small = [](const Image& image) { return !image.is_ptx() && image.code.size <= kLargestStub; };
+  return std::ranges::all_of(images, is_small) && std::ranges::all_of(images, [](const Image& image) {
+    const Cubin cubin = read_cubin(image.code.read());
+    return cubin.kernels.empty() && cubin.variables.empty();
+  });
+}
+
 Image bare_image(const SharedBytes& file) {
   if (looks_like_cubin(file.view)) {
     const Cubin cubin = read_cubin(file.view);
@@ -140,6 +139,17 @@ Import import_file(const SharedBytes& file, std::string_view name) {
          "or program");
   }
   return std::move(importer).finish();
+}
+
+std::string stem_of(std::string_view path) {
+  constexpr size_t kHashDigits = 8;  // What auditwheel adds to a library in a wheel.
+  const std::string_view name = base_name(path);
+  const size_t end = name.ends_with(".so") ? name.size() - 3 : name.find(".so.");
+  if (end == std::string_view::npos) return std::string(name);
+  const std::string_view stem = name.substr(0, end);
+  const size_t dash = stem.rfind('-');
+  const bool has_hash = dash != std::string_view::npos && end - dash == kHashDigits + 1 && std::ranges::all_of(stem.substr(dash + 1), is_hex_digit);
+  return cat(has_hash ? stem.substr(0, dash) : stem, ".so");
 }
 
 void make_names_unique(std::vector<Module>& modules) {

@@ -25,8 +25,15 @@ Import import_file(const SharedBytes& file, std::string_view name);
 /// The PTX and SASS of a fatbin that lies in what `owner` keeps alive.
 std::vector<Image> images_of(const Fatbin& fatbin, const std::shared_ptr<const void>& owner);
 
+/// nvcc adds a container without code to everything that it links, for its default architecture.
+bool is_link_stub(const std::vector<Image>& images);
+
 /// An image for a cubin, or for PTX. Throws if it is neither.
 Image bare_image(const SharedBytes& file);
+
+/// A file's name without what changes from one release to the next: "libggml-cuda.so" for
+/// "/opt/lib/libggml-cuda-1f2e3d4c.so.0.9".
+std::string stem_of(std::string_view path);
 
 /// Adds "#2", "#3" and so on to the modules whose name an earlier one has.
 void make_names_unique(std::vector<Module>& modules);

@@ -30,7 +30,11 @@ struct Blob {
 /// A module as SASS for one architecture, or as PTX.
 struct Image {
   /// The numbers are stored in packages. A newer kpack may add more.
-  enum class Kind : uint32_t { kSass = 1, kPtx = 2 };
+  enum class Kind : uint32_t {
+    kSass = 1,
+    kPtx = 2,
+    kLinkSet = 3,  ///< Relocatable PTX that needs a device link: a fatbin for each piece.
+  };
 
   Kind kind = Kind::kSass;
   Arch arch;
@@ -42,13 +46,14 @@ struct Image {
   uint32_t splitter_version = 0;
   Blob plan;
 
-  bool is_ptx() const { return kind == Kind::kPtx; }
+  bool is_ptx() const { return kind == Kind::kPtx || needs_link(); }
+  bool needs_link() const { return kind == Kind::kLinkSet; }
   /// False for a kind or an encoding that a later kpack has added.
   bool is_known() const { return (is_ptx() || kind == Kind::kSass) && kpk::is_known(code.encoding); }
   bool has_current_plan() const { return splitter_version == ptx::kSplitterVersion; }
   /// "sm_90" or "compute_80".
   std::string name() const { return is_ptx() ? arch.compute_name() : arch.sm_name(); }
-  /// Clean PTX. Throws if the image is damaged.
+  /// Clean PTX, or the pieces of a link. Throws if the image is damaged.
   std::string read_ptx() const;
 };
 
@@ -59,6 +64,10 @@ struct Module {
   /// Mangled names, from all of its images.
   std::vector<std::string> kernels;
   std::vector<std::string> variables;
+  /// PTX for an older architecture than this number is not used.
+  uint32_t minimum_ptx = 0;
+
+  static constexpr uint32_t kNoPtx = UINT32_MAX;
 };
 
 struct Contents {

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "binary/cubin.hpp"
+#include "package/link_set.hpp"
 #include "ptx/split.hpp"
 
 namespace kpk {
@@ -63,7 +64,7 @@ void pack_module(Module& module) {
   collect_names(module, [](Image& image, NameCollector& names) {
     const std::string code = image.is_ptx() ? image.read_ptx() : image.code.read();
     if (image.is_ptx()) {
-      const ptx::Plan plan = ptx::split_module(code);
+      const ptx::Plan plan = make_plan(image, code);
       names.add(plan);
       image.plan = Blob::compress(ptx::encode_plan(plan), kPackageLevel);
       image.splitter_version = ptx::kSplitterVersion;
@@ -74,8 +75,12 @@ void pack_module(Module& module) {
   });
 }
 
+ptx::Plan make_plan(const Image& image, std::string_view text) {
+  return image.needs_link() ? plan_link_set(text) : ptx::split_module(text);
+}
+
 ptx::Plan plan_of(const Image& image) {
-  return image.has_current_plan() ? ptx::decode_plan(image.plan.read()) : ptx::split_module(image.read_ptx());
+  return image.has_current_plan() ? ptx::decode_plan(image.plan.read()) : make_plan(image, image.read_ptx());
 }
 
 }  // namespace kpk

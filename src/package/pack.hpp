@@ -17,6 +17,9 @@ void index_module(Module& module, const PlanSource& plan_of);
 /// plan. The result depends on the code alone, not on how it was stored before.
 void pack_module(Module& module);
 
+/// From `text`, which is what read_ptx() gave.
+ptx::Plan make_plan(const Image& image, std::string_view text);
+
 /// The plan that the image carries, or one made from its text if that is missing or from another splitter.
 ptx::Plan plan_of(const Image& image);
 

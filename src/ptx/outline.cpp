@@ -135,7 +135,8 @@ class OutlineReader {
       const std::string_view token = need_token();
       if (is_name(token)) return token;
       if (token == "(") {
-        skip_group('(', ')');
+        // The host can ask for the address of a unified function.
+        if (contains(skip_group('(', ')'), ".unified")) doubt_item();
       } else if (token[0] == '%') {
         doubt_item();  // References to it would look like registers.
         return token;

@@ -1,6 +1,7 @@
 #include "support/files.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -155,6 +156,20 @@ void replace_file(const std::string& path, std::string_view bytes, Access access
   replace_file(path, {&bytes, 1}, access, Durability::kBuffered);
 }
 
+uint64_t append_to_file(const std::string& path, uint64_t offset,
+                        const std::function<std::string(std::string_view)>& addition) {
+  const Descriptor file(open_file(path, O_RDWR | O_CREAT | O_APPEND, file_mode(Access::kDefault)));
+  if (file.get() < 0) fail_errno("open", path);
+  if (!S_ISREG(status_of(file, path).st_mode)) fail(ErrorKind::kIo, "cannot add to ", path, ": it is not a file");
+  // Where locks do not work, a single appending write is still whole.
+  TEMP_FAILURE_RETRY(flock(file.get(), LOCK_EX));
+  lseek(file.get(), static_cast<off_t>(offset), SEEK_SET);
+  write_all(file, addition(read_to_end(file, path, UINT64_MAX)), path);
+  const auto size = static_cast<uint64_t>(status_of(file, path).st_size);
+  flock(file.get(), LOCK_UN);  // A child forked meanwhile shares the lock, so closing is not enough.
+  return size;
+}
+
 bool is_temporary_name(std::string_view name) { return name.starts_with(kTemporaryPrefix); }
 
 void make_directories(const std::string& path, Access access) {
@@ -195,6 +210,12 @@ std::string absolute_path(const std::string& path) {
   std::error_code error;
   const std::filesystem::path absolute = std::filesystem::absolute(path, error);
   return error ? path : absolute.string();
+}
+
+std::string real_path(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(path, error);
+  return error ? path : real.string();
 }
 
 TemporaryDirectory::TemporaryDirectory() : path_(environment_variable("TMPDIR").value_or("/tmp") + "/kpack-XXXXXX") {

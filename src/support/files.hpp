@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -46,6 +47,11 @@ void replace_file(const std::string& path, std::span<const std::string_view> pie
                   Durability durability);
 void replace_file(const std::string& path, std::string_view bytes, Access access);
 
+/// Adds to a file that other processes add to as well, and makes it if need be. `addition` is given the file's
+/// contents from `offset` on, and returns what to append. Returns the new size.
+uint64_t append_to_file(const std::string& path, uint64_t offset,
+                        const std::function<std::string(std::string_view)>& addition);
+
 /// Whether `name` is what replace_file() calls a file until it is complete.
 bool is_temporary_name(std::string_view name);
 
@@ -61,6 +67,8 @@ bool touch_file(const std::string& path);
 std::string_view base_name(std::string_view path);
 std::string parent_path(std::string_view path);
 std::string absolute_path(const std::string& path);
+/// With links followed. A path that leads nowhere comes back as it is.
+std::string real_path(const std::string& path);
 
 /// A private folder under $TMPDIR that is removed with its contents.
 class TemporaryDirectory {

@@ -23,8 +23,7 @@ class ForwardingSink final : public spdlog::sinks::base_sink<spdlog::details::nu
       sink_(static_cast<LogLevel>(message.level), text);
       return;
     }
-    const auto level = spdlog::level::to_string_view(message.level);
-    print_line(cat("kpack: ", std::string_view(level.data(), level.size()), ": ", text));
+    print_line(cat("kpack: ", log_level_name(static_cast<LogLevel>(message.level)), ": ", text));
   }
   void flush_() override {}
 
@@ -39,6 +38,11 @@ std::optional<LogLevel> parse_log_level(std::string_view name) {
   const auto level = spdlog::level::from_str(plain);
   if (level == spdlog::level::off && plain != "off") return std::nullopt;
   return static_cast<LogLevel>(level);
+}
+
+std::string log_level_name(LogLevel level) {
+  const auto name = spdlog::level::to_string_view(static_cast<spdlog::level::level_enum>(level));
+  return {name.data(), name.size()};
 }
 
 Log::Log(LogLevel level, LogSink sink)

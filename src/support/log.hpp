@@ -18,6 +18,8 @@ enum class LogLevel { kTrace, kDebug, kInfo, kWarn, kError, kCritical, kOff };
 
 std::optional<LogLevel> parse_log_level(std::string_view name);
 
+std::string log_level_name(LogLevel level);
+
 /// May be called from several threads at once.
 using LogSink = std::function<void(LogLevel, const std::string&)>;
 

@@ -1,6 +1,5 @@
 #include "support/process.hpp"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -15,11 +14,35 @@
 #include "support/error.hpp"
 
 namespace kpk {
+namespace {
+
+[[noreturn]] void fail_to_run(const std::vector<std::string>& command, int code) {
+  fail(ErrorKind::kIo, "cannot run ", command.at(0), ": ", std::generic_category().message(code));
+}
+
+std::vector<char*> argument_vector(const std::vector<std::string>& command) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (const std::string& argument : command) arguments.push_back(const_cast<char*>(argument.c_str()));
+  arguments.push_back(nullptr);
+  return arguments;
+}
+
+}  // namespace
 
 std::optional<std::string> environment_variable(const char* name) {
   const char* const value = std::getenv(name);
   if (value == nullptr || trim(value).empty()) return std::nullopt;
   return value;
+}
+
+void set_environment_variable(const char* name, const std::string& value) {
+  if (setenv(name, value.c_str(), 1) != 0) throw std::bad_alloc();
+}
+
+void replace_process(const std::vector<std::string>& command) {
+  execvp(command.at(0).c_str(), argument_vector(command).data());
+  fail_to_run(command, errno);
 }
 
 int process_id() { return getpid(); }
@@ -30,16 +53,9 @@ std::string program_path() {
 }
 
 ProcessResult run_process(const std::vector<std::string>& command) {
-  const auto fail_with = [&](int code) {
-    fail(ErrorKind::kIo, "cannot run ", command.at(0), ": ", std::generic_category().message(code));
-  };
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const std::string& argument : command) arguments.push_back(const_cast<char*>(argument.c_str()));
-  arguments.push_back(nullptr);
-
+  const std::vector<char*> arguments = argument_vector(command);
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_with(errno);
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_to_run(command, errno);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
@@ -55,18 +71,12 @@ ProcessResult run_process(const std::vector<std::string>& command) {
     result.output.append(buffer.data(), static_cast<size_t>(count));
   }
   close(ends[0]);
-  if (spawn_error != 0) fail_with(spawn_error);
+  if (spawn_error != 0) fail_to_run(command, spawn_error);
 
   int status = 0;
-  if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0) fail_with(errno);
+  if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0) fail_to_run(command, errno);
   result.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   return result;
 }
-
-SharedLibrary::SharedLibrary(const char* name) : handle_(dlopen(name, RTLD_NOW | RTLD_LOCAL)) {
-  if (handle_ == nullptr) fail(ErrorKind::kIo, dlerror());
-}
-
-void* SharedLibrary::find(const char* symbol) const { return dlsym(handle_, symbol); }
 
 }  // namespace kpk

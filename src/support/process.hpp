@@ -10,6 +10,9 @@ namespace kpk {
 /// Empty when the variable is unset or blank.
 std::optional<std::string> environment_variable(const char* name);
 
+/// No other thread may be running.
+void set_environment_variable(const char* name, const std::string& value);
+
 int process_id();
 
 /// The path of the running program.
@@ -23,16 +26,7 @@ struct ProcessResult {
 /// Runs `command`, looked up on PATH, to its end. Throws if it cannot be started.
 ProcessResult run_process(const std::vector<std::string>& command);
 
-/// A shared library that stays loaded for the life of the process.
-class SharedLibrary {
- public:
-  /// Throws with the dynamic linker's reason.
-  explicit SharedLibrary(const char* name);
-  /// Null if the library has no such symbol.
-  void* find(const char* symbol) const;
-
- private:
-  void* handle_;
-};
+/// Turns this process into `command`, or throws.
+[[noreturn]] void replace_process(const std::vector<std::string>& command);
 
 }  // namespace kpk

@@ -182,6 +182,7 @@ TEST_F(Load, ACachedCubinThatIsDamagedOrRefusedIsCompiledAgainOnce) {
   open_kernels({"a"}).kernel("a");
   EXPECT_THAT(compiled.all(), SizeIs(4));
   fake::refuse_loads(2);
+  options.compiler = "nvptx";
   EXPECT_THAT(error_of([&] { open_kernels({"a"}).kernel("a"); }),
               HasSubstr("cannot load m.cu (compute_80): CUDA_ERROR_INVALID_IMAGE"));
   EXPECT_THAT(compiled.all(), SizeIs(5));

@@ -9,6 +9,7 @@
 #include <clocale>
 
 #include "binary/elf.hpp"
+#include "compile/nvptx_compiler.hpp"
 #include "compile/ptxas_options.hpp"
 #include "helpers/helpers.hpp"
 #include "support/resources.hpp"
@@ -107,7 +108,7 @@ TEST(Compiler, ManyThreadsGetTheSameBytesAsOne) {
 TEST(Compiler, TheVersionInKeysIsTheOneThatItWritesIntoCubins) {
   const std::string cubin = compile_ptx(module_ptx({"a"}), {{90}});
   EXPECT_THAT(std::string(ElfFile(cubin).find_section(".note.nv.tkinfo")->data),
-              HasSubstr(cat(" V", compiler_version(), '\0')));
+              HasSubstr(cat(" V", nvptx_version(), '\0')));
 }
 
 TEST(Compiler, AFailureQuotesTheLineOrNamesTheRemedy) {

@@ -34,9 +34,11 @@ class DriverConformance : public NeedsDevice {
   }
 };
 
-TEST_F(DriverConformance, GarbageIsAnInvalidImage) {
+TEST_F(DriverConformance, GarbageLoadsAndFailsAtLookUp) {
   CUlibrary library = nullptr;
-  EXPECT_EQ(load(std::string(256, '\x01'), library), CUDA_ERROR_INVALID_IMAGE);
+  CUkernel kernel = nullptr;
+  ASSERT_EQ(load(std::string(256, '\x01'), library), CUDA_SUCCESS);
+  EXPECT_EQ(driver().cuLibraryGetKernel(&kernel, library, "k"), CUDA_ERROR_INVALID_IMAGE);
 }
 
 TEST_F(DriverConformance, ACubinForAnotherGpuLoadsAndFailsAtLookUp) {

@@ -1,5 +1,6 @@
 // A double of libcuda.so.1. It runs no kernel, but keeps the driver's books and refuses what the driver
-// refuses: driver/conformance_test.cpp runs against both. FAKE_CUDA_DEVICES lists its GPUs.
+// refuses: driver/conformance_test.cpp runs against both. FAKE_CUDA_DEVICES lists its GPUs, and FAKE_CUDA_VERSION
+// is its version, such as 12040.
 #pragma once
 
 #include <string>
@@ -21,6 +22,7 @@ struct Launch {
 struct Record {
   bool initialised = false;
   int library_loads = 0;
+  int links = 0;  ///< Completed by cuLinkComplete.
   int live_libraries = 0;
   int context_loads = 0;  ///< Kernels brought into a context. The real driver waits for running ones then.
   std::vector<std::thread::id> loading_threads;

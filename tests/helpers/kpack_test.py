@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 import unittest
@@ -78,3 +79,9 @@ class GpuTest(ProgramTest):
         report = json.loads(subprocess.run(probe, env=self.environment, capture_output=True, check=False).stdout)
         if "error" in report:
             self.skipTest(f"this test needs a GPU: {report['error']}")
+
+
+def compiled_in(log):
+    """The first kernel of each unit that a log of level `info` says was compiled, sorted."""
+    names = re.findall(r"compiled (.*?)(?: and \d+ more)? in \S+ for sm_", log)
+    return sorted(name for name in names if name != "the variables")

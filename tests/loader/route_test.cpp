@@ -15,7 +15,7 @@ Module module_with(std::string_view images) {
 }
 
 std::string chosen(const Module& module, const Device& device, Policy policy = Policy::kAuto) {
-  const Choice choice = choose_route(module, device, policy);
+  const Choice choice = choose_route(module, device, {policy});
   return cat(route_name(choice.route), choice.image != nullptr ? " " + choice.image->name() : "");
 }
 
@@ -35,16 +35,16 @@ TEST(Route, APolicyChangesTheOrder) {
   EXPECT_EQ(chosen(module, {{80}}, Policy::kExact), "exact-sass sm_80");
   EXPECT_EQ(chosen(module_with("sm_80"), {{86}}, Policy::kExact), "compatible-sass sm_80");
   EXPECT_EQ(chosen(module, {{80}}, Policy::kPtx), "ptx compute_80");
-  EXPECT_EQ(chosen(module, {{90}}, Policy::kNoCompile), "none");
-  EXPECT_THAT(explain_refusal(module, {{90}}, Policy::kNoCompile), HasSubstr("Unset KPACK_POLICY"));
+  EXPECT_THAT(explain_refusal(module_with("sm_80"), {{80}}, {Policy::kPtx}), HasSubstr("Unset KPACK_POLICY"));
 }
 
 TEST(Route, ADriverOfAnOlderMajorVersionGetsNoNewerCode) {
   Module module = module_with("sm_90 compute_80");
   module.images[0].version = 1302;
+  module.images[1].version = 900;
   EXPECT_EQ(chosen(module, {{90}, 1300}), "exact-sass sm_90");
   EXPECT_THAT(
-      explain_refusal(module, {{90}, 1204}, Policy::kAuto),
+      explain_refusal(module, {{90}, 1204}, {}),
       AllOf(HasSubstr("built with CUDA 13, and the driver supports only 12.4"), HasSubstr("Upgrade the driver")));
 }
 
@@ -52,12 +52,13 @@ TEST(Route, AnImageThatCannotBeUsedIsPassedOver) {
   Module module = module_with("sm_90 compute_90 compute_80");
   module.images[0].code.encoding = static_cast<Encoding>(77);
   module.images[1].options = "--options-file=x";
-  EXPECT_EQ(chosen(module, {{90}}), "ptx compute_80");
+  EXPECT_EQ(chosen(module, {{90}}), "driver compute_90");
+  EXPECT_EQ(choose_route(module, {{90}}, offline_ptx_rules()).image->name(), "compute_80");
 }
 
 TEST(Route, ARefusalNamesTheDeviceEachImageAndTheRemedy) {
   EXPECT_EQ(
-      explain_refusal(module_with("sm_80 compute_90a"), {{120}, 1300, 0, "NVIDIA GeForce RTX 5090"}, Policy::kAuto),
+      explain_refusal(module_with("sm_80 compute_90a"), {{120}, 1300, 0, "NVIDIA GeForce RTX 5090"}, {}),
       "attention.cu cannot run on device 0 (NVIDIA GeForce RTX 5090, sm_120)\n"
       "  sm_80        built for another GPU generation\n"
       "  compute_90a  'a' code runs on sm_90 only\n"

@@ -28,7 +28,7 @@ TEST(Settings, ValuesAreReadInAnyCaseAndSpacing) {
   EXPECT_TRUE(with("KPACK_CACHE_DISABLE", "True").cache_disabled);
   EXPECT_FALSE(with("KPACK_CACHE_DISABLE", "0").cache_disabled);
   EXPECT_THAT(with("KPACK_CACHE_SEED_DIRS", "/a::/b").cache.seed_directories, ElementsAre("/a", "/b"));
-  EXPECT_EQ(with("KPACK_POLICY", "No_Compile").policy, Policy::kNoCompile);
+  EXPECT_EQ(with("KPACK_POLICY", "No_Compile").rules.policy, Policy::kNoCompile);
   EXPECT_EQ(with("KPACK_LOG", "Warning").log_level, LogLevel::kWarn);
   EXPECT_EQ(with("KPACK_JOBS", "3").budget.jobs, 3U);
   EXPECT_EQ(with("KPACK_JOBS", "1000000").budget.jobs, kMostJobs);

@@ -32,8 +32,8 @@ int main(int argc, char** argv) try {
   test::Comparison total;
   const unsigned cpus = available_resources().cpus;
   parallel_for(modules.size(), cpus, [&](size_t i) {
-    const Image* const image = choose_route(*modules[i], device, Policy::kPtx).image;
-    if (image == nullptr) fail(ErrorKind::kNoImage, explain_refusal(*modules[i], device, Policy::kPtx));
+    const Image* const image = choose_route(*modules[i], device, offline_ptx_rules()).image;
+    if (image == nullptr) fail(ErrorKind::kNoImage, explain_refusal(*modules[i], device, offline_ptx_rules()));
     const test::Comparison one = test::compare_with_units(image->read_ptx(), translate_ptxas_options(image->options),
                                                           compile_target(image->arch, device.arch), 2);
     const std::lock_guard lock(mutex);

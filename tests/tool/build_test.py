@@ -89,8 +89,8 @@ class Imports(ProgramTest):
         for inputs, names in (
             (objects, objects),
             (["lib.a"], objects),
-            (["lib.so"], ["lib.so#1", "lib.so#2"]),
-            (["program"], ["program#1", "program#2"]),
+            (["lib.so"], ["lib.so#2", "lib.so#3"]),  # The first fatbin is the linker's, and has no code.
+            (["program"], ["program#2", "program#3"]),
         ):
             self.kpack("build", "-o", "out.kpk", *inputs)
             report = self.json("inspect", "out.kpk")

@@ -1,4 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(kpack_tool ${sources})
 set_target_properties(kpack_tool PROPERTIES OUTPUT_NAME kpack)
+add_dependencies(kpack_tool kpack_preload)
 target_link_libraries(kpack_tool PRIVATE kpack_core CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -42,7 +42,7 @@ ArchList read_archs(const std::string& text) {
   if (text.empty()) return {};
   return parse_arch_list(text, [] {
     std::vector<Arch> archs;
-    for (const Device& device : local_devices()) archs.push_back(device.arch);
+    for (const Device& device : distinct_devices()) archs.push_back(device.arch);
     return archs;
   });
 }
@@ -100,7 +100,7 @@ std::vector<Assembly> missing_sass(std::vector<Piece>& pieces, const ArchList& a
     for (Piece& piece : pieces) {
       for (Module& module : piece.contents.modules) {
         if (piece.is_source || has_image(module, Image::Kind::kSass, arch)) continue;
-        const Image* const ptx = choose_route(module, Device{.arch = {arch.number}}, Policy::kPtx).image;
+        const Image* const ptx = choose_route(module, Device{.arch = {arch.number}}, offline_ptx_rules()).image;
         if (ptx == nullptr) {
           without.push_back(module.name);
           continue;
@@ -111,7 +111,7 @@ std::vector<Assembly> missing_sass(std::vector<Piece>& pieces, const ArchList& a
     }
     if (without.empty()) continue;
     log.warn("cannot add ", arch.sm_name(), " to ", count_of(without.size(), "module"),
-             " with no PTX that fits it: ", printable(join(without, ", "), 200));
+             " with no PTX that nvPTXCompiler can compile for it: ", printable(join(without, ", "), 200));
   }
   return assemblies;
 }

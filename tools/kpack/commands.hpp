@@ -45,6 +45,14 @@ struct WarmCommand {
 };
 int run(const WarmCommand& command);
 
+struct RunCommand {
+  std::vector<std::string> profiles;
+  std::string record;
+  std::vector<std::string> command;
+};
+/// Returns only by throwing.
+int run(const RunCommand& command);
+
 struct VerifyCommand {
   std::string file;
   DeviceFlags device;

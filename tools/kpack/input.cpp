@@ -4,6 +4,7 @@
 #include <array>
 
 #include "arch/arch_list.hpp"
+#include "arch/catalogue.hpp"
 #include "package/format.hpp"
 #include "package/pack.hpp"
 #include "support/files.hpp"
@@ -12,28 +13,25 @@
 namespace kpk::tool {
 namespace {
 
-/// Only the major version decides what loads, so a driver's own number is mapped to that alone.
+
 uint32_t parse_driver_version(std::string_view text) {
   const std::vector<std::string_view> parts = split(trim(text), ".");
   const uint64_t first = parts.empty() ? 0 : parse_number(parts[0]).value_or(0);
   const uint64_t second = parts.size() < 2 ? 0 : parse_number(parts[1]).value_or(UINT64_MAX);
   if (first >= 10 && first < 100 && second < 100) return static_cast<uint32_t>(first * 100 + second);
-  constexpr std::array<std::pair<uint64_t, uint32_t>, 3> kFirstDrivers{{{580, 1300}, {525, 1200}, {450, 1100}}};
-  for (const auto& [driver, cuda] : kFirstDrivers) {
-    if (first >= driver && first < 1000) return cuda;
-  }
+  if (const std::optional<uint32_t> cuda = first < 1000 ? cuda_of_driver(first) : std::nullopt) return *cuda;
   fail(ErrorKind::kInvalidArgument, '\'', printable(text),
        "' is not a driver version; write its CUDA version, such as 12.4, or its own, such as 550.54");
 }
 
-void drop_useless_images(Module& module, const std::vector<Device>& devices, Policy policy) {
+void drop_useless_images(Module& module, const std::vector<Device>& devices, const Rules& rules) {
   const auto has_route = [&](const Device& device) {
-    return choose_route(module, device, policy).route != Route::kNone;
+    return choose_route(module, device, rules).route != Route::kNone;
   };
   if (devices.empty() || !std::ranges::all_of(devices, has_route)) return;
   std::erase_if(module.images, [&](const Image& image) {
     return std::ranges::all_of(devices,
-                               [&](const Device& device) { return image_obstacle(image, device, policy).has_value(); });
+                               [&](const Device& device) { return image_obstacle(module, image, device, rules).has_value(); });
   });
 }
 
@@ -63,7 +61,7 @@ Input read_indexed(const std::string& path, Engine& engine, const std::vector<De
   if (input.is_package) return input;
   std::vector<Module>& modules = input.contents.modules;
   parallel_for(modules.size(), engine.settings().budget.jobs, [&](size_t i) {
-    drop_useless_images(modules[i], devices, engine.settings().policy);
+    drop_useless_images(modules[i], devices, engine.settings().rules);
     index_module(modules[i], [&](const Image& image) { return engine.plan_for(image); });
   });
   return input;
@@ -74,14 +72,6 @@ std::vector<Device> assumed_devices(const DeviceFlags& flags) {
   const uint32_t driver_version = flags.driver.empty() ? 0 : parse_driver_version(flags.driver);
   std::vector<Device> devices;
   for (const Arch arch : parse_device_list(flags.devices)) devices.push_back({arch, driver_version});
-  return devices;
-}
-
-std::vector<Device> local_devices() {
-  std::vector<Device> devices{find_device(0)};
-  for (const Device& device : all_devices()) {
-    if (std::ranges::count(devices, device.arch, &Device::arch) == 0) devices.push_back(device);
-  }
   return devices;
 }
 

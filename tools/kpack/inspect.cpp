@@ -47,7 +47,7 @@ Totals total_images(const Contents& contents) {
 
 /// The PTX that the device would get if it had no SASS, or else the newest.
 const Image* ptx_to_show(const Module& module, const Device* device) {
-  if (const Image* image = device != nullptr ? choose_route(module, *device, Policy::kPtx).image : nullptr)
+  if (const Image* image = device != nullptr ? choose_route(module, *device, {Policy::kPtx}).image : nullptr)
     return image;
   const Image* newest = nullptr;
   for (const Image& image : module.images) {
@@ -80,7 +80,8 @@ void add_compiled_resources(ModuleReport& report, const RoutedModule& routed) {
   for (size_t unit = 0; unit < routed.plan()->unit_count(); ++unit) {
     const Cubin cubin = read_cubin(routed.cubin(unit));
     for (const std::string& name : routed.plan()->units[unit].kernels) {
-      report.kernels[name].resources.emplace_back(cubin.arch, cubin.find_kernel(routed.compiled_name(name))->resources);
+      const CubinKernel* const kernel = cubin.find_kernel(routed.compiled_name(name));
+      if (kernel != nullptr) report.kernels[name].resources.emplace_back(cubin.arch, kernel->resources);
     }
   }
 }
@@ -90,7 +91,7 @@ std::vector<ModuleReport> study(Package& package, const Device* device, bool wit
   std::vector<ModuleReport> reports(modules.size());
   parallel_for(modules.size(), package.engine().settings().budget.jobs, [&](size_t i) {
     reports[i].module = &modules[i];
-    if (device != nullptr) reports[i].choice = choose_route(modules[i], *device, package.engine().settings().policy);
+    if (device != nullptr) reports[i].choice = choose_route(modules[i], *device, package.engine().settings().rules);
     with_context(printable(modules[i].name), [&] {
       add_units(reports[i], package.engine(), device);
       if (with_resources) add_stored_resources(reports[i]);
@@ -102,7 +103,7 @@ std::vector<ModuleReport> study(Package& package, const Device* device, bool wit
   warmup->wait(Tracker::Goal::kDone);
   warmup->throw_errors(Tracker::Goal::kDone);
   for (size_t i = 0; i < modules.size(); ++i) {
-    if (reports[i].choice->route == Route::kPtx) add_compiled_resources(reports[i], package.routed(i, *device));
+    if (reports[i].choice->compiles()) add_compiled_resources(reports[i], package.routed(i, *device));
   }
   return reports;
 }

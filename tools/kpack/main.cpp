@@ -6,7 +6,7 @@
 #include <iostream>
 
 #include "commands.hpp"
-#include "compile/compiler.hpp"
+#include "compile/nvptx_compiler.hpp"
 #include "output.hpp"
 
 namespace kpk::tool {
@@ -21,7 +21,7 @@ template <class Command>
 CLI::App& add_command(CLI::App& app, Action& action, Command& command, const char* name, const char* summary,
                       const char* examples) {
   CLI::App& sub = *app.add_subcommand(name, summary)->footer(cat("Examples:\n", examples));
-  sub.add_flag("--json", command.json, "Print one JSON object");
+  if constexpr (requires { command.json; }) sub.add_flag("--json", command.json, "Print one JSON object");
   sub.callback([&] { action = [&] { return run(command); }; });
   return sub;
 }
@@ -84,6 +84,15 @@ void describe_verify(CLI::App& app, Action& action, VerifyCommand& command) {
   add_device_flags(sub, command.device, "Assemble the PTX for these GPUs");
 }
 
+void describe_run(CLI::App& app, Action& action, RunCommand& command) {
+  CLI::App& sub = add_command(app, action, command, "run", "Run an unmodified CUDA program on kpack",
+                              "  kpack run -- ./server --port 8080\n"
+                              "  kpack run --profile server.profile --record server.profile -- ./server");
+  add_list(sub, "--profile", command.profiles, "FILE", "Compile these kernels from the start, in parallel");
+  sub.add_option("--record", command.record, "Add the kernels that the program uses to this profile")->type_name("FILE");
+  sub.add_option("command", command.command, "The program and its arguments, after --")->type_name("COMMAND");
+}
+
 int report(const std::string& message, bool json, int status) {
   print_error(message);
   if (json) print_json({{"error", message}});
@@ -92,21 +101,23 @@ int report(const std::string& message, bool json, int status) {
 
 int run_tool(std::vector<std::string> arguments) {
   CLI::App app("Packs CUDA kernels for many GPUs, and compiles only the ones that are needed.", "kpack");
-  app.set_version_flag("--version", cat("kpack ", kpk_version(), " (nvPTXCompiler ", compiler_version(), ')'));
+  app.set_version_flag("--version", cat("kpack ", kpk_version(), " (", describe_nvptx(), ')'));
   app.require_subcommand(0, 1);
   Action action;
   BuildCommand build;
   InspectCommand inspect;
   WarmCommand warm;
   VerifyCommand verify;
+  RunCommand run;
   describe_build(app, action, build);
   describe_inspect(app, action, inspect);
   describe_warm(app, action, warm);
   describe_verify(app, action, verify);
+  describe_run(app, action, run);
 
   const auto dashes = std::ranges::find(arguments, "--");
-  if (dashes != arguments.end() && arguments[0] == "build") {
-    build.nvcc_flags.assign(dashes + 1, arguments.end());
+  if (dashes != arguments.end() && (arguments[0] == "build" || arguments[0] == "run")) {
+    (arguments[0] == "build" ? build.nvcc_flags : run.command).assign(dashes + 1, arguments.end());
     arguments.erase(dashes, arguments.end());
   }
   const bool json = std::ranges::find(arguments, "--json") != arguments.end();

@@ -1,7 +1,7 @@
 #include "input.hpp"
 #include "loader/package.hpp"
 #include "output.hpp"
-#include "ptx/split.hpp"
+#include "package/pack.hpp"
 #include "support/thread.hpp"
 
 namespace kpk::tool {
@@ -13,7 +13,7 @@ void check_image(const Image& image) {
     image.code.verify();
   } else if (!image.is_ptx()) {
     read_cubin(image.code.read());
-  } else if (const ptx::Plan plan = ptx::split_module(image.read_ptx());
+  } else if (const ptx::Plan plan = make_plan(image, image.read_ptx());
              image.has_current_plan() && plan != ptx::decode_plan(image.plan.read())) {
     fail(ErrorKind::kFormat, "its units do not match its PTX; build the package again");
   }
@@ -42,10 +42,14 @@ uint64_t assemble(const std::shared_ptr<Engine>& engine, const Contents& content
                   std::vector<Error>& errors) {
   Contents with_ptx;
   for (const Module& module : contents.modules) {
-    if (choose_route(module, device, Policy::kPtx).route != Route::kNone) {
+    const Rules& rules = engine->settings().rules;
+    const Choice fallback = choose_route(module, device, rules);
+    if (fallback.route == Route::kPtx || (fallback.route == Route::kDriver && has_gpu(device.arch))) {
       with_ptx.modules.push_back(module);
-    } else if (choose_route(module, device, Policy::kAuto).route == Route::kNone) {
-      errors.emplace_back(ErrorKind::kNoImage, explain_refusal(module, device, Policy::kAuto));
+    } else if (fallback.route == Route::kDriver) {
+      errors.emplace_back(ErrorKind::kNoDevice, cat("cannot assemble ", printable(module.name), " for ", device.describe(), " here: ", explain_choice(module, device, rules), ". Verify it on such a GPU."));
+    } else if (choose_route(module, device, {Policy::kAuto, rules.compiler}).route == Route::kNone) {
+      errors.emplace_back(ErrorKind::kNoImage, explain_refusal(module, device, {Policy::kAuto, rules.compiler}));
     }
   }
   Package package(engine, std::move(with_ptx));
@@ -61,7 +65,7 @@ int run(const VerifyCommand& command) {
   const std::vector<Device> devices = assumed_devices(command.device);
   Settings settings = read_settings(Settings::talkative());
   settings.cache_disabled = true;
-  settings.policy = Policy::kPtx;
+  settings.rules.policy = Policy::kPtx;
   const auto engine = std::make_shared<Engine>(settings);
   const Contents contents = Input(command.file, engine->log()).contents;
 

@@ -70,7 +70,7 @@ int run(const WarmCommand& command) {
   const auto engine = std::make_shared<Engine>(settings_for(command));
   Package package(engine, read_indexed(command.file, *engine, devices).contents);
   const Request request = request_for(command, package);
-  if (devices.empty()) devices = local_devices();
+  if (devices.empty()) devices = distinct_devices();
   const Selection selection = select_for_all(package, request, devices);
   if (selection.unknown_names > 0) {
     engine->log().warn("no kernel matches ", selection.unknown_names, " of the profile's ",

@@ -1,0 +1,81 @@
+#pragma once
+
+#include "adapter/handles.hpp"
+#include "adapter/load_request.hpp"
+#include "adapter/prefetcher.hpp"
+#include "adapter/report.hpp"
+#include "loader/package.hpp"
+
+namespace kpk::adapter {
+
+/// The process's one adapter, behind the hooks. It is made at the program's first call and never destroyed.
+/// Thread-safe.
+class Adapter {
+ public:
+  static Adapter& get();
+  /// Has it use the program's own engine. Throws if it is too late, or if the hooks are not in place.
+  static void attach(std::shared_ptr<Engine> engine);
+  /// Throws unless the hooks are in place.
+  static void require_hooks();
+  /// For a driver function with a signature that the hooks do not know, which they then cannot cover.
+  static void stop_serving(const char* function);
+
+  /// Whether it has seen CUDA initialised in this process, and so may call the driver itself.
+  static bool is_running();
+
+  Handles& handles() { return handles_; }
+  const Log& log() const { return engine_->log(); }
+
+  // Around the program's cuInit.
+  void before_init();
+  void after_init();
+
+  enum class Api { kLibrary, kModule };
+  /// Loads a stand-in for the program's code, or else has `by_driver` make the program's own call, which sets
+  /// `handle`. `read` may throw.
+  CUresult load(Api api, void*& handle, const std::function<LoadRequest()>& read, const LoadOptions& options,
+                const std::function<CUresult()>& by_driver);
+  /// After the program has unloaded it.
+  void unload(Guest& guest);
+
+  /// As StandIn::locate(), with any error as a result.
+  CUresult locate(StandIn& stand_in, std::string_view name, StandIn::Place& place);
+  CUresult load_all(StandIn& stand_in);
+  /// The program has got hold of a kernel.
+  void note_use(const Guest& guest, const char* kernel);
+
+  /// Starts compiling for the libraries that are loaded now.
+  std::unique_ptr<Warmup> warm_up(const Request& request, const std::vector<Device>& devices, Reporter::Listener listener);
+  Profile configured_profile() const { return engine_->configured_profile(); }
+  /// The progress and the report, as in the status file.
+  std::string status_json();
+
+ private:
+  explicit Adapter(std::shared_ptr<Engine> engine);
+
+  bool is_initialised();
+  void identify(Guest& guest, const void* fatbin);
+  std::optional<CUresult> serve(Api api, const std::shared_ptr<Guest>& guest, const LoadRequest& request, const LoadOptions& options);
+  void note_left(const std::string& module, const std::string& reason);
+  CUresult timed(const std::function<CUresult()>& action);
+  void find_unreached();
+  Report report();
+  Annotation annotation();
+  void finish();
+
+  const std::shared_ptr<Engine> engine_;
+  JobTable table_;
+  Libraries libraries_;
+  Usage usage_;
+  Prefetcher prefetcher_;
+  Handles handles_;
+  std::atomic<int> process_ = 0;  ///< The one in which CUDA was initialised.
+  std::atomic<bool> anticipated_ = false;
+
+  std::mutex mutex_;
+  Report report_;
+  uint64_t loads_surveyed_ = 0;
+  std::map<std::shared_ptr<Library>, size_t> with_old_runtime_;  ///< With how many of their modules need a compiler.
+};
+
+}  // namespace kpk::adapter

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "package/module.hpp"
+#include "support/linker.hpp"
+
+namespace kpk::adapter {
+
+/// What a profile calls every module that lies in no library's fatbins.
+constexpr std::string_view kInMemory = "memory";
+
+/// The fatbins of the program or of a library in it. They are read from the file, which stays mapped even if the
+/// library is closed. Thread-safe.
+class Library {
+ public:
+  /// It is empty if the file has no fatbins or cannot be read.
+  explicit Library(const LoadedObject& object);
+
+  const std::string& path() const { return path_; }
+  /// The same in every release and wherever it is installed.
+  const std::string& name() const { return name_; }
+  bool is_program() const { return is_program_; }
+
+  size_t size() const { return fatbins_.size(); }
+  /// "libggml-cuda.so#12".
+  std::string module_name(size_t index) const { return cat(name_, '#', index + 1); }
+  /// With its names not yet indexed. Throws if the fatbin is damaged.
+  Module module(size_t index) const;
+  /// Of the fatbin that the process has at `address`.
+  std::optional<size_t> index_of(const void* address) const;
+
+  /// Whether it goes with a CUDA runtime before 12, which loads code by a private way.
+  bool has_old_runtime() const;
+  /// Set once any of its code has come through the adapter.
+  std::atomic<bool> reached = false;
+
+ private:
+  std::string path_;
+  std::string name_;
+  bool is_program_;
+  bool links_old_runtime_ = false;
+  SharedBytes file_;
+  std::vector<std::string_view> fatbins_;
+  uintptr_t shift_ = 0;  ///< From an address in `file_` to the one in the loaded library.
+};
+
+/// Reads each library once. Thread-safe.
+class Libraries {
+ public:
+  /// Null for an address that lies in none.
+  std::shared_ptr<Library> containing(const void* address);
+  /// Those with fatbins that are loaded now.
+  std::vector<std::shared_ptr<Library>> loaded();
+
+ private:
+  std::shared_ptr<Library> find(const LoadedObject& object);
+
+  std::mutex mutex_;
+  std::map<std::pair<std::string, uintptr_t>, std::shared_ptr<Library>> known_;
+};
+
+}  // namespace kpk::adapter

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <span>
+
+#include "package/module.hpp"
+
+namespace kpk::adapter {
+
+/// The options of a call that loads code.
+struct LoadOptions {
+  std::span<const CUjit_option> jit;
+  void** jit_values = nullptr;
+  std::span<const CUlibraryOption> library;
+  void** library_values = nullptr;
+
+  /// Whether the program expects the compiler's complaints.
+  bool has_error_log() const;
+  /// Fills in the outputs as the driver does when it has nothing to say.
+  void report_success() const;
+};
+
+/// What a program asks the driver to load.
+struct LoadRequest {
+  /// Its images are borrowed from the program, and have the ptxas options that the call implies. 
+  Module module;
+  /// Where the fatbin is, if it is one.
+  const void* fatbin = nullptr;
+  /// No compiler could have anything to do with it: it is a cubin, an empty fatbin or no code at all.
+  bool is_inert = false;
+  /// Why only the driver can compile it, or empty.
+  std::string obstacle;
+};
+
+/// These throw if the image is damaged. One in memory is a fatbin, its wrapper, a cubin or PTX, with no length.
+LoadRequest read_request(const void* image, const LoadOptions& options);
+LoadRequest read_request(const SharedBytes& file, const LoadOptions& options);
+
+}  // namespace kpk::adapter

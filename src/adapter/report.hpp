@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compile/tracker.hpp"
+
+namespace kpk::adapter {
+
+/// What the adapter has done for a process, and what it has not.
+struct Report {
+  struct Note {
+    std::string name;
+    std::string reason;
+    bool operator==(const Note&) const = default;
+  };
+
+  uint64_t served = 0;          ///< Modules that kpack compiles.
+  uint64_t with_sass = 0;       ///< Modules that need no compiler.
+  std::vector<Note> left;       ///< Modules that the driver compiles.
+  std::vector<Note> unreached;  ///< Libraries whose modules never come through the adapter.
+  uint64_t unknown_names = 0;
+  Seconds waited{};  ///< By the program's threads, added up.
+
+  /// The members that the status gains. docs/formats.md has the schema.
+  std::string json() const;
+  /// One line, or nothing if no module needed a compiler.
+  std::optional<std::string> summary(const Progress& progress) const;
+  /// A line for each library that was not reached, and for each reason for leaving modules.
+  std::vector<std::string> shortfalls() const;
+};
+
+}  // namespace kpk::adapter

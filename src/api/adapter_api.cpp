@@ -1,0 +1,31 @@
+#include "adapter/adapter.hpp"
+#include "adapter/hooks.hpp"
+#include "api/request.hpp"
+#include "arch/arch_list.hpp"
+
+using namespace kpk;
+using adapter::Adapter;
+
+kpk_status kpk_adapter_attach(kpk_loader* loader) {
+  return guarded([&] { Adapter::attach(required(loader, "loader")->engine); });
+}
+
+kpk_status kpk_adapter_warm_up(const kpk_request* request, kpk_progress_callback callback, void* user_data, kpk_warmup** warmup) {
+  return guarded([&] {
+    kpk_warmup*& result = output(warmup, "warmup");
+    const kpk_request given = read_request(request);
+    Adapter::require_hooks();
+    Adapter& adapter = Adapter::get();
+    const Request wanted = to_request(given, adapter.configured_profile());
+    const std::vector<Device> devices = given.arch != nullptr ? std::vector{Device{.arch = parse_device(given.arch)}} : distinct_devices();
+    result = new kpk_warmup{{}, nullptr, adapter.warm_up(wanted, devices, listener_for(callback, user_data))};
+  });
+}
+
+size_t kpk_adapter_get_status(char* buffer, size_t capacity) {
+  std::string text;
+  guarded([&] { text = Adapter::get().status_json(); });
+  return copy_text(text, buffer, capacity);
+}
+
+void* kpk_adapter_hook(const char* symbol, void* function) { return adapter::hook_for(symbol, function); }

@@ -1,0 +1,110 @@
+#include "arch/catalogue.hpp"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "support/text.hpp"
+
+namespace kpk {
+namespace {
+
+constexpr auto kArchs = std::to_array<ArchFacts>({
+    {35, "Kepler", 500, 1108, false, "K20,K40,GTX 780"},
+    {37, "Kepler", 605, 1108, false, "K80"},
+    {50, "Maxwell", 600, 1209, false, "GTX 750,M10"},
+    {52, "Maxwell", 605, 1209, false, "M40,M60,GTX 9*0"},
+    {53, "Maxwell", 700, 1209, true, "Jetson Nano,Jetson TX1"},
+    {60, "Pascal", 800, 1209, false, "P100,GP100"},
+    {61, "Pascal", 800, 1209, false, "P4,P40,GTX 10*0,Titan Xp,Quadro P*000"},
+    {62, "Pascal", 800, 1209, true, "Jetson TX2"},
+    {70, "Volta", 900, 1209, false, "V100,V100S,GV100,Titan V"},
+    {72, "Volta", 1000, 1209, true, "Xavier"},
+    {75, "Turing", 1000, 0, false, "T4,T4G,T400,T1000,GTX 16*0,RTX 20*0,Titan RTX,Quadro RTX *000"},
+    {80, "Ampere", 1100, 0, false, "A100,A800,A30"},
+    {86, "Ampere", 1101, 0, false, "A2,A10,A10G,A16,A40,RTX 30*0,RTX A*000,RTX A*500,A4000,A5000,A6000"},
+    {87, "Ampere", 1104, 0, true, "Orin"},
+    {88, "Ampere", 1300, 0, true, ""},  // Undocumented, so it gets the strictest rule.
+    {89, "Ada", 1108, 0, false, "L4,L20,L40,L40S,RTX 40*0,RTX **00 Ada,RTX 5880 Ada,RTX 4000 SFF Ada"},
+    {90, "Hopper", 1108, 0, false, "H100,H200,H800,H20,GH200"},
+    {100, "Blackwell", 1208, 0, false, "B100,B200,GB200"},
+    {101, "Blackwell", 1208, 1209, true, ""},  // Thor, under CUDA 12.
+    {103, "Blackwell", 1209, 0, false, "B300,GB300"},
+    {110, "Blackwell", 1300, 0, true, "Thor"},
+    {120, "Blackwell", 1208, 0, false, "RTX 50*0,RTX PRO **00"},
+    {121, "Blackwell", 1209, 0, false, "GB10,DGX Spark"},
+});
+
+/// Lower-case letters and digits, with a space between words and between a letter and a digit.
+std::string words_of(std::string_view name) {
+  std::string words = " ";
+  for (const char c : lower(name)) {
+    const bool kept = is_letter(c) || is_digit(c) || c == '*';
+    if (words.back() != ' ' && (!kept || is_letter(c) != is_letter(words.back()))) words += ' ';
+    if (kept) words += c;
+  }
+  return words.back() == ' ' ? words : words + ' ';
+}
+
+bool holds_product(const std::string& words, const std::string& product) {
+  const auto same = [](char c, char pattern) { return pattern == '*' ? is_digit(c) : c == pattern; };
+  return !std::ranges::search(words, product, same).empty();
+}
+
+}  // namespace
+
+std::span<const ArchFacts> known_archs() { return kArchs; }
+
+const ArchFacts* find_arch(uint32_t number) {
+  const auto* const found = std::ranges::find(kArchs, number, &ArchFacts::number);
+  return found == kArchs.end() ? nullptr : found;
+}
+
+std::optional<uint32_t> first_toolkit(Arch arch) {
+  const ArchFacts* const facts = find_arch(arch.number);
+  if (facts == nullptr) return std::nullopt;
+  if (arch.suffix == Arch::Suffix::kNone) return facts->first_toolkit;
+  return std::max<uint32_t>(facts->first_toolkit, arch.suffix == Arch::Suffix::kSpecific ? 1200 : 1209);
+}
+
+bool toolkit_targets(uint32_t toolkit, Arch arch) {
+  const std::optional<uint32_t> first = first_toolkit(arch);
+  if (!first || toolkit < *first) return false;
+  const uint32_t last = find_arch(arch.number)->last_toolkit;
+  return last == 0 || toolkit <= last;
+}
+
+uint32_t newest_isa(uint32_t toolkit) {
+  // The ISA is the toolkit's version less four, except that 12.6 brought no new one.
+  constexpr uint32_t kLag = 400;
+  return toolkit - kLag - (toolkit >= 1206 && toolkit < 1300 ? 1 : 0);
+}
+
+std::optional<uint32_t> cuda_of_driver(uint64_t branch) {
+  constexpr auto kBranches = std::to_array<std::pair<uint64_t, uint32_t>>(
+      {{595, 1302}, {590, 1301}, {580, 1300}, {575, 1209}, {570, 1208}, {565, 1207}, {560, 1206}, {555, 1205}, {550, 1204}, {545, 1203},
+       {535, 1202}, {530, 1201}, {525, 1200}, {520, 1108}, {515, 1107}, {510, 1106}, {495, 1105}, {470, 1104}, {465, 1103}, {460, 1102}, {455, 1101}, {450, 1100}});
+  for (const auto& [first, cuda] : kBranches) {
+    if (branch >= first) return cuda;
+  }
+  return std::nullopt;
+}
+
+std::optional<Arch> arch_of_product(std::string_view name) {
+  // The longest match wins: an "RTX 4000 Ada" is no RTX 40-series card, nor a "Quadro RTX 5000" a 50-series one.
+  const std::string words = words_of(name);
+  std::optional<Arch> best;
+  size_t longest = 0;
+  for (const ArchFacts& facts : kArchs) {
+    for (const std::string_view product : split(facts.products, ",")) {
+      if (product.size() <= longest || !holds_product(words, words_of(product))) continue;
+      // Without "Quadro" or "Ada", an "RTX 4000" could be either.
+      if (product.ends_with("0*0") && contains(words, "000 ")) continue;
+      best = Arch{facts.number};
+      longest = product.size();
+    }
+  }
+  return best;
+}
+
+}  // namespace kpk

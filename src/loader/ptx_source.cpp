@@ -1,0 +1,64 @@
+#include "loader/ptx_source.hpp"
+
+#include "package/pack.hpp"
+
+namespace kpk {
+
+ptx::Plan PtxSource::find_plan(Afterwards afterwards) {
+  if (!stored_hash_) return plan_of(image_);
+  const CacheKey key = CacheKey::of({"plan", cat(ptx::kSplitterVersion), stored_hash_->hex()});
+  if (const auto entry = context_->cache.find(key)) {
+    try {
+      return ptx::decode_plan(decode_entry(*entry));
+    } catch (const Error& error) {
+      context_->log.warn("ignoring a cached plan: ", error.what());
+    }
+  }
+  const Clock::time_point start = Clock::now();
+  const std::shared_ptr<const std::string> module = text();
+  ptx::Plan plan = make_plan(image_, *module);
+  context_->cache.store(key, encode_entry(key, ptx::encode_plan(plan), Clock::now() - start));
+  const std::lock_guard lock(text_mutex_);
+  if (afterwards == Afterwards::kKeepText) kept_text_ = module;
+  return plan;
+}
+
+const ptx::Plan& PtxSource::plan(Afterwards afterwards) {
+  const std::lock_guard lock(plan_mutex_);
+  if (!plan_) plan_ = find_plan(afterwards);
+  return *plan_;
+}
+
+void PtxSource::free_text() {
+  const std::lock_guard lock(text_mutex_);
+  kept_text_.reset();
+}
+
+SharedBytes PtxSource::read(size_t unit) {
+  struct Texts {
+    std::shared_ptr<const std::string> module;
+    std::string unit;
+  };
+  auto texts = std::make_shared<Texts>(Texts{text(), {}});
+  free_text();
+  const ptx::Plan& cuts = plan();
+  texts->unit = ptx::unit_text(*texts->module, cuts, cuts.units[unit]);
+  // The key stands for this very text, so nothing else may be stored under it.
+  if (hash128(texts->unit) != cuts.units[unit].hash) {
+    fail(ErrorKind::kFormat, "the PTX does not match its plan; build the package again");
+  }
+  return {texts->unit, texts};
+}
+
+// Two workers may both decompress it. That is better than one waiting for another of lower priority.
+std::shared_ptr<const std::string> PtxSource::text() {
+  std::unique_lock lock(text_mutex_);
+  if (auto text = text_.lock()) return text;
+  lock.unlock();
+  auto text = std::make_shared<const std::string>(image_.read_ptx());
+  lock.lock();
+  text_ = text;
+  return text;
+}
+
+}  // namespace kpk

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "compile/job.hpp"
+#include "package/module.hpp"
+#include "ptx/plan.hpp"
+
+namespace kpk {
+
+/// Cuts units from a PTX image. The decompressed module is shared by the compiles that overlap and freed after
+/// them, so that a warm-up over many modules holds only a few. Thread-safe.
+class PtxSource {
+ public:
+  /// `stored_hash` is of the image as it is stored, and empty if the image carries its plan.
+  PtxSource(std::shared_ptr<JobContext> context, Image image, std::optional<Hash128> stored_hash)
+      : context_(std::move(context)), image_(std::move(image)), stored_hash_(stored_hash) {}
+
+  enum class Afterwards {
+    kFreeText,
+    kKeepText,  ///< If the PTX has to be scanned, a compile follows at once. It lasts until read() or free_text().
+  };
+  /// The image's own plan if it has a current one. Otherwise the PTX is scanned once, and the cache keeps the plan.
+  const ptx::Plan& plan(Afterwards afterwards = Afterwards::kFreeText);
+  void free_text();
+
+  /// The text to compile for a unit.
+  SharedBytes read(size_t unit);
+  /// The whole module, clean.
+  std::shared_ptr<const std::string> text();
+
+ private:
+  ptx::Plan find_plan(Afterwards afterwards);
+
+  const std::shared_ptr<JobContext> context_;
+  const Image image_;
+  const std::optional<Hash128> stored_hash_;
+
+  std::mutex plan_mutex_;
+  std::optional<ptx::Plan> plan_;
+
+  std::mutex text_mutex_;
+  std::weak_ptr<const std::string> text_;
+  std::shared_ptr<const std::string> kept_text_;
+};
+
+}  // namespace kpk

@@ -1,0 +1,44 @@
+#include "loader/recorder.hpp"
+
+#include <algorithm>
+
+#include "support/files.hpp"
+
+namespace kpk {
+
+std::string Recorder::addition(std::string_view unread, const Selector& kernel) {
+  const bool is_start = read_up_to_ == 0;
+  if (is_start && (unread.starts_with("\xFF\xFE") || unread.starts_with("\xFE\xFF"))) byte_order_mark_ = unread.substr(0, 2);
+  const std::string file = cat(is_start ? "" : byte_order_mark_, unread);
+  for (const Selector& line : parse_profile(file)) known_.insert(line.text());
+  if (!known_.insert(kernel.text()).second) return {};
+
+  std::string storage;
+  const std::string_view text = decode_text(file, storage);
+  const std::string_view gap = text.empty() || text.ends_with('\n') ? "" : "\n";
+  if (byte_order_mark_.empty()) return cat(gap, kernel.text(), '\n');
+
+  // A mangled name is ASCII, and the module can be done without.
+  const bool is_ascii = std::ranges::all_of(kernel.module, [](unsigned char c) { return c < 0x80; });
+  std::string wide;
+  for (const char c : cat(gap, is_ascii ? kernel.text() : kernel.name, '\n')) {
+    wide += byte_order_mark_[0] == '\xFF' ? std::string{c, '\0'} : std::string{'\0', c};
+  }
+  return wide;
+}
+
+void Recorder::add(const Selector& kernel) {
+  if (!is_on()) return;
+  const std::lock_guard lock(mutex_);
+  if (failed_ || known_.contains(kernel.text())) return;
+  try {
+    read_up_to_ = append_to_file(path_, read_up_to_, [&](std::string_view unread) {
+      return with_context(path_, [&] { return addition(unread, kernel); });
+    });
+  } catch (const Error& error) {
+    failed_ = true;
+    log_.warn("not recording to KPACK_RECORD: ", error.what());
+  }
+}
+
+}  // namespace kpk

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <unordered_set>
+
+#include "package/profile.hpp"
+#include "support/log.hpp"
+
+namespace kpk {
+
+/// Adds kernels to a profile as they are first used, so that even a killed process leaves its list. Any number
+/// of threads and processes may add to one file, and what it held before stays. A fault costs one warning.
+class Recorder {
+ public:
+  /// With an empty path it does nothing.
+  Recorder(std::string path, Log log) : path_(std::move(path)), log_(std::move(log)) {}
+
+  bool is_on() const { return !path_.empty(); }
+  void add(const Selector& kernel);
+
+ private:
+  std::string addition(std::string_view unread, const Selector& kernel);
+
+  const std::string path_;
+  const Log log_;
+
+  std::mutex mutex_;
+  std::unordered_set<std::string> known_;
+  uint64_t read_up_to_ = 0;
+  std::string byte_order_mark_;  ///< Of a file in UTF-16.
+  bool failed_ = false;
+};
+
+}  // namespace kpk

@@ -1,0 +1,96 @@
+#include "support/linker.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <algorithm>
+#include <exception>
+#include <functional>
+#include <span>
+
+#include "support/error.hpp"
+#include "support/process.hpp"
+
+namespace kpk {
+namespace {
+
+/// What libkpack_adapter.so exports as the dlsym that it stands in front of.
+constexpr const char* kUnhookedDlsym = "kpk_unhooked_dlsym";
+
+/// Stops when `visit` returns true.
+void visit_objects(const std::function<bool(const dl_phdr_info&)>& visit) {
+  std::exception_ptr failure;  // It must not pass through the linker, which holds a lock.
+  std::function<bool(const dl_phdr_info&)> guarded = [&](const dl_phdr_info& info) {
+    try {
+      return visit(info);
+    } catch (...) {
+      failure = std::current_exception();
+      return true;
+    }
+  };
+  const auto call = [](dl_phdr_info* info, size_t /*size*/, void* data) {
+    return (*static_cast<decltype(guarded)*>(data))(*info) ? 1 : 0;
+  };
+  dl_iterate_phdr(call, &guarded);
+  if (failure) std::rethrow_exception(failure);
+}
+
+LoadedObject describe(const dl_phdr_info& info) {
+  return {*info.dlpi_name == '\0' ? program_path() : info.dlpi_name, info.dlpi_addr};
+}
+
+}  // namespace
+
+SharedLibrary::SharedLibrary(const char* name) : handle_(dlopen(name, RTLD_NOW | RTLD_LOCAL)) {
+  if (handle_ == nullptr) fail(ErrorKind::kIo, dlerror());
+}
+
+void* SharedLibrary::find(const char* symbol) const {
+  auto* const unhooked = reinterpret_cast<decltype(&dlsym)>(dlsym(RTLD_DEFAULT, kUnhookedDlsym));
+  void* const found = unhooked != nullptr ? unhooked(handle_, symbol) : dlsym(handle_, symbol);
+  dlerror();  // The program must not find kpack's failures there.
+  return found;
+}
+
+std::vector<LoadedObject> loaded_objects() {
+  std::vector<LoadedObject> objects;
+  visit_objects([&](const dl_phdr_info& info) {
+    objects.push_back(describe(info));
+    return false;
+  });
+  return objects;
+}
+
+std::optional<LoadedObject> object_containing(const void* address) {
+  std::optional<LoadedObject> found;
+  visit_objects([&](const dl_phdr_info& info) {
+    const uintptr_t offset = reinterpret_cast<uintptr_t>(address) - info.dlpi_addr;
+    const auto holds = [&](const ElfW(Phdr) & segment) {
+      return segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz;
+    };
+    if (std::ranges::any_of(std::span(info.dlpi_phdr, info.dlpi_phnum), holds)) found = describe(info);
+    return found.has_value();
+  });
+  return found;
+}
+
+uint64_t loads_so_far() {
+  uint64_t loads = 0;
+  visit_objects([&](const dl_phdr_info& info) {
+    loads = info.dlpi_adds;
+    return true;
+  });
+  return loads;
+}
+
+bool adapter_is_in_front() {
+  // The C library is the first to define dlsym, unless the adapter comes before it.
+  const auto adapter = object_containing(dlsym(RTLD_DEFAULT, kUnhookedDlsym));
+  for (const LoadedObject& object : loaded_objects()) {
+    if (adapter && object.base == adapter->base) return true;
+    if (contains(object.path, "/libc.so.")) break;
+  }
+  return false;
+}
+
+}  // namespace kpk

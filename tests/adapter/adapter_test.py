@@ -1,0 +1,208 @@
+"""What the adapter serves, what it leaves, and what it says about both."""
+
+import json
+import shutil
+import signal
+import sys
+
+from adapter_fixture import LTO_IR, SCRIPTED, AdapterTest, fatbin, ptx_image
+from kpack_test import BUILD, SOURCE, TOOL, compiled_in
+
+DRIVER_PROGRAM = BUILD / "bin/driver_program"
+WITH_JIT = {"CUDA_DISABLE_PTX_JIT": "0"}
+JIT_DISABLED = 223
+
+
+class DriverApi(AdapterTest):
+    def test_the_program_passes_without_the_adapter(self):
+        self.assertIn("[  PASSED  ]", self.execute(DRIVER_PROGRAM, env=WITH_JIT).stdout)
+
+    def test_it_passes_cold_and_warm_on_mixed_gpus_with_no_help_from_the_driver(self):
+        for is_cold in (True, False):
+            run = self.kpack("run", "--", DRIVER_PROGRAM, "--gtest_filter=Driver.*", env={"FAKE_CUDA_DEVICES": "90,86,120"})
+            self.assertEqual(bool(compiled_in(run.stderr)), is_cold)
+            self.assertEqual(self.status()["adapter"]["left_to_driver"], [])
+
+    def test_it_passes_by_the_drivers_compiler(self):
+        self.kpack("run", "--", DRIVER_PROGRAM, env=WITH_JIT | {"KPACK_COMPILER": "driver"})
+        self.assertGreater(self.status()["needed"]["done"], 3)
+
+    def test_it_passes_when_loading_is_eager(self):
+        self.kpack("run", "--", DRIVER_PROGRAM, "--gtest_filter=Driver.*", env={"CUDA_MODULE_LOADING": "EAGER"})
+
+    def test_faults_and_unknown_options_are_left_to_the_driver_with_their_reasons(self):
+        log = self.kpack("run", "--", DRIVER_PROGRAM, "--gtest_filter=DriverCompiles.*", env=WITH_JIT).stderr
+        self.assertRegex(log, "warning: left memory to the driver: cannot compile broken in memory")
+        self.assertIn("warning: left memory to the driver: it is loaded with CUjit_option 11", log)
+
+    def test_a_register_limit_reaches_the_compiler(self):
+        log = self.kpack("run", "--", DRIVER_PROGRAM, "--gtest_filter=*RegisterLimit*").stderr
+        self.assertEqual(compiled_in(log), ["hungry", "hungry"])
+
+
+class Serving(AdapterTest):
+    def start(self, *images):
+        return "init", f"open={self.library('libk.so', one=fatbin(*images))}", "load=one"
+
+    def test_only_the_kernels_asked_for_are_compiled_and_only_once(self):
+        steps = (*self.start(ptx_image("a", "b", "c")), "kernel=c", "kernel=a", "kernel=c")
+        log = self.run_steps(*steps)
+        self.assertEqual(compiled_in(log), ["a", "c"])
+        self.assertIn("kpack: 1 module served; 2 units compiled, 0 cached; the program waited", log)
+        self.assertFalse(self.status()["total_known"])
+        self.assertIn("0 units compiled, 2 cached", self.run_steps(*steps))
+
+    def test_eager_loading_compiles_the_whole_module_at_its_load(self):
+        self.assertEqual(self.compiled(*self.start(ptx_image("a", "b")), env={"CUDA_MODULE_LOADING": "EAGER"}), ["a", "b"])
+
+    def test_sass_is_left_alone_in_silence_and_its_kernels_are_recorded(self):
+        steps = (*self.start(self.sass_image(90, "a", "b"), ptx_image("a", "b")), "kernel=b")
+        self.assertEqual(self.run_steps(*steps, flags=("--record", "p")), "")
+        self.assertEqual((self.folder / "p").read_text(), "b @ libk.so#1\n")
+        self.assertEqual(self.status()["adapter"]["modules_with_sass"], 1)
+        self.assertEqual(self.compiled(*steps, env={"KPACK_POLICY": "ptx"}), ["b"])
+
+    def test_idle_cores_compile_the_nearest_namesakes(self):
+        names = [f"_Z4gemmILi{size}ELb{check}EEvPj" for size in (8, 16, 128) for check in (0, 1)]
+        steps = (*self.start(ptx_image(*names, "_Z5otherPj", steps=1500)), f"kernel={names[0]}", "pause")
+        with self.paused(*steps, env={"KPACK_GUESSES": "2", "KPACK_JOBS": "8"}):
+            self.wait_for_status("done")
+        self.assertEqual(compiled_in(self.log), ["gemm<16, false>", "gemm<8, false>", "gemm<8, true>"])
+        shutil.rmtree(self.cache)
+        self.assertEqual(self.compiled(*steps[:-1], env={"KPACK_GUESSES": "2", "KPACK_JOBS": "1"})[:1], ["gemm<8, false>"])
+
+    def test_a_library_may_be_unloaded_and_closed_while_its_units_compile(self):
+        steps = self.start(ptx_image("a", "b", "c", steps=2000))
+        flags = ("--profile", self.write("p", "*"))
+        self.assertEqual(self.compiled_ahead(*steps, "kernel=a", "unload", "close", flags=flags), ["a", "b", "c"])
+
+    def test_a_kernel_may_be_needed_while_a_library_is_being_opened(self):
+        self.assertEqual(self.compiled(f"open={BUILD / 'lib/libeager_library.so'}"), ["early"])
+
+    def test_a_module_goes_back_whole_only_before_a_unit_has_loaded(self):
+        good, bad = ptx_image("good"), ptx_image("bad", extra="bogus.u32 %s;\n")
+        steps = self.start((*good[:3], good[3] + bad[3][bad[3].index(b".visible") :]))
+        for first, reason in (((), "^cannot compile bad"), (("kernel=good",), "^for one unit, cannot compile bad")):
+            self.run_steps(*steps, *first, "kernel=bad", env=WITH_JIT, status=218)
+            self.assertRegex(self.status()["adapter"]["left_to_driver"][0]["reason"], reason)
+
+    def test_no_compile_uses_the_cache_and_keeps_the_driver_from_compiling_too(self):
+        steps = self.start(ptx_image("a", "b"))
+        self.warm("libk.so", "--kernel", "a")
+        env = WITH_JIT | {"KPACK_POLICY": "no-compile"}
+        self.assertEqual(self.compiled(*steps, "kernel=a", env=env), [])
+        self.assertIn("Run 'kpack warm'", self.run_steps(*steps, "kernel=b", env=env, status=JIT_DISABLED))
+
+    def test_each_module_that_is_left_is_named_with_its_reason(self):
+        for images, env, reason in (
+            ((ptx_image("a"), (LTO_IR, 80, (1, 0), b"ir")), {}, "it holds LTO-IR"),
+            ((ptx_image("a"),), {"CUDA_FORCE_PTX_JIT": "1"}, "CUDA_FORCE_PTX_JIT asks for it"),
+            ((ptx_image("a"), self.sass_image(86, "a")), {"FAKE_CUDA_DEVICES": "86,90"}, "need different images"),
+        ):
+            log = self.run_steps(*self.start(*images), "kernel=a", env=WITH_JIT | env)
+            self.assertRegex(log, f"warning: left libk.so#1 to the driver: .*{reason}")
+            self.assertNotIn("served", log)
+            (left,) = self.status()["adapter"]["left_to_driver"]
+            self.assertEqual(left["module"], "libk.so#1")
+            self.assertIn(reason, left["reason"])
+
+    def test_a_module_that_cannot_run_is_explained(self):
+        log = self.run_steps(*self.start(self.sass_image(86, "a")), "kernel=a", status=209)
+        self.assertRegex(log, r"libk.so#1 cannot run on device 0 .*\n +sm_86 +built for another GPU generation")
+
+    def test_a_library_with_an_old_runtime_is_named_if_it_needs_a_compiler(self):
+        old = self.library("libold.so", one=fatbin(ptx_image("a", isa=(7, 8))))
+        fine = self.library("libfine.so", one=fatbin(self.sass_image(90, "a"), ptx_image("a", isa=(7, 8))))
+        log = self.run_steps("init", f"open={old}", f"open={fine}")
+        self.assertIn(f"warning: could not reach {old}: its CUDA runtime is older than 12", log)
+        self.assertEqual([item["library"] for item in self.status()["adapter"]["unreached"]], [str(old)])
+        self.assertNotIn("could not reach", self.run_steps("init", f"open={old}", "load=one"))
+
+    def test_json_progress_ends_with_the_status(self):
+        log = self.run_steps(*self.start(ptx_image("a")), "kernel=a", env={"KPACK_PROGRESS": "json", "KPACK_LOG": "off"})
+        last = [json.loads(line) for line in log.splitlines()][-1]
+        self.assertEqual((last["needed"]["done"], last["adapter"]["modules_served"]), (1, 1))
+
+
+class Launcher(AdapterTest):
+    def test_arguments_and_the_exit_status_pass_through(self):
+        run = self.kpack("run", "--", "sh", "-c", 'printf "%s|" "$@"; exit 7', "sh", "--json", "", "a b", "--", status=7)
+        self.assertEqual((run.stdout, run.stderr), ("--json||a b|--|", ""))
+
+    def test_a_signal_reaches_the_program(self):
+        with self.paused("init", "pause") as child:
+            child.send_signal(signal.SIGUSR1)
+            self.assertEqual(child.wait(), -signal.SIGUSR1)
+
+    def test_children_are_served(self):
+        library = self.library("libk.so", one=fatbin(ptx_image("a")))
+        run = self.kpack("run", "--", "sh", "-c", f"cd / && {SCRIPTED} init open={library} load=one kernel=a; true")
+        self.assertEqual(compiled_in(run.stderr), ["a"])
+
+    def test_a_program_without_cuda_gets_one_small_library_and_sees_no_driver(self):
+        script = (
+            "import ctypes; assert not hasattr(ctypes.CDLL(None), 'cuInit'); assert ctypes.CDLL(None).getpid() > 0;"
+            "print(open('/proc/self/maps').read())"
+        )
+        maps = self.kpack("run", "--", sys.executable, "-c", script).stdout
+        self.assertIn("libkpack_adapter.so", maps)
+        self.assertNotIn("libkpack.so", maps)
+        self.assertFalse(self.cache.exists() or self.status_file.exists())
+
+    def test_dlsym_still_counts_from_its_caller(self):
+        source = "#include <dlfcn.h>\nint which(void) { return ((int (*)(void))dlsym(%s))(); }"
+        self.execute("cc", "-shared", "-fPIC", "-o", "libb.so", self.write("b.c", "int which(void) { return 5; } int own(void) { return 6; }"))
+        for arguments, expected in (('RTLD_NEXT, "which"', "5"), ('RTLD_DEFAULT, "own"', "6")):
+            flags = ("-D_GNU_SOURCE", "-shared", "-fPIC", "-Wl,--no-as-needed", self.folder / "libb.so", "-ldl")
+            self.execute("cc", "-o", "liba.so", self.write("a.c", source % arguments), *flags)
+            run = self.kpack("run", "--", sys.executable, "-c", "import ctypes; print(ctypes.CDLL('./liba.so').which())")
+            self.assertEqual(run.stdout.strip(), expected)
+
+    def test_it_works_from_a_folder_with_spaces_and_keeps_other_preloads(self):
+        home = self.folder / "my tools"
+        for path in (TOOL, BUILD / "lib/libkpack_adapter.so", BUILD / "lib/libkpack.so.1"):
+            shutil.copy(path, self.write(home / path.relative_to(BUILD), ""))
+        library = self.library("libk.so", one=fatbin(ptx_image("a")))
+        script = f'echo "$LD_PRELOAD"; {SCRIPTED} init open={library} load=one kernel=a'
+        env = {"LD_PRELOAD": "libm.so.6"}
+        run = self.execute(home / "bin/kpack", "run", "--", "sh", "-c", script, env=env)
+        self.assertEqual((run.stdout, compiled_in(run.stderr)), ("libm.so.6:libkpack_adapter.so\n", ["a"]))
+        (home / "lib/libkpack.so.1").unlink()
+        run = self.execute(home / "bin/kpack", "run", "--", "sh", "-c", script, env=WITH_JIT)
+        self.assertIn("this program runs without kpack: libkpack.so.1", run.stderr)
+
+    def test_bad_usage_is_explained_and_nothing_runs(self):
+        self.assertIn("name the program", self.error("run", status=2))
+        self.assertIn("cannot run absent: No such file", self.error("run", "--", "absent"))
+        self.assertIn("absent.profile", self.error("run", "--profile", "absent.profile", "--", "touch", "ran"))
+        self.assertIn("no/where", self.error("run", "--record", "no/where", "--", "touch", "ran"))
+        model = self.write("model.bin", b"weights\0")
+        self.assertIn("not a profile", self.error("run", "--record", model, "--", "touch", "ran"))
+        self.assertEqual(model.read_bytes(), b"weights\0")
+        self.assertFalse((self.folder / "ran").exists())
+
+
+class Linked(AdapterTest):
+    def test_a_program_sets_options_warms_up_and_draws_its_own_progress(self):
+        library = self.library("libk.so", one=fatbin(ptx_image("a1", "b")), two=fatbin(ptx_image("a2")))
+        steps = ("attach=own", f"open={library}", "warm=a*", "init", "load=one", "kernel=a1", "kernel=b", "status")
+        run = self.execute(BUILD / "bin/attached", *steps)
+        self.assertEqual(compiled_in(run.stderr), ["a1", "a2", "b"])
+        self.assertRegex(run.stderr, r"own bar: .*100%  2/2 units.*\n(.*\n)*own log: compiled b")
+        self.assertNotIn("kpack:", run.stderr)
+        self.assertEqual(json.loads(run.stdout)["adapter"]["modules_served"], 1)
+        self.assertTrue((self.folder / "own").exists() and not self.cache.exists())
+
+    def test_linking_alone_is_enough(self):
+        library = self.library("libk.so", one=fatbin(ptx_image("a")))
+        self.assertEqual(compiled_in(self.execute(BUILD / "bin/attached", "init", f"open={library}", "load=one", "kernel=a").stderr), ["a"])
+
+    def test_attaching_late_or_behind_the_c_library_is_an_error(self):
+        self.assertIn("before the first CUDA call", self.execute(BUILD / "bin/attached", "init", "attach=own", status=1).stderr)
+        behind = self.execute(BUILD / "bin/attached", "attach=own", env={"LD_PRELOAD": "libc.so.6"}, status=1)
+        self.assertIn("not in front of the driver", behind.stderr)
+
+    def test_the_adapter_exports_only_its_hooks(self):
+        lines = self.execute("nm", "--dynamic", "--defined-only", BUILD / "lib/libkpack_adapter.so").stdout.splitlines()
+        hooks = {line.split("(")[1].split(",")[0] for line in (SOURCE / "src/adapter/hook_list.hpp").read_text().splitlines() if "  X(" in line}
+        self.assertEqual({line.split()[-1] for line in lines}, hooks | {"dlsym", "kpk_unhooked_dlsym"})

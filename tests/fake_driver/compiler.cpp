@@ -1,0 +1,104 @@
+// The fake driver's own compiler, which is nvPTXCompiler underneath.
+
+#include "compile/compiler.hpp"
+
+#include <elf.h>
+
+#include <cstring>
+
+#include "binary/fatbin.hpp"
+#include "compile/ptxas_options.hpp"
+#include "fake_driver/state.hpp"
+#include "ptx/clean.hpp"
+#include "support/bytes.hpp"
+#include "support/process.hpp"
+
+using namespace fake;
+
+struct CUlinkState_st {
+  unsigned arch;
+  std::string cubin;
+  char* log = nullptr;
+  size_t log_size = 0;
+};
+
+namespace {
+
+bool runs_on(kpk::Arch built, unsigned arch) {
+  if (built.suffix == kpk::Arch::Suffix::kSpecific) return built.number == arch;
+  return built.number / 10 == arch / 10 && built.number <= arch;
+}
+
+/// The driver is given no length, and trusts the header.
+std::string_view cubin_at(const char* image) {
+  const auto h = kpk::read_at<Elf64_Ehdr>({image, sizeof(Elf64_Ehdr)}, 0);
+  return {image, std::max(h.e_shoff + size_t{h.e_shnum} * h.e_shentsize, h.e_phoff + size_t{h.e_phnum} * h.e_phentsize)};
+}
+
+CUresult compile(std::string_view text, std::string_view options, unsigned arch, std::string& cubin, std::string* log) {
+  if (kpk::environment_variable("CUDA_DISABLE_PTX_JIT") == "1") return CUDA_ERROR_JIT_COMPILATION_DISABLED;
+  try {
+    cubin = kpk::compile_ptx(kpk::ptx::clean(text), {{arch}, kpk::translate_ptxas_options(options)});
+    return CUDA_SUCCESS;
+  } catch (const kpk::Error& error) {
+    if (log != nullptr) *log = error.what();
+    return CUDA_ERROR_INVALID_PTX;
+  }
+}
+
+CUresult choose(const kpk::Fatbin& fatbin, unsigned arch, std::string& cubin, std::string* log) {
+  const kpk::FatbinEntry* ptx = nullptr;
+  for (const kpk::FatbinEntry& entry : fatbin) {
+    if (entry.kind == kpk::FatbinEntry::Kind::kPtx && entry.arch.number <= arch) ptx = &entry;
+    if (entry.kind != kpk::FatbinEntry::Kind::kSass || !runs_on(entry.arch, arch)) continue;
+    cubin = kpk::decode(entry.encoding, entry.stored, entry.size);
+    return CUDA_SUCCESS;
+  }
+  if (ptx == nullptr) return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  return compile(kpk::decode(ptx->encoding, ptx->stored, ptx->size), ptx->options, arch, cubin, log);
+}
+
+}  // namespace
+
+CUresult fake::code_for(const void* image, unsigned arch, std::string& cubin, std::string* log) {
+  const auto* const bytes = static_cast<const char*>(image);
+  const std::string_view magic(bytes, strnlen(bytes, 4));
+  if (magic == "\xB1\x43\x62\x46") return code_for(static_cast<const void* const*>(image)[1], arch, cubin, log);
+  if (kpk::looks_like_fatbin(magic)) return choose(kpk::read_fatbin(kpk::fatbin_at(image)), arch, cubin, log);
+  if (magic != ELFMAG) return kpk::ptx::looks_like_ptx(bytes) ? compile(bytes, "", arch, cubin, log) : CUDA_ERROR_INVALID_IMAGE;
+  cubin = cubin_at(bytes);
+  return runs_on(kpk::read_cubin(cubin).arch, arch) ? CUDA_SUCCESS : CUDA_ERROR_NO_BINARY_FOR_GPU;
+}
+
+CUresult cuLinkCreate(unsigned count, CUjit_option* options, void** values, CUlinkState* link) {
+  return call([&](State& s) {
+    if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+    *link = new CUlinkState_st{s.archs[current()->device]};
+    for (unsigned i = 0; i < count; ++i) {
+      if (options[i] == CU_JIT_ERROR_LOG_BUFFER) (*link)->log = static_cast<char*>(values[i]);
+      if (options[i] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES) (*link)->log_size = reinterpret_cast<size_t>(values[i]);
+    }
+    return CUDA_SUCCESS;
+  });
+}
+
+/// It has no linker, and so takes one input.
+CUresult cuLinkAddData(CUlinkState link, CUjitInputType /*type*/, void* image, size_t /*size*/, const char* /*name*/,
+                       unsigned /*count*/, CUjit_option* /*options*/, void** /*values*/) {
+  if (!link->cubin.empty()) return CUDA_ERROR_NOT_SUPPORTED;
+  std::string log;
+  const CUresult result = code_for(image, link->arch, link->cubin, &log);
+  if (link->log_size > 0) link->log[log.copy(link->log, link->log_size - 1)] = '\0';
+  return result;
+}
+
+CUresult cuLinkComplete(CUlinkState link, void** cubin, size_t* size) {
+  *cubin = link->cubin.data();
+  *size = link->cubin.size();
+  return on_device(0, [](State& s) { ++s.record.links; });
+}
+
+CUresult cuLinkDestroy(CUlinkState link) {
+  delete link;
+  return CUDA_SUCCESS;
+}

@@ -1,0 +1,169 @@
+// The fake driver's start, devices and contexts.
+
+
+
+#include <utility>
+
+#include "fake_driver/state.hpp"
+#include "support/linker.hpp"
+#include "support/process.hpp"
+#include "support/text.hpp"
+
+using namespace fake;
+
+namespace {
+
+struct ContextStack {
+  CUcontext items[8];
+  int size;
+};
+thread_local ContextStack stack;
+
+}  // namespace
+
+State& fake::state() {
+  static auto* const instance = new State;
+  return *instance;
+}
+
+CUcontext fake::current() { return stack.size == 0 ? nullptr : stack.items[stack.size - 1]; }
+
+Record fake::record() {
+  const std::lock_guard lock(state().mutex);
+  return state().record;
+}
+
+void fake::refuse_loads(int count) {
+  const std::lock_guard lock(state().mutex);
+  state().loads_to_refuse = count;
+}
+
+CUresult cuInit(unsigned /*flags*/) {
+  State& s = state();
+  const std::lock_guard lock(s.mutex);
+  if (s.process != 0) return s.process == getpid() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+  const std::string devices = kpk::environment_variable("FAKE_CUDA_DEVICES").value_or(kDefaultDevices);
+  if (devices == "none") return CUDA_ERROR_NO_DEVICE;
+  for (const std::string_view number : kpk::split(devices, ",")) {
+    s.primary_contexts.push_back({static_cast<int>(s.archs.size())});
+    s.archs.push_back(static_cast<unsigned>(kpk::parse_number(number).value_or(0)));
+  }
+  s.process = getpid();
+  s.record.initialised = true;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int* version) {
+  *version = static_cast<int>(kpk::parse_number(kpk::environment_variable("FAKE_CUDA_VERSION").value_or("")).value_or(CUDA_VERSION));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetProcAddress(const char* name, void** function, int /*version*/, cuuint64_t /*flags*/, CUdriverProcAddressQueryResult* /*status*/) {
+  const kpk::SharedLibrary self("libcuda.so.1");
+  *function = self.find(kpk::cat(name, "_v2").c_str());
+  if (*function == nullptr) *function = self.find(name);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorName(CUresult error, const char** name) {
+  static const std::map<CUresult, const char*> names{
+      {CUDA_ERROR_INVALID_VALUE, "CUDA_ERROR_INVALID_VALUE"},
+      {CUDA_ERROR_INVALID_IMAGE, "CUDA_ERROR_INVALID_IMAGE"},
+      {CUDA_ERROR_INVALID_PTX, "CUDA_ERROR_INVALID_PTX"},
+      {CUDA_ERROR_NO_DEVICE, "CUDA_ERROR_NO_DEVICE"},
+      {CUDA_ERROR_NO_BINARY_FOR_GPU, "CUDA_ERROR_NO_BINARY_FOR_GPU"},
+  };
+  *name = names.contains(error) ? names.at(error) : nullptr;
+  return *name != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGetErrorString(CUresult error, const char** text) { return cuGetErrorName(error, text); }
+
+CUresult cuModuleGetLoadingMode(CUmoduleLoadingMode* mode) {
+  const bool is_eager = kpk::environment_variable("CUDA_MODULE_LOADING") == "EAGER";
+  return on_device(0, [&](State&) { *mode = is_eager ? CU_MODULE_EAGER_LOADING : CU_MODULE_LAZY_LOADING; });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  thread_local CUstreamCaptureMode own = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  std::swap(own, *mode);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  return on_device(0, [&](State& s) { *count = static_cast<int>(s.archs.size()); });
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  return on_device(ordinal, [&](State&) { *device = ordinal; });
+}
+
+CUresult cuDeviceGetName(char* name, int capacity, CUdevice device) {
+  return on_device(device, [&](State&) { name[std::string_view("Fake GPU").copy(name, capacity - 1)] = '\0'; });
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  return on_device(device, [&](State& s) {
+    const auto arch = static_cast<int>(s.archs[device]);
+    *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? arch / 10 : arch % 10;
+  });
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return on_device(device, [&](State& s) { ++(*context = &s.primary_contexts[device])->retained; });
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  return on_device(device, [&](State& s) {
+    if (--s.primary_contexts[device].retained == 0) ++s.primary_contexts[device].generation;
+  });
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice device) {
+  return on_device(device, [&](State& s) { s.primary_contexts[device] = {device, 0, s.primary_contexts[device].generation + 1}; });
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
+  *flags = 0;
+  return on_device(device, [&](State& s) { *active = s.primary_contexts[device].retained > 0 ? 1 : 0; });
+}
+
+#if CUDA_VERSION >= 13000
+CUresult cuCtxCreate(CUcontext* context, CUctxCreateParams* /*parameters*/, unsigned /*flags*/, CUdevice device) {
+#else
+CUresult cuCtxCreate(CUcontext* context, unsigned /*flags*/, CUdevice device) {
+#endif
+  return on_device(device, [&](State& s) { stack.items[stack.size++] = *context = &s.other_contexts.emplace_back(CUctx_st{device}); });
+}
+
+CUresult cuCtxDestroy(CUcontext context) {
+  if (current() == context) --stack.size;
+  return on_device(0, [&](State&) { ++context->generation; });
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return on_device(0, [&](State&) { *context = current(); });
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  return on_device(0, [&](State&) { stack.items[stack.size++] = context; });
+}
+
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  if (stack.size == 0) return CUDA_ERROR_INVALID_CONTEXT;
+  *context = stack.items[--stack.size];
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  stack.size = std::max(stack.size - 1, 0);
+  return context == nullptr ? CUDA_SUCCESS : cuCtxPushCurrent(context);
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+  return call([&](State&) {
+    if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+    *device = current()->device;
+    return CUDA_SUCCESS;
+  });
+}

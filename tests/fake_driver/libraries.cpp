@@ -1,0 +1,247 @@
+// The fake driver's libraries, modules and kernels.
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "fake_driver/state.hpp"
+#include "support/files.hpp"
+
+using namespace fake;
+
+namespace {
+
+constexpr unsigned kDefaultSharedLimit = 48 * 1024;
+constexpr int kLargestShared = 227 * 1024;
+
+CUkern_st& kernel_of(CUfunction function) { return *reinterpret_cast<CUkern_st*>(function); }
+
+CUlib_st& add_library(State& s, const void* image, const std::vector<int>& devices, std::string* log = nullptr) {
+  s.record.loading_threads.push_back(std::this_thread::get_id());
+  CUlib_st& library = s.libraries.emplace_back();
+  const bool is_refused = s.loads_to_refuse-- > 0;
+  for (const int device : devices) {
+    std::string cubin;
+    const CUresult result = is_refused ? CUDA_ERROR_INVALID_IMAGE : code_for(image, s.archs[device], cubin, log);
+    if (result == CUDA_SUCCESS) library.cubins[device] = kpk::read_cubin(cubin);
+    if (result != CUDA_SUCCESS) library.fault = result;
+  }
+  return library;
+}
+
+template <class Body>
+CUresult with_library(CUlibrary library, const Body& body) {
+  return call([&](State& s) {
+    if (library->unloaded) return CUDA_ERROR_INVALID_HANDLE;
+    return library->cubins.empty() ? library->fault : body(s, library->cubins.begin()->second);
+  });
+}
+
+template <class Body>
+CUresult with_module(CUmodule module, const Body& body) {
+  return with_library(module->library, [&](State&, const kpk::Cubin&) {
+    return module->generation == module->context->generation ? body(module->library->cubins.at(module->context->device)) : CUDA_ERROR_INVALID_HANDLE;
+  });
+}
+
+CUresult module_in_context(CUlib_st& library, CUmodule& module) {
+  if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  if (library.unloaded) return CUDA_ERROR_INVALID_HANDLE;
+  if (!library.cubins.contains(current()->device)) return library.fault;
+  const auto found = std::ranges::find_if(library.modules, [](const CUmod_st& each) {
+    return each.context == current() && each.generation == current()->generation;
+  });
+  module = found != library.modules.end() ? &*found : &library.modules.emplace_back(CUmod_st{&library, current(), current()->generation});
+  return CUDA_SUCCESS;
+}
+
+CUfunction function_in(CUmodule module, const std::string& name) {
+  return reinterpret_cast<CUfunction>(&module->functions.try_emplace(name, CUkern_st{module->library, name, module}).first->second);
+}
+
+CUkernel kernel_in(CUlibrary library, const std::string& name) {
+  return &library->kernels.try_emplace(name, CUkern_st{library, name}).first->second;
+}
+
+CUresult bring_into_context(State& s, CUkern_st& kernel, CUmodule& module) {
+  const CUresult result = module_in_context(*kernel.library, module);
+  if (result != CUDA_SUCCESS) return result;
+  if (kernel.module != nullptr && kernel.module != module) return CUDA_ERROR_INVALID_HANDLE;
+  if (kernel.loaded_on.insert(current()->device).second) ++s.record.context_loads;
+  return CUDA_SUCCESS;
+}
+
+CUresult launch(CUfunction function, std::vector<unsigned> shape, void** arguments, bool cooperative) {
+  return call([&](State& s) {
+    CUkern_st& kernel = kernel_of(function);
+    CUmodule module = nullptr;
+    if (const CUresult result = bring_into_context(s, kernel, module); result != CUDA_SUCCESS) return result;
+    const int device = current()->device;
+    const unsigned threads = shape[3] * shape[4] * shape[5];
+    const unsigned limit = kernel.shared_limits.try_emplace(device, kDefaultSharedLimit).first->second;
+    if (shape[0] * shape[1] * shape[2] == 0 || threads == 0 || threads > 1024 || shape[6] > limit) return CUDA_ERROR_INVALID_VALUE;
+    Launch seen{kernel.name, device, std::move(shape), {}, cooperative};
+    for (const uint32_t size : kernel.library->cubins.at(device).find_kernel(kernel.name)->resources.parameter_sizes) {
+      seen.arguments.emplace_back(static_cast<const char*>(*arguments++), size);
+    }
+    s.record.launches.push_back(std::move(seen));
+    return CUDA_SUCCESS;
+  });
+}
+
+}  // namespace
+
+CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option* /*jit*/, void** /*jit_values*/,
+                           unsigned /*jit_count*/, CUlibraryOption* /*options*/, void** /*values*/, unsigned /*count*/) {
+  return on_device(0, [&](State& s) {
+    std::vector<int> devices;
+    for (const CUctx_st& context : s.primary_contexts) devices.push_back(context.device);
+    // As in the real driver, every fault waits for the first look-up.
+    *library = &add_library(s, image, devices);
+    ++s.record.library_loads;
+    ++s.record.live_libraries;
+  });
+}
+
+CUresult cuLibraryLoadFromFile(CUlibrary* library, const char* path, CUjit_option* jit, void** jit_values, unsigned jit_count,
+                               CUlibraryOption* options, void** values, unsigned count) {
+  if (!kpk::file_status(path)) return CUDA_ERROR_FILE_NOT_FOUND;
+  return cuLibraryLoadData(library, kpk::read_file(path).c_str(), jit, jit_values, jit_count, options, values, count);
+}
+
+CUresult cuLibraryUnload(CUlibrary library) {
+  return call([&](State& s) {
+    if (std::exchange(library->unloaded, true)) return CUDA_ERROR_INVALID_HANDLE;
+    --s.record.live_libraries;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* name) {
+  return with_library(library, [&](State&, const kpk::Cubin& cubin) {
+    if (name == nullptr) return CUDA_ERROR_INVALID_VALUE;
+    if (cubin.find_kernel(name) == nullptr) return CUDA_ERROR_NOT_FOUND;
+    *kernel = kernel_in(library, name);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuLibraryGetKernelCount(unsigned* count, CUlibrary library) {
+  return with_library(library, [&](State&, const kpk::Cubin& cubin) { return *count = static_cast<unsigned>(cubin.kernels.size()), CUDA_SUCCESS; });
+}
+
+CUresult cuLibraryEnumerateKernels(CUkernel* kernels, unsigned capacity, CUlibrary library) {
+  return with_library(library, [&](State&, const kpk::Cubin& cubin) {
+    for (size_t i = 0; i < std::min<size_t>(capacity, cubin.kernels.size()); ++i) kernels[i] = kernel_in(library, cubin.kernels[i].name);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuLibraryGetModule(CUmodule* module, CUlibrary library) {
+  return call([&](State&) { return module_in_context(*library, *module); });
+}
+
+CUresult cuLibraryGetGlobal(CUdeviceptr* address, size_t* size, CUlibrary library, const char* name) {
+  CUmodule module = nullptr;
+  const CUresult result = cuLibraryGetModule(&module, library);
+  return result == CUDA_SUCCESS ? cuModuleGetGlobal(address, size, module, name) : result;
+}
+
+CUresult cuLibraryGetManaged(CUdeviceptr* /*address*/, size_t* /*size*/, CUlibrary /*library*/, const char* /*name*/) {
+  return CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
+  return call([&](State& s) {
+    CUmodule module = nullptr;
+    const CUresult result = bring_into_context(s, *kernel, module);
+    if (result == CUDA_SUCCESS) *function = function_in(module, kernel->name);
+    return result;
+  });
+}
+
+CUresult cuKernelGetLibrary(CUlibrary* library, CUkernel kernel) { return *library = kernel->library, CUDA_SUCCESS; }
+
+CUresult cuKernelGetName(const char** name, CUkernel kernel) { return *name = kernel->name.c_str(), CUDA_SUCCESS; }
+
+CUresult cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkernel kernel, CUdevice device) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > kLargestShared) return CUDA_ERROR_INVALID_VALUE;
+  return on_device(device, [&](State&) { kernel->shared_limits[device] = value; });
+}
+
+CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count, CUjit_option* options, void** values) {
+  return call([&](State& s) {
+    if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+    std::string log;
+    CUlib_st& code = add_library(s, image, {current()->device}, &log);
+    code.is_module = true;
+    // The buffer's size is taken to follow it.
+    for (unsigned i = 0; i + 1 < count; ++i) {
+      if (options[i] != CU_JIT_ERROR_LOG_BUFFER) continue;
+      auto* const buffer = static_cast<char*>(values[i]);
+      buffer[log.copy(buffer, reinterpret_cast<size_t>(values[i + 1]) - 1)] = '\0';
+    }
+    return module_in_context(code, *module);
+  });
+}
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) { return cuModuleLoadDataEx(module, image, 0, nullptr, nullptr); }
+
+CUresult cuModuleLoadFatBinary(CUmodule* module, const void* image) { return cuModuleLoadData(module, image); }
+
+CUresult cuModuleLoad(CUmodule* module, const char* path) {
+  return kpk::file_status(path) ? cuModuleLoadData(module, kpk::read_file(path).c_str()) : CUDA_ERROR_FILE_NOT_FOUND;
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  return with_module(module, [&](const kpk::Cubin&) {
+    if (!module->library->is_module) return CUDA_ERROR_NOT_PERMITTED;
+    module->library->unloaded = true;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  return with_module(module, [&](const kpk::Cubin& cubin) {
+    if (cubin.find_kernel(name) == nullptr) return CUDA_ERROR_NOT_FOUND;
+    *function = function_in(module, name);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuModuleGetFunctionCount(unsigned* count, CUmodule module) { return cuLibraryGetKernelCount(count, module->library); }
+
+CUresult cuModuleEnumerateFunctions(CUfunction* functions, unsigned capacity, CUmodule module) {
+  return with_module(module, [&](const kpk::Cubin& cubin) {
+    for (size_t i = 0; i < std::min<size_t>(capacity, cubin.kernels.size()); ++i) functions[i] = function_in(module, cubin.kernels[i].name);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* size, CUmodule module, const char* name) {
+  return with_module(module, [&](const kpk::Cubin& cubin) {
+    if (std::ranges::count(cubin.variables, name) == 0) return CUDA_ERROR_NOT_FOUND;
+    *address = std::bit_cast<CUdeviceptr>(&module->variables[name]);
+    if (size != nullptr) *size = sizeof(uint64_t);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuFuncGetModule(CUmodule* module, CUfunction function) {
+  *module = kernel_of(function).module;
+  return *module != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuFuncGetName(const char** name, CUfunction function) { return cuKernelGetName(name, &kernel_of(function)); }
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                        unsigned block_y, unsigned block_z, unsigned shared, CUstream /*stream*/, void** arguments,
+                        void** /*extra*/) {
+  return launch(function, {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared}, arguments, false);
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
+                                   CUstream /*stream*/, void** arguments) {
+  return launch(function, {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared}, arguments, true);
+}

@@ -1,0 +1,86 @@
+#pragma once
+
+// The fake driver's books. Nothing is ever freed, so that a stale handle is recognised.
+
+#pragma GCC visibility push(default)
+#include <cuda.h>
+#pragma GCC visibility pop
+#include <unistd.h>
+
+#include <list>
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "binary/cubin.hpp"
+#include "fake_driver/fake_driver.hpp"
+
+struct CUctx_st {
+  int device;
+  int retained = 0;
+  int generation = 0;  ///< Raised when it is reset or destroyed, which ends its modules.
+};
+
+/// Also what a CUfunction points to.
+struct CUkern_st {
+  CUlib_st* library;
+  std::string name;
+  CUmod_st* module = nullptr;  ///< Null for a CUkernel.
+  std::map<int, unsigned> shared_limits;
+  std::set<int> loaded_on;
+};
+
+struct CUmod_st {
+  CUlib_st* library;
+  CUctx_st* context;
+  int generation;
+  std::map<std::string, CUkern_st> functions;
+  std::map<std::string, uint64_t> variables;
+};
+
+/// A library, or the code of a module.
+struct CUlib_st {
+  std::map<int, kpk::Cubin> cubins;  ///< By device.
+  CUresult fault = CUDA_SUCCESS;     ///< What a device without a cubin is told.
+  std::map<std::string, CUkern_st> kernels;
+  std::list<CUmod_st> modules;
+  bool is_module = false;
+  bool unloaded = false;
+};
+
+namespace fake {
+
+struct State {
+  std::mutex mutex;
+  Record record;
+  pid_t process = 0;
+  int loads_to_refuse = 0;
+  std::vector<unsigned> archs;
+  std::vector<CUctx_st> primary_contexts;
+  std::list<CUctx_st> other_contexts;
+  std::list<CUlib_st> libraries;
+};
+State& state();
+
+/// Null if the thread has none.
+CUcontext current();
+
+template <class Body>
+CUresult call(const Body& body) {
+  const std::lock_guard lock(state().mutex);
+  return state().process == getpid() ? body(state()) : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+template <class Body>
+CUresult on_device(int device, const Body& body) {
+  return call([&](State& s) {
+    if (static_cast<size_t>(device) >= s.archs.size()) return CUDA_ERROR_INVALID_DEVICE;
+    body(s);
+    return CUDA_SUCCESS;
+  });
+}
+
+/// The cubin that an image of any kind gives on a GPU, by compiling if need be.
+CUresult code_for(const void* image, unsigned arch, std::string& cubin, std::string* log = nullptr);
+
+}  // namespace fake

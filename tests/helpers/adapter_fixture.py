@@ -1,0 +1,88 @@
+"""Programs under the adapter, on the fake driver."""
+
+import json
+import struct
+import subprocess
+import time
+from contextlib import contextmanager
+
+from kpack_test import BUILD, FAKE_DRIVER, PTX_HEADER, TOOL, ProgramTest, compiled_in, kernel_ptx
+
+SCRIPTED = BUILD / "bin/scripted"
+PTX, SASS, LTO_IR = 1, 2, 8
+
+
+def fatbin(*images):
+    """Each image is a kind, an architecture, a version of the ISA and its bytes."""
+    body = b""
+    for kind, arch, (major, minor), code in images:
+        code += bytes(8 - len(code) % 8)
+        body += struct.pack("<HHIQ8xHHI8xQ16x", kind, 0x101, 64, len(code), minor, major, arch, 0x11) + code
+    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(body)) + body
+
+
+def ptx_image(*kernels, steps=0, extra="", isa=(8, 0), arch=80):
+    header = PTX_HEADER.replace("8.0", f"{isa[0]}.{isa[1]}").replace("sm_80", f"sm_{arch}")
+    return PTX, arch, isa, (header + "".join(kernel_ptx(name, steps, extra) for name in kernels)).encode()
+
+
+class AdapterTest(ProgramTest):
+    """Unless a test says otherwise, the driver may not compile, and kpack may not guess."""
+
+    def setUp(self):
+        super().setUp()
+        self.status_file = self.folder / "status.json"
+        self.environment |= FAKE_DRIVER | {
+            "FAKE_CUDA_DEVICES": "90",
+            "CUDA_DISABLE_PTX_JIT": "1",
+            "KPACK_GUESSES": "0",
+            "KPACK_LOG": "info",
+            "KPACK_STATUS_FILE": str(self.status_file),
+            "ASAN_OPTIONS": "verify_asan_link_order=0",
+        }
+
+    def library(self, name, **modules):
+        """Builds a shared library with a symbol for each fatbin."""
+        source = '.section .note.GNU-stack,""\n.section .nv_fatbin,"a"\n'
+        for symbol, contents in modules.items():
+            source += f'.globl {symbol}\n.balign 8\n{symbol}: .incbin "{self.write(f"{symbol}.fatbin", contents)}"\n'
+        self.execute("cc", "-shared", "-nostdlib", "-o", self.write(name, ""), self.write("library.s", source))
+        return self.folder / name
+
+    def sass_image(self, arch, *kernels):
+        self.execute(BUILD / "tests/ptxas", f"-arch=sm_{arch}", "-o", "sass.cubin", self.write_ptx("s.ptx", *kernels))
+        return SASS, arch, (1, 8), (self.folder / "sass.cubin").read_bytes()
+
+    def run_steps(self, *steps, flags=(), **options):
+        """Returns standard error."""
+        return self.kpack("run", *flags, "--", SCRIPTED, *steps, **options).stderr
+
+    def compiled(self, *steps, **options):
+        return compiled_in(self.run_steps(*steps, **options))
+
+    def status(self):
+        return json.loads(self.status_file.read_text())
+
+    @contextmanager
+    def paused(self, *steps, flags=(), env=None):
+        """Holds the program at its step `pause`. Afterwards self.log is its standard error."""
+        self.status_file.unlink(missing_ok=True)
+        command = [str(part) for part in (TOOL, "run", *flags, "--", SCRIPTED, *steps)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with subprocess.Popen(command, env=self.environment | (env or {}), cwd=self.folder, text=True, **pipes) as child:
+            self.assertEqual(child.stdout.readline(), "paused\n")
+            yield child
+            self.log = child.communicate("\n")[1]
+
+    def wait_for_status(self, key):
+        deadline = time.monotonic() + 60
+        while not (self.status_file.exists() and self.status()[key]):
+            self.assertLess(time.monotonic(), deadline, f"the status never said {key}")
+            time.sleep(0.02)
+        return self.status()
+
+    def compiled_ahead(self, *steps, goal="ready", **options):
+        """What is compiled for a program that takes these steps and then only waits."""
+        with self.paused(*steps, "pause", **options):
+            self.wait_for_status(goal)
+        return compiled_in(self.log)

@@ -1,0 +1,62 @@
+#include "commands.hpp"
+#include "package/profile.hpp"
+#include "support/files.hpp"
+#include "support/process.hpp"
+
+namespace kpk::tool {
+namespace {
+
+constexpr const char* kAdapter = "libkpack_adapter.so";
+
+void append_to_variable(const char* name, const std::string& item) {
+  const std::optional<std::string> before = environment_variable(name);
+  set_environment_variable(name, before ? cat(*before, ':', item) : item);
+}
+
+/// Lists in variables have no way to quote their separator.
+std::string listable(const std::string& path) {
+  std::string absolute = absolute_path(path);
+  if (contains(absolute, ":")) fail(ErrorKind::kInvalidArgument, "cannot pass on ", absolute, ": move it to a path without a colon");
+  return absolute;
+}
+
+void preload_adapter() {
+  const std::string folder = listable(real_path(parent_path(program_path()) + "/../lib"));
+  if (!file_status(cat(folder, '/', kAdapter))) {
+    fail(ErrorKind::kIo, "there is no ", kAdapter, " in ", folder, ". Keep kpack's bin and lib folders side by side.");
+  }
+  // Last, so that other preloaded libraries keep their places. A space would split the path in LD_PRELOAD alone.
+  if (contains(folder, " ")) append_to_variable("LD_LIBRARY_PATH", folder);
+  append_to_variable("LD_PRELOAD", contains(folder, " ") ? kAdapter : cat(folder, '/', kAdapter));
+}
+
+/// The program could only warn, long after the user has stopped watching, so the files are checked here.
+void pass_on_profiles(const RunCommand& command) {
+  for (const std::string& path : command.profiles) {
+    if (const auto status = file_status(path); status && !status->is_regular) {
+      fail(ErrorKind::kInvalidArgument, "the profile ", path, " is not a regular file, which each process could read for itself");
+    }
+    // One file may be both, and then the first run makes it.
+    if (path == command.record) append_to_file(path, 0, [](std::string_view) { return ""; });
+    read_profiles({path});
+    append_to_variable("KPACK_PROFILE", listable(path));
+  }
+  if (command.record.empty()) return;
+  append_to_file(command.record, 0, [&](std::string_view contents) {
+    with_context(command.record, [&] { return parse_profile(contents); });
+    return "";
+  });
+  set_environment_variable("KPACK_RECORD", absolute_path(command.record));
+}
+
+}  // namespace
+
+int run(const RunCommand& command) {
+  if (command.command.empty()) fail(ErrorKind::kInvalidArgument, "name the program to run, as in: kpack run -- ./server --port 80");
+  pass_on_profiles(command);
+  preload_adapter();
+  // The program takes this process's place, and so gets its signals and gives its exit status.
+  replace_process(command.command);
+}
+
+}  // namespace kpk::tool
