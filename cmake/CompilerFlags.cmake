@@ -4,6 +4,7 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion -
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)
 endif()
+add_compile_options(-ffunction-sections -fdata-sections)
 if(KPACK_WERROR)
   add_compile_options(-Werror)
 endif()

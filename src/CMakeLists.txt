@@ -27,7 +27,8 @@ target_include_directories(kpack INTERFACE "${PROJECT_SOURCE_DIR}/include")
 set_target_properties(kpack PROPERTIES SOVERSION 1 LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 # nodelete: dlclose must not unmap the compiler under a running compile.
 target_link_options(kpack PRIVATE
-  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" "LINKER:-z,nodelete" "LINKER:--exclude-libs,ALL")
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" "LINKER:-z,nodelete" "LINKER:--exclude-libs,ALL"
+  "LINKER:--gc-sections" $<$<CONFIG:Release>:-s>)
 if(NOT KPACK_SANITIZE)
   # The adapter loads this library into other people's programs, whose choice of libstdc++ it must not make.
   target_link_options(kpack PRIVATE -static-libstdc++)

@@ -60,6 +60,16 @@ target_link_libraries(scripted PRIVATE kpack::cuda_headers ${CMAKE_DL_LIBS})
 add_executable(attached adapter/attached_main.cpp)
 target_link_libraries(attached PRIVATE kpack::adapter kpack::cuda_headers ${CMAKE_DL_LIBS})
 
+# What KPACK_WITH_NVPTXCOMPILER=OFF builds, without compiling everything again.
+add_library(kpack_driver_only SHARED ../src/compile/nvptx_compiler.cpp
+  "$<FILTER:$<TARGET_OBJECTS:kpack_objects>,EXCLUDE,nvptx_compiler>")
+target_include_directories(kpack_driver_only PRIVATE ../src)
+target_compile_definitions(kpack_driver_only PRIVATE KPK_WITH_NVPTX=0 KPK_NVPTX_VERSION="")
+target_link_libraries(kpack_driver_only PRIVATE kpack::zstd kpack::lz4 Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(kpack_driver_only PRIVATE "$<TARGET_PROPERTY:kpack,LINK_OPTIONS>")
+set_target_properties(kpack_driver_only PROPERTIES OUTPUT_NAME kpack SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY driver_only
+  EXPORT_COMPILE_COMMANDS OFF)
+
 # Checks to run by hand on real libraries; docs/testing.md says how.
 add_executable(compare_units ptx/compare_units_main.cpp)
 target_link_libraries(compare_units PRIVATE equivalence)
@@ -82,7 +92,7 @@ foreach(script IN LISTS scripts)
       set(name "${class}.${CMAKE_MATCH_1}")
       add_test(NAME ${label}.${name} COMMAND Python3::Interpreter -B -m unittest -v ${module}.${name} WORKING_DIRECTORY "${folder}")
       set_tests_properties(${label}.${name} PROPERTIES LABELS ${label} TIMEOUT 300 SKIP_REGULAR_EXPRESSION "OK \\(skipped="
-        ENVIRONMENT "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/helpers;TEST_BUILD_DIR=${PROJECT_BINARY_DIR};CUDACXX=${KPACK_NVCC}")
+        ENVIRONMENT "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/helpers;TEST_BUILD_DIR=${PROJECT_BINARY_DIR};CUDACXX=${KPACK_NVCC};TEST_SANITIZE=${KPACK_SANITIZE}")
     endif()
   endforeach()
 endforeach()

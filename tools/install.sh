@@ -4,7 +4,7 @@
 
 cuda_version=13.0.88
 toolkit_wheels=("nvidia-cuda-nvcc==$cuda_version" "nvidia-nvvm==$cuda_version" "nvidia-cuda-crt==$cuda_version"
-  nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85)
+  "nvidia-cuda-nvrtc==$cuda_version" nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85)
 python_tool_versions=(ruff==0.17.8 mypy==2.5.0)
 llvm_versions=(22 21 20 19) # The newest that the system offers. Older ones format differently.
 

@@ -3,8 +3,8 @@
 #include <iostream>
 #include <kpack/kpack.hpp>
 
-int main() try {
-  const kpack::Kernel saxpy = kpack::Loader().open(SAXPY_PACKAGE).kernel("saxpy");
+int main(int argc, char** argv) try {
+  const kpack::Kernel saxpy = kpack::Loader().open(argc > 1 ? argv[1] : SAXPY_PACKAGE).kernel("saxpy");
   float* data = nullptr;
   if (cudaMallocManaged(reinterpret_cast<void**>(&data), 2 * sizeof(float)) != cudaSuccess) return 1;
   data[0] = 20;

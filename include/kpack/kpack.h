@@ -64,6 +64,14 @@ typedef struct kpk_device_info {
 /* Initialises CUDA. */
 KPK_API kpk_status kpk_device_get_info(int32_t device, kpk_device_info* info);
 
+#define KPK_ARCH_OPTION_SIZE 40
+
+/* The option to give a run-time compiler for a GPU of `arch`, such as "sm_90". `supported` is what the compiler can
+ * target, as from nvrtcGetSupportedArchs(). It is "--gpu-architecture=sm_90" if that is among them, and else names
+ * the newest PTX that the GPU can take, as in "--gpu-architecture=compute_89". Does not touch CUDA. */
+KPK_API kpk_status kpk_arch_get_compile_option(const char* arch, const int* supported, size_t count,
+                                               char option[KPK_ARCH_OPTION_SIZE]);
+
 /* ---- Progress ---- */
 
 typedef struct kpk_counts {
@@ -140,6 +148,10 @@ KPK_API kpk_status kpk_package_open(kpk_loader* loader, const char* path, kpk_pa
 
 /* The bytes are not copied. They must last until the package and all handles from it are released. */
 KPK_API kpk_status kpk_package_open_memory(kpk_loader* loader, const void* bytes, size_t size, kpk_package** package);
+/* Makes a package of PTX, a cubin or a fatbin, such as a run-time compiler's output. The bytes are copied. PTX is
+ * cut, compiled and cached as in any package. `name` is the module's in messages and profiles, and may be NULL. */
+KPK_API kpk_status kpk_package_open_code(kpk_loader* loader, const void* bytes, size_t size, const char* name,
+                                         kpk_package** package);
 KPK_API void kpk_package_retain(kpk_package* package);
 
 /* The last reference drops queued work, waits for running compiles and unloads the package's code. */

@@ -17,6 +17,7 @@
 #include <type_traits>
 #include <utility>
 #include <vector>
+#include <string_view>
 
 namespace kpack {
 
@@ -78,6 +79,13 @@ inline std::string format(const Progress& progress, kpk_format style) {
 
 inline DeviceInfo device_info(int device = kCurrentDevice) {
   return detail::query<DeviceInfo>(kpk_device_get_info, device);
+}
+
+/// See kpk_arch_get_compile_option().
+inline std::string compile_option(const std::string& arch, const std::vector<int>& supported) {
+  std::array<char, KPK_ARCH_OPTION_SIZE> option{};
+  detail::check(kpk_arch_get_compile_option(arch.c_str(), supported.data(), supported.size(), option.data()));
+  return option.data();
 }
 
 inline std::string to_bar(const Progress& progress) { return detail::format(progress, KPK_FORMAT_BAR); }
@@ -317,6 +325,13 @@ class Loader {
   Package open(const void* bytes, size_t size) const {
     kpk_package* package = nullptr;
     detail::check(kpk_package_open_memory(get(), bytes, size, &package));
+    return Package(detail::adopt(package, kpk_package_release, handle_));
+  }
+
+  /// PTX, a cubin or a fatbin, which is copied.
+  Package open_code(std::string_view code, const std::string& name = "") const {
+    kpk_package* package = nullptr;
+    detail::check(kpk_package_open_code(get(), code.data(), code.size(), name.c_str(), &package));
     return Package(detail::adopt(package, kpk_package_release, handle_));
   }
 

@@ -131,7 +131,8 @@ std::optional<CUresult> Adapter::serve(Api api, const std::shared_ptr<Guest>& gu
   if (verdict.ptx == nullptr) {
     Module named = request.module;
     named.name = guest->name;
-    fail(ErrorKind::kNoImage, explain_refusal(named, devices[0], engine_->settings().rules));
+    guest->refusal = explain_refusal(named, devices[0], engine_->settings().rules);
+ return std::nullopt;
   }
 
   const auto code = std::make_shared<SplitModule>(*engine_, table_, guest->name, verdict);
@@ -180,10 +181,15 @@ CUresult Adapter::load(Api api, void*& handle, const std::function<LoadRequest()
     result = by_driver();
     guest->handle = handle;
   }
-  if (*result != CUDA_SUCCESS) return *result;
-  const bool is_of_interest = guest->stand_in || engine_->recorder().is_on();
+  if (*result != CUDA_SUCCESS) return note_failure(guest.get(), *result);
+  const bool is_of_interest = guest->stand_in || !guest->refusal.empty() || engine_->recorder().is_on();
   handles_.set(handle, is_of_interest ? Origin{guest, api == Api::kModule ? current_context() : nullptr} : Origin());
   return CUDA_SUCCESS;
+}
+
+CUresult Adapter::note_failure(const Guest* guest, CUresult result) {
+  if (guest != nullptr && !guest->refusal.empty()) note_left(guest->name, guest->refusal);
+  return result;
 }
 
 void Adapter::unload(Guest& guest) {

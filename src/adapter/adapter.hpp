@@ -41,6 +41,8 @@ class Adapter {
   /// As StandIn::locate(), with any error as a result.
   CUresult locate(StandIn& stand_in, std::string_view name, StandIn::Place& place);
   CUresult load_all(StandIn& stand_in);
+  /// The driver has failed a call about `guest`, which may be null. Returns `result`.
+  CUresult note_failure(const Guest* guest, CUresult result);
   /// The program has got hold of a kernel.
   void note_use(const Guest& guest, const char* kernel);
 

@@ -12,6 +12,8 @@ struct Guest {
   std::string name{kInMemory};  ///< In a profile.
   std::shared_ptr<Library> library;  ///< Null for code in memory.
   void* handle = nullptr;
+  /// Why no GPU here can run it, if none can. Libraries carry such modules for other GPUs, so this is no fault yet.
+  std::string refusal;
   std::optional<StandIn> stand_in;  ///< Empty if the driver has it, and it is only being recorded.
 };
 

@@ -143,7 +143,7 @@ CUresult get_kernel(Kernel* kernel, Handle handle, const char* name) {
     const Origin origin = adapter.handles().find(handle);
     const bool is_served = origin.stand_in() != nullptr;
     const CUresult result = is_served ? get_served_kernel(adapter, origin, kernel, handle, name) : pass<Hook>(kernel, handle, name);
-    if (result != CUDA_SUCCESS) return result;
+    if (result != CUDA_SUCCESS) return adapter.note_failure(origin.guest.get(), result);
     if (!is_served) adapter.handles().set(*kernel, {});
     if (origin.guest) adapter.note_use(*origin.guest, name);
     return result;
@@ -182,8 +182,8 @@ template <auto Hook, class Counterpart, class Handle>
 CUresult get_in_context(Counterpart* counterpart, Handle handle) {
   return guarded([&](Adapter& adapter) {
     const CUresult result = pass<Hook>(counterpart, handle);
-    if (result != CUDA_SUCCESS) return result;
     Origin origin = adapter.handles().find(handle);
+    if (result != CUDA_SUCCESS) return adapter.note_failure(origin.guest.get(), result);
     if (origin.guest) origin.context = current_context();
     adapter.handles().set(*counterpart, std::move(origin));
     return result;

@@ -8,11 +8,6 @@
 #include "compile/driver_compiler.hpp"
 
 namespace kpk::adapter {
-namespace {
-
-constexpr std::string_view kEmptyModule = ".version 7.0\n.target sm_50\n.address_size 64\n";
-
-}  // namespace
 
 Verdict judge(const Module& module, const std::vector<Device>& devices, const Rules& rules) {
   Verdict verdict;
@@ -78,8 +73,9 @@ std::string SplitModule::compiled(size_t unit, std::string_view kernel) {
   Wants meanwhile;
   if (!std::ranges::all_of(wanted, [](const auto& job) { return job->is_available(); })) {
     engine_.show_progress();
+    // A unit that was foreseen has its neighbours foreseen too, and more work would only slow them.
+    const bool may_guess = !kernel.empty() && !wanted[0]->is_under_way() && engine_.settings().rules.policy != Policy::kNoCompile;
     for (const std::shared_ptr<Job>& job : wanted) meanwhile.add(job, Priority::kDemand);
-    const bool may_guess = !kernel.empty() && engine_.settings().rules.policy != Policy::kNoCompile;
     for (const size_t guess : guess_units(plan(), unit, kernel, may_guess ? engine_.settings().guesses : 0)) {
       for (const std::shared_ptr<Job>& job : jobs(guess)) meanwhile.add(job, Priority::kBackground);
     }

@@ -1,5 +1,7 @@
 #include "api/boundary.hpp"
 #include "support/files.hpp"
+#include "arch/arch_list.hpp"
+#include "arch/compatibility.hpp"
 
 namespace kpk {
 namespace {
@@ -60,6 +62,13 @@ kpk_status kpk_device_get_info(int32_t device, kpk_device_info* info) {
     copy_text(found.arch.sm_name(), result.arch, sizeof result.arch);
     copy_text(found.name, result.name, sizeof result.name);
     write_sized(info, result, "info");
+  });
+}
+
+kpk_status kpk_arch_get_compile_option(const char* arch, const int* supported, size_t count, char* option) {
+  return guarded([&] {
+    const std::string target = best_target(parse_device(required(arch, "arch")), {required(supported, "supported"), count});
+    copy_text("--gpu-architecture=" + target, required(option, "option"), KPK_ARCH_OPTION_SIZE);
   });
 }
 

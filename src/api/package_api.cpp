@@ -3,6 +3,8 @@
 #include "arch/arch_list.hpp"
 #include "package/format.hpp"
 #include "support/files.hpp"
+#include "package/import.hpp"
+#include "package/pack.hpp"
 
 namespace kpk {
 namespace {
@@ -49,6 +51,19 @@ kpk_status kpk_package_open_memory(kpk_loader* loader, const void* bytes, size_t
     kpk_package*& result = output(package, "package");
     const std::string_view view(static_cast<const char*>(required(bytes, "bytes")), size);
     result = open_package(loader, {view, nullptr}, "the package in memory");
+  });
+}
+
+kpk_status kpk_package_open_code(kpk_loader* loader, const void* bytes, size_t size, const char* name, kpk_package** package) {
+  return guarded([&] {
+    kpk_package*& result = output(package, "package");
+    const std::shared_ptr<Engine>& engine = required(loader, "loader")->engine;
+    const SharedBytes code = SharedBytes::own({static_cast<const char*>(required(bytes, "bytes")), size});
+    const std::string label = name != nullptr && *name != '\0' ? name : "memory";
+    Contents contents{with_context(printable(label), [&] { return import_file(code, label).modules; })};
+    make_names_unique(contents.modules);
+    for (Module& module : contents.modules) index_module(module, [&](const Image& image) { return engine->plan_for(image); });
+    result = new kpk_package{{}, std::make_shared<Package>(engine, std::move(contents))};
   });
 }
 

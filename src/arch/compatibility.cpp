@@ -2,6 +2,7 @@
 
 #include "arch/catalogue.hpp"
 #include "support/text.hpp"
+#include "support/error.hpp"
 
 namespace kpk {
 namespace {
@@ -41,6 +42,17 @@ std::optional<std::string> ptx_obstacle(Arch ptx, Arch device) {
 Arch compile_target(Arch ptx, Arch device) {
   const bool specific = ptx.suffix == Arch::Suffix::kSpecific;
   return {device.number, specific ? Arch::Suffix::kSpecific : Arch::Suffix::kNone};
+}
+
+std::string best_target(Arch device, std::span<const int> supported) {
+  std::optional<Arch> newest;
+  for (const int number : supported) {
+    const Arch arch{static_cast<uint32_t>(number)};
+    if (arch.number == device.number) return arch.sm_name();
+    if (number > 0 && arch.number < device.number && (!newest || arch > *newest)) newest = arch;
+  }
+  if (newest) return newest->compute_name();
+  fail(ErrorKind::kNoImage, "the compiler has no target as old as ", device.sm_name(), "; use one from an older toolkit");
 }
 
 }  // namespace kpk

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <span>
 
 #include "arch/arch.hpp"
 
@@ -13,5 +14,9 @@ std::optional<std::string> ptx_obstacle(Arch ptx, Arch device);
 
 /// What to compile `ptx` for so that it runs on `device`, given that there is no obstacle.
 Arch compile_target(Arch ptx, Arch device);
+
+/// "sm_90" if a compiler with these targets has the device's, or else the newest "compute_" name that reaches it.
+/// Throws if there is neither.
+std::string best_target(Arch device, std::span<const int> supported);
 
 }  // namespace kpk

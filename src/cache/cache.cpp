@@ -71,4 +71,10 @@ void Cache::tidy() {
   }
 }
 
+std::vector<StoreHealth> Cache::health() {
+  std::vector<StoreHealth> all;
+  for (DiskStore& store : stores_) all.push_back(store.health());
+  return all;
+}
+
 }  // namespace kpk

@@ -37,6 +37,8 @@ class Cache {
   /// it where nobody waits.
   void tidy();
 
+  std::vector<StoreHealth> health();
+
   /// Whether everything given to store() is on disk, as far as this process knows.
   bool kept_everything() const { return !lost_entries_; }
 

@@ -19,6 +19,8 @@ constexpr int64_t kUseResolution = 60;
 // No writer takes this long, so an older temporary file's was killed.
 constexpr int64_t kAbandonedAfter = 3600;
 
+constexpr std::string_view kUntrusted = "other users could put code in it. Make it private, or set KPACK_CACHE_SHARED=1 if you trust them";
+
 int64_t age_of(const FileStatus& status) { return std::time(nullptr) - status.modified; }
 
 bool is_hex(std::string_view name, size_t digits) {
@@ -69,8 +71,7 @@ bool DiskStore::is_trusted() {
     // A seed is meant to be made by one user and read by another.
     if (!status->others_can_write && (options_.read_only || !status->has_foreign_owner)) continue;
     if (trust_.exchange(Trust::kRefused) != Trust::kRefused) {
-      log_.warn("not using the cache in ", options_.directory, ", because other users could put code in it. ",
-                "Make it private, or set KPACK_CACHE_SHARED=1 if you trust them");
+      log_.warn("not using the cache in ", options_.directory, ", because ", kUntrusted);
     }
     return false;
   }
@@ -105,6 +106,22 @@ bool DiskStore::store(CacheKey key, std::string_view entry) {
   make_directories(parent_path(path), options_.access);
   replace_file(path, entry, options_.access);
   return true;
+}
+
+StoreHealth DiskStore::health() {
+  StoreHealth health{options_.directory, options_.read_only};
+  for (const EntryFile& entry : list_entries(root_)) {
+    ++health.entries;
+    health.bytes += entry.status.size;
+  }
+  if (!is_trusted() && trust_ == Trust::kRefused) {
+    health.problem = kUntrusted;
+  } else if (options_.read_only && health.entries == 0) {
+    health.problem = "it has no entries that this user can read. Fill it with 'kpack warm --seed'";
+  } else if (!options_.read_only && !could_write_in(root_)) {
+    health.problem = "it cannot be written. Set KPACK_CACHE_DIR to a writable folder";
+  }
+  return health;
 }
 
 uint64_t DiskStore::prune(uint64_t max_size, uint64_t max_age) {

@@ -10,6 +10,14 @@
 
 namespace kpk {
 
+struct StoreHealth {
+  std::string directory;
+  bool is_seed = false;
+  uint64_t entries = 0;
+  uint64_t bytes = 0;
+  std::string problem;  ///< With its remedy, or empty.
+};
+
 /// A folder of entries, which any number of threads and processes may use at once.
 class DiskStore {
  public:
@@ -34,6 +42,9 @@ class DiskStore {
   /// Removes entries that were last used over `max_age` seconds ago. If the rest exceed `max_size`, it
   /// removes the least recently used until there is some room. Returns the bytes that are left.
   uint64_t prune(uint64_t max_size, uint64_t max_age);
+
+  /// Looks at every entry's size, and changes nothing.
+  StoreHealth health();
 
   std::string path_of(CacheKey key) const;
 

@@ -17,6 +17,9 @@ enum class Compiler {
   kDriver,  ///< The driver's, which needs a GPU of the target architecture.
 };
 
+/// PTX with nothing in it, which either compiler takes for any GPU.
+constexpr std::string_view kEmptyModule = ".version 7.0\n.target sm_50\n.address_size 64\n";
+
 struct CompileOptions {
   Arch target;
   std::vector<std::string> ptxas;    ///< For nvPTXCompiler, from translate_ptxas_options(); else as recorded.

@@ -232,6 +232,11 @@ bool Job::is_available() {
   return read_cache();
 }
 
+bool Job::is_under_way() {
+  const Pool::Lock lock = Pool::get().lock();
+  return !attempts_.empty();
+}
+
 bool Job::came_from_cache() {
   const Pool::Lock lock = Pool::get().lock();
   return status_->state == State::kCached;

@@ -63,6 +63,8 @@ class Job : public std::enable_shared_from_this<Job> {
   bool seems_available();
   bool is_available();
   bool came_from_cache();
+  /// Whether it is queued or compiling.
+  bool is_under_way();
 
   /// Ends all work for good. The job's text must stay readable until it is idle.
   void close(Pool::Lock& lock);

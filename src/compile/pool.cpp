@@ -38,9 +38,13 @@ Pool::Pool() {
           [] { get().reopen_after_fork(true); });
 }
 
+void Pool::hook_exit() {
+  std::atexit([] { get().stop_for_exit(); });
+}
+
 void Pool::submit(Lock& /*lock*/, const std::shared_ptr<Task>& task) {
   // Registered this late, it runs before the destructors of the compiler's statics.
-  if (!std::exchange(exit_hooked_, true)) std::atexit([] { get().stop_for_exit(); });
+  if (!std::exchange(exit_hooked_, true)) hook_exit();
   const Crew crew = task->priority == Priority::kBackground ? Crew::kLow : Crew::kNormal;
   Queue& waiting = queue(task->priority);
   waiting.tasks.insert(task);

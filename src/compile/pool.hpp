@@ -77,6 +77,9 @@ class Pool {
   bool wait(Lock& lock, const std::function<bool()>& condition, Deadline deadline = {});
   /// In a forked child, starts workers for the tasks that it inherited. Call it before waiting for one.
   void resume_after_fork(Lock& lock);
+  /// Has exit wait for running tasks before it runs any handler that has been registered so far.
+  static void hook_exit();
+
   bool exiting(Lock& /*lock*/) const { return exiting_; }
 
  private:

@@ -60,8 +60,7 @@ Selection Package::select(const Request& request, const Device& device) {
   };
 
   for (const Selector& line : request.profile) {
-    std::vector<SymbolRef> found = kernels_.match(line);
-    if (found.empty() && !line.module.empty()) found = kernels_.match({line.name, ""});  // It may have moved.
+    const std::vector<SymbolRef> found = kernels_.match_line(line);
     if (found.empty()) ++selection.unknown_names;
     add_kernels(found);
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
+#include <span>
+#include <utility>
 
 #include "binary/archive.hpp"
 #include "binary/cubin.hpp"
@@ -10,58 +12,61 @@
 #include "ptx/clean.hpp"
 #include "ptx/outline.hpp"
 #include "support/files.hpp"
+#include "binary/pe.hpp"
+#include "package/link_set.hpp"
 
 namespace kpk {
 namespace {
 
 constexpr std::string_view kNeedsLink =
-    "relocatable device code (-rdc), which needs a device link; import the linked program or library instead";
+ "relocatable device code (-rdc) with no PTX; add PTX to its -gencode flags, or import the linked program or library";
 constexpr std::string_view kOnlyLtoIr = "only LTO-IR, which needs a device link; add PTX or SASS to its -gencode flags";
 
-bool is_relocatable(const Image& image) {
-  if (image.is_ptx()) return contains(image.options, "--compile-only");
-  return read_cubin(image.code.read()).relocatable;
+bool is_relocatable(const Module& module) {
+  const auto ptx = std::ranges::find_if(module.images, &Image::is_ptx);
+  if (ptx != module.images.end()) return contains(ptx->options, "--compile-only");
+  return read_cubin(module.images[0].code.read()).relocatable;
 }
 
 /// Zeroing the images that are not needed is how a linked library is made to compress well.
 bool is_blanked(const Image& image) { return image.code.stored.view.find_first_not_of('\0') == std::string_view::npos; }
 
+/// The SASS that a device link made of the same code: it has no PTX, and some of the same kernels.
+Module* find_linked(std::span<Module> modules, const Image& link_set) {
+  const std::vector<std::string> kernels = plan_link_set(link_set.code.stored.view).units[0].kernels;
+  const auto found = std::ranges::find_if(modules, [&](const Module& module) {
+    if (std::ranges::any_of(module.images, &Image::is_ptx)) return false;
+    return std::ranges::any_of(read_cubin(module.images[0].code.read()).kernels,
+                               [&](const CubinKernel& kernel) { return std::ranges::binary_search(kernels, kernel.name); });
+  });
+  return found == modules.end() ? nullptr : &*found;
+}
+
 class Importer {
  public:
   explicit Importer(std::shared_ptr<const void> owner) : owner_(std::move(owner)) {}
 
-  void add_fatbins(std::string_view bytes, std::string_view name, bool may_be_relocatable) {
-    const std::vector<Fatbin> fatbins = read_fatbins(bytes);
-    const size_t first = result_.modules.size();
-    size_t blanked = 0;
-    size_t position = 0;
-    for (const Fatbin& fatbin : fatbins) {
-      ++position;
-      Module module{.images = images_of(fatbin, owner_)};
-      blanked += std::erase_if(module.images, is_blanked);
-      if (module.images.empty()) {
-        if (std::ranges::count(fatbin, FatbinEntry::Kind::kLtoIr, &FatbinEntry::kind) > 0) leave_out(name, kOnlyLtoIr);
-      } else if (may_be_relocatable && is_relocatable(module.images[0])) {
-        leave_out(name, kNeedsLink);
-      } else if (!is_link_stub(module.images)) {
-        module.name = fatbin[0].source.empty() ? cat(stem_of(name), '#', position) : std::string(base_name(fatbin[0].source));
-        result_.modules.push_back(std::move(module));
-      }
-    }
-    if (blanked > 0) leave_out(name, cat(count_of(blanked, "image"), " overwritten with zeros"));
-    if (result_.modules.size() == first + 1 && result_.modules[first].name.starts_with(stem_of(name) + '#')) {
-      result_.modules[first].name = stem_of(name);
-    }
+  void add_fatbin_file(std::string_view bytes, std::string_view name) {
+    std::vector<Module> modules = read_modules(bytes, name);
+    for (Module& module : modules) (is_relocatable(module) ? result_.pieces : result_.modules).push_back(std::move(module));
   }
 
   void add_elf(std::string_view bytes, std::string_view name) {
     const ElfFile elf(bytes);
-    const size_t before = result_.modules.size();
-    for (const ElfFile::Section& section : elf.sections()) {
-      if (section.name == ".nv_fatbin") add_fatbins(section.data, name, false);
-    }
-    // A linked file keeps this section beside the linked code.
-    if (result_.modules.size() == before && elf.find_section("__nv_relfatbin") != nullptr) leave_out(name, kNeedsLink);
+    const auto section = [&](std::string_view called) {
+      const ElfFile::Section* const found = elf.find_section(called);
+      return found != nullptr ? found->data : std::string_view();
+    };
+    add_sections(section(".nv_fatbin"), section("__nv_relfatbin"), name);
+  }
+
+  void add_pe(std::string_view bytes, std::string_view name) {
+    const std::vector<PeSection> sections = read_pe(bytes);
+    const auto section = [&](std::string_view called) {
+      const auto found = std::ranges::find(sections, called, &PeSection::name);
+      return found != sections.end() ? found->data : std::string_view();
+    };
+    add_sections(section(".nv_fatb"), section("__nv_rel"), name);
   }
 
   void add_archive(std::string_view bytes) {
@@ -71,14 +76,45 @@ class Importer {
     }
   }
 
-  Import finish() && {
-    if (!result_.modules.empty()) return std::move(result_);
-    fail(ErrorKind::kFormat, result_.warnings.empty() ? "it holds no CUDA code" : result_.warnings[0]);
-  }
+  Import finish() && { return std::move(result_); }
 
  private:
+  std::vector<Module> read_modules(std::string_view bytes, std::string_view name) {
+    std::vector<Module> modules;
+    size_t blanked = 0;
+    size_t position = 0;
+    for (const Fatbin& fatbin : read_fatbins(bytes)) {
+      ++position;
+      Module module{.images = images_of(fatbin, owner_)};
+      blanked += std::erase_if(module.images, is_blanked);
+      if (module.images.empty()) {
+        if (std::ranges::count(fatbin, FatbinEntry::Kind::kLtoIr, &FatbinEntry::kind) > 0) leave_out(name, kOnlyLtoIr);
+      } else if (!is_link_stub(module.images) || is_relocatable(module)) {
+        module.name = fatbin[0].source.empty() ? cat(stem_of(name), '#', position) : std::string(base_name(fatbin[0].source));
+        modules.push_back(std::move(module));
+      }
+    }
+    if (blanked > 0) leave_out(name, cat(count_of(blanked, "image"), " overwritten with zeros"));
+    if (modules.size() == 1 && modules[0].name.starts_with(stem_of(name) + '#')) modules[0].name = stem_of(name);
+    return modules;
+  }
+
+  /// A linked file keeps its relocatable code beside the linked SASS, as the way to other GPUs.
+  void add_sections(std::string_view ready, std::string_view relocatable, std::string_view name) {
+    std::vector<Module> modules = read_modules(ready, name);
+    std::vector<Module> pieces = read_modules(relocatable, name);
+    const std::vector<Image> link_sets = modules.empty() ? std::vector<Image>() : make_link_sets(pieces);
+    if (Module* const linked = link_sets.empty() ? nullptr : find_linked(modules, link_sets[0])) {
+      linked->images.insert(linked->images.end(), link_sets.begin(), link_sets.end());
+    } else if (modules.empty() || !link_sets.empty()) {
+      std::ranges::move(pieces, std::back_inserter(result_.pieces));
+    }
+    std::ranges::move(modules, std::back_inserter(result_.modules));
+  }
+
   void leave_out(std::string_view name, std::string_view why) {
-    result_.warnings.push_back(cat(printable(name), " holds ", why));
+    const std::string warning = cat(printable(name), " holds ", why);
+    if (std::ranges::count(result_.warnings, warning) == 0) result_.warnings.push_back(warning);
   }
 
   std::shared_ptr<const void> owner_;
@@ -122,23 +158,46 @@ Image bare_image(const SharedBytes& file) {
   return {.kind = Image::Kind::kPtx, .arch = header.target, .version = header.isa, .code = Blob::raw(std::move(text))};
 }
 
-Import import_file(const SharedBytes& file, std::string_view name) {
+Import scan_file(const SharedBytes& file, std::string_view name) {
   if (looks_like_cubin(file.view) || ptx::looks_like_ptx(file.view)) {
     return {.modules = {{.name = std::string(name), .images = {bare_image(file)}}}, .is_bare_image = true};
   }
   Importer importer(file.owner);
   if (looks_like_fatbin(file.view)) {
-    importer.add_fatbins(file.view, name, true);
+    importer.add_fatbin_file(file.view, name);
   } else if (looks_like_elf(file.view)) {
     importer.add_elf(file.view, name);
-  } else if (looks_like_archive(file.view)) {
+  } else if (looks_like_pe(file.view)) {
+ importer.add_pe(file.view, name);
+ } else if (looks_like_archive(file.view)) {
     importer.add_archive(file.view);
   } else {
     fail(ErrorKind::kFormat, file.view.empty() ? "it is empty" : "it is of no kind that kpack reads",
-         "; give a package, PTX that starts with .version, a cubin, a fatbin, or a Linux object, archive, library "
+         "; give a package, PTX that starts with .version, a cubin, a fatbin, a Linux object or archive, or a library "
          "or program");
   }
   return std::move(importer).finish();
+}
+
+Module link_pieces(const std::vector<Module>& pieces) {
+  Module module{.name = pieces[0].name + (pieces.size() > 1 ? cat('+', pieces.size() - 1) : ""), .images = make_link_sets(pieces)};
+  if (module.images.empty()) fail(ErrorKind::kFormat, printable(module.name), " holds ", kNeedsLink);
+  return module;
+}
+
+void Import::require_code() const {
+  if (modules.empty() && pieces.empty()) fail(ErrorKind::kFormat, warnings.empty() ? "it holds no CUDA code" : warnings[0]);
+}
+
+void Import::link() {
+  if (!pieces.empty()) modules.push_back(link_pieces(std::exchange(pieces, {})));
+}
+
+Import import_file(const SharedBytes& file, std::string_view name) {
+  Import found = scan_file(file, name);
+  found.require_code();
+  found.link();
+  return found;
 }
 
 std::string stem_of(std::string_view path) {

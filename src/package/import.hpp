@@ -12,15 +12,28 @@ namespace kpk {
 struct Import {
   /// Their images are as they were found, and their names not yet indexed.
   std::vector<Module> modules;
+  /// Relocatable translation units (-rdc) that no device link has taken yet.
+  std::vector<Module> pieces;
   /// Code that had to be left out, and why.
   std::vector<std::string> warnings;
   /// The file was one PTX or cubin image, which may be one of several files for the same module.
   bool is_bare_image = false;
+
+  /// Throws if there is none that kpack can load.
+  void require_code() const;
+  /// Makes one module of the pieces, if there are any.
+  void link();
 };
 
-/// Finds the modules in PTX, a cubin, a fatbin, an object, an archive, a library or a program. `name` is
-/// the file's, without folders. Throws if the file is damaged or holds no code that kpack can load.
+/// Finds the code in PTX, a cubin, a fatbin, an object, an archive, a library or a program. `name` is the file's,
+/// without folders. Throws if the file is damaged or of another kind.
+Import scan_file(const SharedBytes& file, std::string_view name);
+
+/// The same for a file that stands alone: it must hold code, and its pieces are linked.
 Import import_file(const SharedBytes& file, std::string_view name);
+
+/// One module of relocatable pieces, for the driver to link. Throws if one of them has no PTX.
+Module link_pieces(const std::vector<Module>& pieces);
 
 /// The PTX and SASS of a fatbin that lies in what `owner` keeps alive.
 std::vector<Image> images_of(const Fatbin& fatbin, const std::shared_ptr<const void>& owner);

@@ -117,6 +117,11 @@ std::vector<SymbolRef> NameIndex::match(const Selector& selector) const {
   return found.empty() ? match_written(selector) : found;
 }
 
+std::vector<SymbolRef> NameIndex::match_line(const Selector& line) const {
+  const std::vector<SymbolRef> found = match(line);
+  return found.empty() && !line.module.empty() ? match({line.name, ""}) : found;
+}
+
 std::vector<SymbolRef> NameIndex::lookalikes(const Selector& selector) const {
   const std::string query = comparable(demangle(selector.name)).substr(0, kLongestCandidate);
   const std::string word = lower(key_word(query));

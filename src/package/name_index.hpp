@@ -31,6 +31,8 @@ class NameIndex {
   /// without its namespaces; a template's name; a glob.
   std::vector<SymbolRef> match(const Selector& selector) const;
 
+  /// As match(), for a line of a profile: a kernel that is not in the module named may have moved to another.
+  std::vector<SymbolRef> match_line(const Selector& line) const;
   /// As match(), but throws with suggestions if there is none.
   std::vector<SymbolRef> match_some(const Selector& selector) const;
 

@@ -57,6 +57,9 @@ bool is_temporary_name(std::string_view name);
 
 void make_directories(const std::string& path, Access access);
 
+/// Whether files could be made in the folder, once it has been made itself.
+bool could_write_in(const std::string& folder);
+
 /// Empty if the folder cannot be read.
 std::vector<std::string> list_directory(const std::string& path);
 

@@ -4,9 +4,10 @@ import json
 import shutil
 import signal
 import sys
+import time
 
 from adapter_fixture import LTO_IR, SCRIPTED, AdapterTest, fatbin, ptx_image
-from kpack_test import BUILD, SOURCE, TOOL, compiled_in
+from kpack_test import BUILD, IS_SANITIZED, SOURCE, TOOL, compiled_in
 
 DRIVER_PROGRAM = BUILD / "bin/driver_program"
 WITH_JIT = {"CUDA_DISABLE_PTX_JIT": "0"}
@@ -76,6 +77,14 @@ class Serving(AdapterTest):
         flags = ("--profile", self.write("p", "*"))
         self.assertEqual(self.compiled_ahead(*steps, "kernel=a", "unload", "close", flags=flags), ["a", "b", "c"])
 
+    def test_exit_waits_for_the_drivers_compiler_before_the_driver_shuts_down(self):
+        library = self.library("libk.so", one=fatbin(ptx_image("quick")), two=fatbin(ptx_image("slow", steps=5000)))
+        steps, flags = (f"open={library}", "init", "pause"), ("--profile", self.write("p", "*"))
+        with self.paused(*steps, flags=flags, env=WITH_JIT | {"KPACK_COMPILER": "driver"}) as child:
+            while (status := self.wait_for_status("needed"))["needed"]["done"] == 0 or status["needed"]["total"] < 2:
+                time.sleep(0.01)
+        self.assertEqual(child.returncode, 0, self.log)
+
     def test_a_kernel_may_be_needed_while_a_library_is_being_opened(self):
         self.assertEqual(self.compiled(f"open={BUILD / 'lib/libeager_library.so'}"), ["early"])
 
@@ -107,7 +116,9 @@ class Serving(AdapterTest):
             self.assertIn(reason, left["reason"])
 
     def test_a_module_that_cannot_run_is_explained(self):
-        log = self.run_steps(*self.start(self.sass_image(86, "a")), "kernel=a", status=209)
+        steps = self.start(self.sass_image(86, "a"))
+        self.assertEqual(self.run_steps(*steps), "")
+        log = self.run_steps(*steps, "kernel=a", status=209)
         self.assertRegex(log, r"libk.so#1 cannot run on device 0 .*\n +sm_86 +built for another GPU generation")
 
     def test_a_library_with_an_old_runtime_is_named_if_it_needs_a_compiler(self):
@@ -117,6 +128,15 @@ class Serving(AdapterTest):
         self.assertIn(f"warning: could not reach {old}: its CUDA runtime is older than 12", log)
         self.assertEqual([item["library"] for item in self.status()["adapter"]["unreached"]], [str(old)])
         self.assertNotIn("could not reach", self.run_steps("init", f"open={old}", "load=one"))
+
+    def test_a_build_without_nvptxcompiler_is_small_and_uses_the_drivers(self):
+        folder = BUILD / "tests/driver_only"
+        env = WITH_JIT | {"LD_LIBRARY_PATH": f"{folder}:{self.environment['LD_LIBRARY_PATH']}", "KPACK_LOG": "debug"}
+        log = self.run_steps(*self.start(ptx_image("a", "b")), "kernel=b", env=env)
+        self.assertEqual(compiled_in(log), ["b"])
+        self.assertIn("by driver from compute_80", log)
+        if not IS_SANITIZED:
+            self.assertLess((folder / "libkpack.so.1").stat().st_size, 3_000_000)
 
     def test_json_progress_ends_with_the_status(self):
         log = self.run_steps(*self.start(ptx_image("a")), "kernel=a", env={"KPACK_PROGRESS": "json", "KPACK_LOG": "off"})

@@ -3,7 +3,7 @@
 import re
 import sys
 
-from kpack_test import BUILD, PTX_HEADER, SOURCE, ProgramTest, kernel_ptx
+from kpack_test import BUILD, IS_SANITIZED, PTX_HEADER, SOURCE, ProgramTest, kernel_ptx
 
 LIBRARY = BUILD / "lib/libkpack.so.1"
 ROUNDS = 12
@@ -58,7 +58,7 @@ class Lifecycle(ProgramTest):
         self.survives("fork-compile", rounds=4)
 
     def test_dlclose(self):
-        if "san.so" in self.execute("ldd", LIBRARY).stdout:
+        if IS_SANITIZED:
             self.skipTest("Python cannot load a library that was built with a sanitizer")
         self.execute(sys.executable, "-c", UNLOADER, LIBRARY, env={"LD_LIBRARY_PATH": str(BUILD / "tests/fake")})
         self.assertEqual(self.warm("slow.kpk"), (4, 0, 4, 0))

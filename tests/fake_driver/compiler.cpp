@@ -5,6 +5,8 @@
 #include <elf.h>
 
 #include <cstring>
+#include <atomic>
+#include <cstdlib>
 
 #include "binary/fatbin.hpp"
 #include "compile/ptxas_options.hpp"
@@ -23,6 +25,8 @@ struct CUlinkState_st {
 };
 
 namespace {
+
+std::atomic<int> open_links = 0;
 
 bool runs_on(kpk::Arch built, unsigned arch) {
   if (built.suffix == kpk::Arch::Suffix::kSpecific) return built.number == arch;
@@ -73,6 +77,11 @@ CUresult fake::code_for(const void* image, unsigned arch, std::string& cubin, st
 CUresult cuLinkCreate(unsigned count, CUjit_option* options, void** values, CUlinkState* link) {
   return call([&](State& s) {
     if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+    // The real driver shuts down at exit too, and a link that is running then corrupts the heap.
+    [[maybe_unused]] static const int registered = std::atexit([] {
+      if (open_links > 0) std::abort();
+    });
+    ++open_links;
     *link = new CUlinkState_st{s.archs[current()->device]};
     for (unsigned i = 0; i < count; ++i) {
       if (options[i] == CU_JIT_ERROR_LOG_BUFFER) (*link)->log = static_cast<char*>(values[i]);
@@ -100,5 +109,6 @@ CUresult cuLinkComplete(CUlinkState link, void** cubin, size_t* size) {
 
 CUresult cuLinkDestroy(CUlinkState link) {
   delete link;
+  --open_links;
   return CUDA_SUCCESS;
 }

@@ -3,15 +3,14 @@
 import importlib.util
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
-from kpack_test import BUILD, NVCC, SOURCE, GpuTest, compiled_in
+from kpack_test import BUILD, COMPILER, NVCC, SOURCE, GpuTest, compiled_in
 
-NO_JIT = {"CUDA_DISABLE_PTX_JIT": "1"}
+NO_JIT = {} if COMPILER == "driver" else {"CUDA_DISABLE_PTX_JIT": "1"}
 CASES = sorted(path.stem for path in (SOURCE / "tests/cases").glob("*.cu"))
-# Every other kernel of the cases is launched.
-UNUSED = ("never_launched", "DeviceRadixSortSingleTileKernel")
 
 TORCH = """
 import hashlib, torch
@@ -30,6 +29,10 @@ print(hashlib.sha256(b"".join(result.get().tobytes() for result in results)).hex
 """
 
 
+def plain(name):
+    return re.split("[<(]", name.replace("(anonymous namespace)", ""))[0].split()[-1].split("::")[-1]
+
+
 class Adapter(GpuTest):
     def setUp(self):
         super().setUp()
@@ -38,26 +41,27 @@ class Adapter(GpuTest):
     def report(self):
         return json.loads((self.folder / "status.json").read_text())["adapter"]
 
-    def units_in_use(self, program):
-        """The demangled names in each unit."""
+    def expected_units(self, program):
+        """The first kernel, without scopes and arguments, of each unit that has a kernel in the record."""
+        used = {line.split()[0] for line in (self.folder / f"{program.name}.profile").read_text().splitlines()}
         units = {}
         for kernel in self.json("inspect", program, "--kernels")["kernels"]:
-            units.setdefault((kernel["module"], kernel["unit"]), []).append(kernel["demangled"])
-        return [names for names in units.values() if not any(unused in names[0] for unused in UNUSED)]
+            units.setdefault(kernel["unit"], []).append(kernel)
+            # Which kernels CUB launches depends on its version.
+            if not kernel["demangled"].startswith("void cub::"):
+                self.assertEqual(kernel["name"] in used, "never_launched" not in kernel["name"], kernel["demangled"])
+        return [{plain(k["demangled"]) for k in unit} for unit in units.values() if used & {k["name"] for k in unit}]
 
     def check_cases(self, folder):
         for case in CASES:
             with self.subTest(case):
-                env = NO_JIT | {"KPACK_CACHE_DIR": str(self.cache / case)}
+                env = NO_JIT | {"KPACK_CACHE_DIR": str(self.cache / case), "KPACK_RECORD": f"{case}.profile"}
                 cold, warm = (self.kpack("run", "--", folder / case, env=env) for _ in range(2))
                 self.assertEqual((cold.stdout.splitlines()[-1], warm.stdout), ("ok", cold.stdout))
-                units = self.units_in_use(folder / case)
-                compiled = compiled_in(cold.stderr)
-                for name in compiled:
-                    self.assertTrue(any(name.split("<")[0] in kernel for unit in units for kernel in unit), name)
-                self.assertEqual(len(compiled), len(units), compiled)
-                self.assertEqual(compiled_in(warm.stderr), [])
-                self.assertEqual(self.report()["left_to_driver"], [])
+                units = self.expected_units(folder / case)
+                for name in compiled_in(cold.stderr):
+                    units.remove(next(unit for unit in units if plain(name) in unit))
+                self.assertEqual((units, compiled_in(warm.stderr), self.report()["left_to_driver"]), ([], [], []))
 
     def test_the_cases_with_the_static_runtime(self):
         self.check_cases(BUILD / "tests/cases")

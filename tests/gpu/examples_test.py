@@ -2,7 +2,11 @@
 
 import re
 
-from kpack_test import BUILD, SOURCE, GpuTest
+from kpack_test import BUILD, COMPILER, NVCC, SOURCE, GpuTest
+
+COMPILED = "driver" if COMPILER == "driver" else "ptx"
+SAXPY = """extern __device__ float madd(float, float, float);
+__global__ void saxpy(float a, const float* x, float* y) { *y = madd(a, *x, *y); }"""
 
 
 class Examples(GpuTest):
@@ -18,8 +22,8 @@ class Examples(GpuTest):
 
     def test_the_transformer_matches_its_reference_by_cold_ptx_warm_cache_and_exact_sass(self):
         route, logits, compiled = self.transformer()
-        self.assertEqual((route, compiled), ("ptx", 129))
-        self.assertEqual(self.transformer(), ("ptx", logits, 0))
+        self.assertEqual((route, compiled), (COMPILED, 129))
+        self.assertEqual(self.transformer(), (COMPILED, logits, 0))
 
         self.kpack("build", "-o", "added.kpk", "--arch", "native", BUILD / "examples/transformer.kpk")
         self.assertEqual(self.transformer("--package", "added.kpk"), ("exact-sass", logits, 0))
@@ -29,4 +33,23 @@ class Examples(GpuTest):
 
     def test_other_models_need_other_kernels(self):
         for weights, width in (("float", "64"), ("int8", "512"), ("half", "128")):
-            self.assertEqual(self.transformer("--weights", weights, "--width", width)[0], "ptx")
+            self.assertEqual(self.transformer("--weights", weights, "--width", width)[0], COMPILED)
+
+    def test_a_generic_kernel_serves_until_the_specialised_one_is_ready(self):
+        served = re.search(r"served (\d+) requests, and then the specialised", self.execute(BUILD / "bin/specialise").stdout)
+        self.assertGreater(int(served[1]), 1)
+
+    def test_nvrtc_for_this_gpu_and_as_if_it_were_too_old_for_it(self):
+        if not (BUILD / "bin/nvrtc").exists():
+            self.skipTest("NVRTC was not found when kpack was built")
+        self.assertRegex(self.execute(BUILD / "bin/nvrtc").stdout, r"is 144, with .*=sm_\d+ and by route exact-sass")
+        self.assertRegex(self.execute(BUILD / "bin/nvrtc", "75").stdout, f"is 144, with .*_75 and by route ({COMPILED}|exact-sass)")
+
+    def test_relocatable_ptx_is_linked_by_the_driver(self):
+        self.write("saxpy.cu", SAXPY)
+        self.write("madd.cu", "__device__ float madd(float a, float x, float y) { return a * x + y; }")
+        self.execute(NVCC, "-rdc=true", "-gencode=arch=compute_75,code=compute_75", "-c", "saxpy.cu", "madd.cu")
+        self.kpack("build", "-o", "linked.kpk", "saxpy.o", "madd.o")
+        for is_cold in (True, False):
+            run = self.execute(BUILD / "bin/first", "linked.kpk", env={"KPACK_LOG": "info"})
+            self.assertEqual((run.stdout, "compiled saxpy" in run.stderr), ("2 * 20 + 2 = 42\n", is_cold))

@@ -9,11 +9,15 @@
 #include "package/import.hpp"
 #include "package/pack.hpp"
 #include "support/thread.hpp"
+#include "helpers/sample_ptx.hpp"
+#include "support/process.hpp"
 
 namespace kpk::test {
 namespace {
 
 #define ASSERT_CUDA(call) ASSERT_EQ(call, cudaSuccess)
+
+const char* compiled_route() { return environment_variable("KPACK_COMPILER") == "driver" ? "driver" : "ptx"; }
 
 /// Each test runs by each way in which code reaches the GPU.
 class Gpu : public NeedsDevice, public testing::WithParamInterface<std::string> {
@@ -81,7 +85,7 @@ TEST_P(Gpu, EachInstanceRunsItsOwnCode) {
   EXPECT_EQ(result(0), 10);
   EXPECT_EQ(result(1), 15);
   EXPECT_EQ(result(2), static_cast<int>(10 * built_for.info().virtual_arch));
-  EXPECT_STREQ(built_for.info().route, GetParam() == "ExactSass" ? "exact-sass" : "ptx");
+  EXPECT_STREQ(built_for.info().route, GetParam() == "ExactSass" ? "exact-sass" : compiled_route());
 }
 
 TEST_P(Gpu, KernelsAndTheHostShareOneCopyOfEachKindOfVariable) {
@@ -107,6 +111,16 @@ TEST_P(Gpu, KernelsAndTheHostShareOneCopyOfEachKindOfVariable) {
   EXPECT_EQ(result(), 11);
   EXPECT_EQ(read(package.variable("secret")), 12);
   EXPECT_EQ(read(package.variable("untouched")), 5);
+}
+
+TEST_P(Gpu, OldPtxAndRecordedOptionsAreHonoured) {
+  const std::string old = ".version 7.3\n.target sm_52\n.address_size 64\n" + kernel_ptx("old", "mov.u32 %r1, 52;\n");
+  kpack::Loader({.cache_dir = cache.path()}).open_code(old).kernel("old").launch({}, cells);
+  EXPECT_EQ(result(), 52);
+  const kpack::Package limited = open("cases/register_limit_and_no_fmad");
+  if (GetParam() != "ExactSass") {
+    EXPECT_LE(limited.kernel("hungry").info().registers, 32U);
+  }
 }
 
 TEST_P(Gpu, AFunctionPointerMeansTheSameInEveryKernel) {

@@ -50,7 +50,8 @@ class AdapterTest(ProgramTest):
         return self.folder / name
 
     def sass_image(self, arch, *kernels):
-        self.execute(BUILD / "tests/ptxas", f"-arch=sm_{arch}", "-o", "sass.cubin", self.write_ptx("s.ptx", *kernels))
+        source = self.write("s.ptx", ptx_image(*kernels, arch=75)[3])
+        self.execute(BUILD / "tests/ptxas", f"-arch=sm_{arch}", "-o", "sass.cubin", source)
         return SASS, arch, (1, 8), (self.folder / "sass.cubin").read_bytes()
 
     def run_steps(self, *steps, flags=(), **options):

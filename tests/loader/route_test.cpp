@@ -1,23 +1,10 @@
 #include "loader/route.hpp"
 
 #include "helpers/helpers.hpp"
+#include "helpers/routes.hpp"
 
 namespace kpk::test {
 namespace {
-
-Module module_with(std::string_view images) {
-  Module module{"attention.cu"};
-  for (const std::string_view name : split(images, " ")) {
-    module.images.push_back(
-        {name.starts_with("sm") ? Image::Kind::kSass : Image::Kind::kPtx, parse_arch(name).value()});
-  }
-  return module;
-}
-
-std::string chosen(const Module& module, const Device& device, Policy policy = Policy::kAuto) {
-  const Choice choice = choose_route(module, device, {policy});
-  return cat(route_name(choice.route), choice.image != nullptr ? " " + choice.image->name() : "");
-}
 
 TEST(Route, ExactSassThenTheNearestCompatibleThenTheHighestPtx) {
   const Module module = module_with("compute_75 sm_80 sm_86 sm_90 sm_90a compute_80 compute_90a compute_120");

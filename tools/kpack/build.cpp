@@ -16,8 +16,9 @@
 namespace kpk::tool {
 namespace {
 
-struct Piece {
+struct Part {
   Contents contents;
+  std::vector<Module> relocatable;
   bool is_source = false;
   bool is_bare_image = false;
 };
@@ -47,24 +48,48 @@ ArchList read_archs(const std::string& text) {
   });
 }
 
-std::vector<Piece> read_pieces(const BuildCommand& command, const ArchList& archs, const Engine& engine) {
+struct MinimumPtx {
+  uint32_t number;
+  std::string modules;  ///< A glob, or empty for all.
+};
+
+MinimumPtx read_minimum(const std::string& text) {
+  const Selector given = Selector::parse(text);
+  const std::optional<Arch> arch = parse_arch(given.name);
+  if (!arch && lower(given.name) != "none") {
+    fail(ErrorKind::kInvalidArgument, "--min-ptx takes an architecture or 'none', as in compute_80 or 'none @ gemm.cu', not '", printable(text), '\'');
+  }
+  return {arch ? arch->number : Module::kNoPtx, given.module};
+}
+
+void apply(const MinimumPtx& minimum, std::vector<Module>& modules) {
+  bool matched = false;
+  for (Module& module : modules) {
+    if (!minimum.modules.empty() && module.name != minimum.modules && !glob_matches(minimum.modules, module.name)) continue;
+    module.minimum_ptx = minimum.number;
+    matched = true;
+  }
+  if (!matched) fail(ErrorKind::kInvalidArgument, "--min-ptx names no module: '", printable(minimum.modules), "'. 'kpack explain' lists them.");
+}
+
+std::vector<Part> read_parts(const BuildCommand& command, const ArchList& archs, const Engine& engine) {
   const auto is_source = [](const std::string& path) { return lower(path).ends_with(".cu"); };
   const auto sources = static_cast<unsigned>(std::ranges::count_if(command.inputs, is_source));
   if (sources == 0 && !command.nvcc_flags.empty())
     engine.log().warn("ignoring the flags for nvcc: no input is a .cu file");
   const unsigned jobs = engine.settings().budget.jobs;
-  std::vector<Piece> pieces(command.inputs.size());
-  parallel_for(pieces.size(), jobs, [&](size_t i) {
+  std::vector<Part> parts(command.inputs.size());
+  parallel_for(parts.size(), jobs, [&](size_t i) {
     const std::string& path = command.inputs[i];
     if (is_source(path)) {
-      pieces[i] = {.contents = {{compile_source(path, archs, command.nvcc_flags, std::max(jobs / sources, 1U))}},
-                   .is_source = true};
+      Import made = compile_source(path, archs, command.nvcc_flags, std::max(jobs / sources, 1U));
+      parts[i] = {.contents = {std::move(made.modules)}, .relocatable = std::move(made.pieces), .is_source = true};
     } else {
-      Input input(path, engine.log());
-      pieces[i] = {.contents = std::move(input.contents), .is_bare_image = input.is_bare_image};
+      Input input(path, engine.log(), Input::Use::kWithOthers);
+      parts[i] = {.contents = std::move(input.contents), .relocatable = std::move(input.pieces), .is_bare_image = input.is_bare_image};
     }
   });
-  return pieces;
+  return parts;
 }
 
 bool has_image(const Module& module, Image::Kind kind, Arch arch) {
@@ -73,17 +98,17 @@ bool has_image(const Module& module, Image::Kind kind, Arch arch) {
 }
 
 /// Files such as gemm.sm_86.cubin, gemm.sm_90.cubin and gemm.ptx are one module: they have the same kernels.
-void merge_bare_images(std::vector<Piece>& pieces) {
+void merge_bare_images(std::vector<Part>& parts) {
   std::map<std::vector<std::string>, Module*> by_kernels;
-  for (Piece& piece : pieces) {
-    if (!piece.is_bare_image) continue;
-    Module& module = piece.contents.modules[0];
+  for (Part& part : parts) {
+    if (!part.is_bare_image) continue;
+    Module& module = part.contents.modules[0];
     index_module(module, plan_of);
     const auto [first, is_new] = by_kernels.try_emplace(module.kernels, &module);
     const Image& image = module.images[0];
     if (is_new || module.kernels.empty() || has_image(*first->second, image.kind, image.arch)) continue;
     first->second->images.push_back(image);
-    piece.contents.modules.clear();
+    part.contents.modules.clear();
   }
 }
 
@@ -93,13 +118,13 @@ struct Assembly {
   Arch target;
 };
 
-std::vector<Assembly> missing_sass(std::vector<Piece>& pieces, const ArchList& archs, const Log& log) {
+std::vector<Assembly> missing_sass(std::vector<Part>& parts, const ArchList& archs, const Log& log) {
   std::vector<Assembly> assemblies;
   for (const Arch arch : archs.sass) {
     std::vector<std::string> without;
-    for (Piece& piece : pieces) {
-      for (Module& module : piece.contents.modules) {
-        if (piece.is_source || has_image(module, Image::Kind::kSass, arch)) continue;
+    for (Part& part : parts) {
+      for (Module& module : part.contents.modules) {
+        if (part.is_source || has_image(module, Image::Kind::kSass, arch)) continue;
         const Image* const ptx = choose_route(module, Device{.arch = {arch.number}}, offline_ptx_rules()).image;
         if (ptx == nullptr) {
           without.push_back(module.name);
@@ -145,8 +170,8 @@ void add_sass(const std::vector<Assembly>& assemblies, const Budget& budget) {
 void warn_of_gaps(const Contents& contents, const Log& log) {
   std::vector<std::string> without_fallback;
   for (const Module& module : contents.modules) {
-    const auto is_fallback = [](const Image& image) {
-      return image.is_ptx() && image.arch.suffix == Arch::Suffix::kNone;
+    const auto is_fallback = [&](const Image& image) {
+      return image.is_ptx() && image.arch.suffix == Arch::Suffix::kNone && image.arch.number >= module.minimum_ptx;
     };
     if (!module.kernels.empty() && std::ranges::none_of(module.images, is_fallback))
       without_fallback.push_back(module.name);
@@ -172,18 +197,24 @@ int run(const BuildCommand& command) {
   settings.cache_disabled = true;
   const Engine engine(settings);
   const ArchList archs = read_archs(command.archs);
+  std::vector<MinimumPtx> minimums;
+  std::ranges::transform(command.minimum_ptx, std::back_inserter(minimums), read_minimum);
   check_output(command);
   Contents contents{.profile = format_profile(read_profiles(command.profiles))};
 
-  std::vector<Piece> pieces = read_pieces(command, archs, engine);
-  merge_bare_images(pieces);
-  add_sass(missing_sass(pieces, archs, engine.log()), settings.budget);
-  for (Piece& piece : pieces) {
-    std::ranges::move(piece.contents.modules, std::back_inserter(contents.modules));
-    contents.profile += piece.contents.profile;
+  std::vector<Part> parts = read_parts(command, archs, engine);
+  merge_bare_images(parts);
+  add_sass(missing_sass(parts, archs, engine.log()), settings.budget);
+  std::vector<Module> relocatable;
+  for (Part& part : parts) {
+    std::ranges::move(part.relocatable, std::back_inserter(relocatable));
+    std::ranges::move(part.contents.modules, std::back_inserter(contents.modules));
+    contents.profile += part.contents.profile;
   }
+  if (!relocatable.empty()) contents.modules.push_back(link_pieces(relocatable));
   contents.profile = format_profile(parse_profile(contents.profile));
   make_names_unique(contents.modules);
+  for (const MinimumPtx& minimum : minimums) apply(minimum, contents.modules);
   parallel_for(contents.modules.size(), settings.budget.jobs, [&](size_t i) { pack_module(contents.modules[i]); });
   warn_of_gaps(contents, engine.log());
 

@@ -20,6 +20,7 @@ struct BuildCommand {
   std::string output;
   std::string archs;
   std::vector<std::string> profiles;
+  std::vector<std::string> minimum_ptx;
   std::vector<std::string> inputs;
   std::vector<std::string> nvcc_flags;
   bool json = false;
@@ -59,5 +60,32 @@ struct VerifyCommand {
   bool json = false;
 };
 int run(const VerifyCommand& command);
+
+struct ExplainCommand {
+  std::string file;
+  DeviceFlags device;
+  std::vector<std::string> profiles;
+  bool json = false;
+};
+int run(const ExplainCommand& command);
+
+struct CheckCommand {
+  std::string file;
+  DeviceFlags device;
+  std::string require;
+  bool json = false;
+};
+int run(const CheckCommand& command);
+
+struct ArchCommand {
+  std::vector<std::string> words;
+  bool json = false;
+};
+int run(const ArchCommand& command);
+
+struct DoctorCommand {
+  bool json = false;
+};
+int run(const DoctorCommand& command);
 
 }  // namespace kpk::tool

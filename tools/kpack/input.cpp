@@ -9,6 +9,8 @@
 #include "package/pack.hpp"
 #include "support/files.hpp"
 #include "support/thread.hpp"
+#include "arch/compatibility.hpp"
+#include "binary/cubin.hpp"
 
 namespace kpk::tool {
 namespace {
@@ -37,7 +39,7 @@ void drop_useless_images(Module& module, const std::vector<Device>& devices, con
 
 }  // namespace
 
-Input::Input(const std::string& path, const Log& log) {
+Input::Input(const std::string& path, const Log& log, Use use) {
   const SharedBytes file = map_file(path);
   file_size = file.view.size();
   // By name too, so that a damaged package is called one.
@@ -48,8 +50,11 @@ Input::Input(const std::string& path, const Log& log) {
       return;
     }
     if (path.ends_with(".cu")) fail(ErrorKind::kFormat, "it is source code; make a package of it with 'kpack build'");
-    Import found = import_file(file, base_name(path));
-    for (const std::string& warning : found.warnings) log.warn(path, ": ", warning);
+    Import found = scan_file(file, base_name(path));
+ if (use != Use::kIfItHasCode) found.require_code();
+ if (use != Use::kWithOthers) found.link();
+ pieces = std::move(found.pieces);
+    for (const std::string& warning : found.warnings) log.warn(warning);
     contents.modules = std::move(found.modules);
     is_bare_image = found.is_bare_image;
     make_names_unique(contents.modules);
@@ -73,6 +78,20 @@ std::vector<Device> assumed_devices(const DeviceFlags& flags) {
   std::vector<Device> devices;
   for (const Arch arch : parse_device_list(flags.devices)) devices.push_back({arch, driver_version});
   return devices;
+}
+
+std::vector<Device> given_or_local_devices(const DeviceFlags& flags) {
+  return flags.devices.empty() ? distinct_devices() : assumed_devices(flags);
+}
+
+void note_toolkits(Contents& contents, const std::vector<Device>& devices, unsigned jobs) {
+  parallel_for(contents.modules.size(), jobs, [&](size_t i) {
+    for (Image& image : contents.modules[i].images) {
+      const auto matters = [&](const Device& device) { return device.driver_version != 0 && !sass_obstacle(image.arch, device.arch); };
+      if (image.kind != Image::Kind::kSass || image.version != 0 || !image.is_known() || std::ranges::none_of(devices, matters)) continue;
+      image.version = with_context(printable(contents.modules[i].name), [&] { return read_cubin(image.code.read()).toolkit; });
+    }
+  });
 }
 
 }  // namespace kpk::tool

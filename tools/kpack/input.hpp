@@ -12,9 +12,15 @@ namespace kpk::tool {
 
 /// A package or a foreign file, as it is stored. Throws with the path in the message.
 struct Input {
-  explicit Input(const std::string& path, const Log& log);
+  enum class Use {
+    kAlone,
+    kWithOthers,  ///< Its relocatable code is left in `pieces`.
+    kIfItHasCode,
+  };
+  Input(const std::string& path, const Log& log, Use use = Use::kAlone);
 
   Contents contents;
+  std::vector<Module> pieces;
   uint64_t file_size = 0;
   bool is_package = false;
   bool is_bare_image = false;
@@ -28,5 +34,12 @@ Input read_indexed(const std::string& path, Engine& engine, const std::vector<De
 std::vector<Device> assumed_devices(const DeviceFlags& flags);
 
 
+
+/// Those, or else one GPU of this machine for each architecture that it has.
+std::vector<Device> given_or_local_devices(const DeviceFlags& flags);
+
+/// A foreign file does not say outside its SASS which toolkit made it. This reads that, if a driver's version is
+/// known and so could matter.
+void note_toolkits(Contents& contents, const std::vector<Device>& devices, unsigned jobs);
 
 }  // namespace kpk::tool

@@ -39,7 +39,7 @@ void make_reproducible(std::vector<std::string>& command, const std::string& pat
 
 }  // namespace
 
-Module compile_source(const std::string& path, const ArchList& archs, const std::vector<std::string>& flags,
+Import compile_source(const std::string& path, const ArchList& archs, const std::vector<std::string>& flags,
                       unsigned threads) {
   read_file(path);  // For a plainer message than nvcc's if it cannot be read.
   const TemporaryDirectory scratch;
@@ -58,9 +58,10 @@ Module compile_source(const std::string& path, const ArchList& archs, const std:
   if (result.status != 0) fail(ErrorKind::kCompile, "nvcc failed on ", path, ":\n", trim(result.output));
   if (!trim(result.output).empty()) print_line(trim(result.output));
   return with_context(path, [&] {
-    Module module = std::move(import_file(SharedBytes::own(read_file(output)), base_name(path)).modules[0]);
-    module.name = base_name(path);
-    return module;
+    Import made = scan_file(SharedBytes::own(read_file(output)), base_name(path));
+    made.require_code();
+    (made.modules.empty() ? made.pieces : made.modules)[0].name = base_name(path);
+    return made;
   });
 }
 

@@ -4,13 +4,14 @@
 #include <vector>
 
 #include "arch/arch_list.hpp"
-#include "package/module.hpp"
+
+#include "package/import.hpp"
 
 namespace kpk::tool {
 
 /// Compiles one .cu file to a module whose bytes do not depend on where the file lies. With no
 /// architectures, nvcc chooses. Passes on nvcc's warnings, and throws with its errors.
-Module compile_source(const std::string& path, const ArchList& archs, const std::vector<std::string>& flags,
+Import compile_source(const std::string& path, const ArchList& archs, const std::vector<std::string>& flags,
                       unsigned threads);
 
 }  // namespace kpk::tool

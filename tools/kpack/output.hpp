@@ -20,6 +20,8 @@ void print_error(std::string_view message);
 std::vector<std::string> print_errors(const std::vector<Error>& errors);
 
 using Row = std::vector<std::string>;
+/// More modules than this that fare alike share a row.
+constexpr size_t kMostAlikeRows = 8;
 
 /// `alignment` has an 'l' or an 'r' for each column.
 void print_table(const std::vector<Row>& rows, std::string_view alignment);

@@ -1,0 +1,116 @@
+// Each way for code to reach a device, through the API and on the fake driver.
+
+#include "api/api_fixture.hpp"
+#include "binary/fatbin.hpp"
+#include "compile/compiler.hpp"
+#include "compile/nvptx_compiler.hpp"
+#include "driver/driver.hpp"
+#include "fake_driver/fake_driver.hpp"
+#include "helpers/sample_ptx.hpp"
+
+namespace kpk::test {
+namespace {
+
+using Routes = ApiTest;
+constexpr int kSm86 = 1;
+
+TEST_F(Routes, AGpuNewerThanTheCompilerGetsUnitsProgressAndTheCacheFromTheDriver) {
+  // A GPU that the linked compiler lacks is one that the fake driver lacks too, so the setting stands in for it.
+  options.compiler = "driver";
+  options.jobs = 2;
+  for (const uint64_t cached : {0, 3}) {
+    const kpack::Package package = open_kernels({"a", "b", "c"});
+    const kpack::Warmup warmup = package.warm_up();
+    warmup.wait();
+    EXPECT_EQ(warmup.progress().background.done, 3U);
+    EXPECT_EQ(warmup.progress().background.cached, cached);
+    EXPECT_STREQ(package.kernel("b").info().route, "driver");
+  }
+  EXPECT_EQ(fake::record().links, 4);  // The first is empty, and loads the driver's compiler.
+  options.compiler = "nvptx";
+  EXPECT_EQ(open_kernels({"a", "b", "c"}).estimate().units_to_compile, 3U);
+}
+
+TEST_F(Routes, TheDriversComplaintsAreReported) {
+  options.compiler = "driver";
+  const kpack::Package package = open({make_module("m.cu", kPtxHeader + kernel_ptx("bad", "bogus.u32 %r1;\n"))});
+  EXPECT_THAT(error_of([&] { package.kernel("bad"); }), AllOf(HasSubstr("the driver for CUDA"), HasSubstr("bogus")));
+}
+
+TEST_F(Routes, KeysHoldTheCompilersBuild) {
+  const Hash128 text = hash128("text");
+  EXPECT_EQ(key_for(text, {{90}}), CacheKey::of({cat("nvptxcompiler ", nvptx_version()), "sm_90", "", text.hex()}));
+  EXPECT_THAT(split(nvptx_version(), "."), SizeIs(3));
+  EXPECT_EQ(key_for(text, {.target = {90}, .compiler = Compiler::kDriver}),
+            CacheKey::of({cat("driver ", driver().version, ' ', driver().build), "sm_90", "", text.hex()}));
+  EXPECT_THAT(driver().build, testing::MatchesRegex("libcuda.so.1, [1-9][0-9]* bytes"));
+}
+
+TEST_F(Routes, AnImageThatFailsAtLookUpGivesWayToTheNextAndEveryReasonIsKept) {
+  const Module module = make_module("m.cu", module_ptx({"a"}), {{90}});
+  fake::refuse_loads(1);
+  EXPECT_STREQ(open({module}).kernel("a").info().route, "ptx");
+  EXPECT_THAT(warnings.all(), Contains(AllOf(HasSubstr("(sm_90): CUDA_ERROR_INVALID_IMAGE"), HasSubstr("Trying compute_80"))));
+  options.cache_disable = true;
+  fake::refuse_loads(3);
+  const std::string error = error_of([&] { open({module}).kernel("a"); });
+  EXPECT_THAT(split(error, "\n"), ElementsAre(HasSubstr("(sm_90)"), HasSubstr("(compute_80)"), HasSubstr("(compute_80)")));
+}
+
+TEST_F(Routes, AModuleWithNoImageIsRefusedAtWarmUp) {
+  Module module = make_module("m.cu", module_ptx({"a"}), {{86}});
+  module.images.pop_back();
+  EXPECT_THAT(error_of([&] { open({module}).warm_up(); }),
+              AllOf(HasSubstr("m.cu cannot run on device 0 (Fake GPU, sm_90)"), HasSubstr("sm_86  built for another GPU generation")));
+}
+
+TEST_F(Routes, PtxOlderThanTheSassIsWarnedOfAndShowsItsVirtualArchitecture) {
+  const kpack::Package package = open({make_module("m.cu", module_ptx({"a"}), {{89}})});
+  EXPECT_EQ(package.kernel("a").info().virtual_arch, 80U);
+  EXPECT_THAT(warnings.all(), ElementsAre(HasSubstr("from compute_80, which is older than its sm_89 SASS")));
+}
+
+TEST_F(Routes, CompatibleSassStartsAtOnceAndAnUpgradeIsUsedFromTheNextStart) {
+  const Module module = make_module("m.cu", module_ptx({"used", "unused"}), {{80}});
+  EXPECT_STREQ(open({module}).kernel("used", kSm86).info().route, "compatible-sass");
+  EXPECT_THAT(compiled.all(), IsEmpty());
+
+  options.policy = "upgrade";
+  {
+    const kpack::Package package = open({module});
+    EXPECT_STREQ(package.kernel("used", kSm86).info().route, "compatible-sass");
+    eventually([&] { return !compiled.all().empty(); });
+    EXPECT_STREQ(package.kernel("used", kSm86).info().route, "compatible-sass");
+  }
+  EXPECT_THAT(compiled.all(), ElementsAre("used"));
+  const kpack::Package package = open({module});
+  EXPECT_STREQ(package.kernel("used", kSm86).info().route, "ptx");
+  EXPECT_STREQ(package.kernel("unused", kSm86).info().route, "compatible-sass");
+}
+
+TEST_F(Routes, NoCompileTakesOnlyWhatIsCached) {
+  open_kernels({"a", "b"}).kernel("a");
+  options.policy = "no-compile";
+  const kpack::Package package = open_kernels({"a", "b"});
+  package.kernel("a");
+  EXPECT_THAT(error_of([&] { package.kernel("b"); }), HasSubstr("Run 'kpack warm'"));
+  EXPECT_THAT(compiled.all(), ElementsAre("a"));
+}
+
+TEST_F(Routes, CodeFromMemoryIsCopiedAndSharesTheCacheWithPackages) {
+  std::string text = module_ptx({"a", "b"});
+  const std::string cubin = compile_ptx(text, {{90}});
+  const std::string fatbin = write_fatbin({{.kind = FatbinEntry::Kind::kPtx, .arch = {80}, .isa = 800, .stored = text}});
+  const kpack::Package package = kpack::Loader(options).open_code(text + '\0', "made.cu");
+  text.assign(text.size(), '?');
+  EXPECT_STREQ(package.kernel("a").info().module_name, "made.cu");
+  EXPECT_STREQ(kpack::Loader(options).open_code(fatbin).kernel("a").info().route, "ptx");
+  EXPECT_STREQ(kpack::Loader(options).open_code(cubin).kernel("b").info().route, "exact-sass");
+  open_kernels({"a", "b"}).kernel("a");
+  EXPECT_THAT(compiled.all(), ElementsAre("a"));
+  EXPECT_THAT(error_of([&] { kpack::Loader(options).open_code("__global__ void k() {}"); }), HasSubstr("no kind that kpack reads"));
+  EXPECT_EQ(kpack::compile_option("sm_120", {80, 90}), "--gpu-architecture=compute_90");
+}
+
+}  // namespace
+}  // namespace kpk::test

@@ -1,0 +1,95 @@
+#include <algorithm>
+
+#include "commands.hpp"
+#include "driver/driver.hpp"
+#include "loader/settings.hpp"
+#include "output.hpp"
+#include "ptx/outline.hpp"
+#include "support/process.hpp"
+
+namespace kpk::tool {
+namespace {
+
+/// The driver's variables that change what kpack is asked to do, or can do.
+constexpr std::array kDriverVariables{"CUDA_VISIBLE_DEVICES", "CUDA_MODULE_LOADING", "CUDA_FORCE_PTX_JIT", "CUDA_DISABLE_PTX_JIT"};
+
+struct Findings {
+  Json json = Json::object();
+  std::vector<Row> rows;
+  std::vector<std::string> problems;
+};
+
+void examine_gpus(const Settings& settings, Findings& findings) {
+  findings.json["driver"] = nullptr;
+  findings.json["devices"] = Json::array();
+  try {
+    findings.json["driver"] = {{"cuda", format_version(driver().version)}, {"build", driver().build}};
+    findings.rows.push_back({"Driver", cat("for CUDA ", format_version(driver().version), " (", driver().build, ')')});
+    const ptx::Header oldest = ptx::read_header(kEmptyModule);
+    const Module probe{"PTX", {{.kind = Image::Kind::kPtx, .arch = oldest.target, .version = oldest.isa}}};
+    for (const Device& device : all_devices()) {
+      const Route route = choose_route(probe, device, settings.rules).route;
+      findings.json["devices"].push_back({{"ordinal", device.ordinal}, {"name", device.name}, {"arch", device.arch.sm_name()}, {"ptx_route", route_name(route)}});
+      findings.rows.push_back({"GPU", cat(device.describe(), "; PTX takes route ", route_name(route))});
+      if (route == Route::kNone) findings.problems.push_back(explain_refusal(probe, device, settings.rules));
+    }
+  } catch (const Error& error) {
+    findings.rows.push_back({"Driver", "none that works"});
+    findings.problems.emplace_back(error.what());
+  }
+}
+
+void examine_caches(const Settings& settings, Findings& findings) {
+  findings.json["caches"] = Json::array();
+  if (settings.cache_disabled) {
+    findings.rows.push_back({"Cache", "off"});
+    return;
+  }
+  if (settings.cache.directory.empty()) findings.problems.emplace_back("there is no writable cache, because HOME is not set. Set KPACK_CACHE_DIR.");
+  for (const StoreHealth& store : Cache(settings.cache, Log()).health()) {
+    findings.json["caches"].push_back({{"directory", store.directory}, {"seed", store.is_seed}, {"entries", store.entries}, {"bytes", store.bytes},
+                                       {"problem", store.problem.empty() ? Json() : Json(store.problem)}});
+    findings.rows.push_back({store.is_seed ? "Seed" : "Cache", cat(store.directory, ": ", store.entries, " entries, ", format_size(store.bytes))});
+    if (!store.problem.empty()) findings.problems.push_back(cat(store.directory, ": ", store.problem));
+  }
+}
+
+std::vector<Row> list_settings(const Settings& settings, Findings& findings) {
+  std::vector<Row> rows{{"setting", "value", "source"}};
+  for (const auto& [name, value] : describe_settings(settings)) {
+    const bool was_applied = std::ranges::count(settings.from_environment, name) > 0;
+    const char* const otherwise = environment_variable(name.c_str()) ? "default; the variable was ignored" : "default";
+    rows.push_back({name, value, was_applied ? "environment" : otherwise});
+  }
+  for (const char* name : kDriverVariables) {
+    if (const auto value = environment_variable(name)) rows.push_back({name, *value, "environment"});
+  }
+  for (const Row& row : std::span(rows).subspan(1)) findings.json["settings"][row[0]] = {{"value", row[1]}, {"source", row[2]}};
+  findings.problems.insert(findings.problems.end(), settings.warnings.begin(), settings.warnings.end());
+  return rows;
+}
+
+}  // namespace
+
+int run(const DoctorCommand& command) {
+  const Settings settings = read_settings(Settings::talkative());
+  Findings findings;
+  findings.json = {{"version", kpk_version()}, {"nvptxcompiler", nvptx_version().empty() ? Json() : Json(nvptx_version())}};
+  findings.rows = {{"kpack", kpk_version()}, {"Compiler", describe_nvptx()}};
+  examine_gpus(settings, findings);
+  examine_caches(settings, findings);
+  const std::vector<Row> setting_rows = list_settings(settings, findings);
+  findings.json["problems"] = findings.problems;
+  if (command.json) {
+    print_json(findings.json);
+  } else {
+    print_table(findings.rows, "ll");
+    print("");
+    print_table(setting_rows, "lll");
+    for (const std::string& problem : findings.problems) print("\nProblem: " + problem);
+    if (findings.problems.empty()) print("\nNo problems found.");
+  }
+  return findings.problems.empty() ? kSuccess : kFailure;
+}
+
+}  // namespace kpk::tool

@@ -1,0 +1,95 @@
+#include "estimate.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "arch/compatibility.hpp"
+#include "compile/ptxas_options.hpp"
+#include "package/name_index.hpp"
+#include "support/thread.hpp"
+
+namespace kpk::tool {
+namespace {
+
+// The sample: units that are long enough to time and short enough not to notice.
+constexpr double kSampleUnitSeconds = 0.15;
+constexpr size_t kSampleSize = 3;
+
+double predicted(const ptx::Unit& unit) { return predict_seconds(unit.instructions, unit.kernels.size()); }
+
+struct Planned {
+  Choice choice;
+  std::shared_ptr<PtxSource> source;  ///< Null for a module that needs no compiler.
+};
+
+/// Measured over predicted time, or nothing if no unit can be compiled here.
+std::optional<double> measure_slowness(const std::vector<Planned>& modules, const Device& device) {
+  std::multimap<double, std::pair<const Planned*, size_t>> by_fitness;
+  for (const Planned& module : modules) {
+    for (size_t i = 0; module.choice.route == Route::kPtx && i < module.source->plan().unit_count(); ++i) {
+      const double seconds = predicted(module.source->plan().units[i]);
+      if (seconds < 4 * kSampleUnitSeconds) by_fitness.emplace(std::abs(seconds - kSampleUnitSeconds), std::pair(&module, i));
+    }
+  }
+  double expected = 0;
+  Seconds measured{};
+  for (auto at = by_fitness.begin(); at != by_fitness.end() && static_cast<size_t>(std::distance(by_fitness.begin(), at)) < kSampleSize; ++at) {
+    const auto [module, unit] = at->second;
+    const Image& image = *module->choice.image;
+    const SharedBytes text = module->source->read(unit);
+    const Clock::time_point start = Clock::now();
+    try {
+      compile_ptx(text.view, {compile_target(image.arch, device.arch), translate_ptxas_options(image.options)});
+    } catch (const Error&) {
+      continue;  // Finding those is the job of `kpack verify`.
+    }
+    measured += Clock::now() - start;
+    expected += predicted(module->source->plan().units[unit]);
+  }
+  return expected > 0 ? std::optional(measured.count() / expected) : std::nullopt;
+}
+
+}  // namespace
+
+void Cost::add(const Cost& other) {
+  units += other.units;
+  cpu_seconds += other.cpu_seconds;
+  longest_seconds = std::max(longest_seconds, other.longest_seconds);
+}
+
+ColdStart estimate_cold_start(Engine& engine, const std::vector<Module>& modules, const Device& device, const Profile& profile) {
+  std::vector<Planned> planned(modules.size());
+  std::vector<Module> named(modules.size());
+  parallel_for(modules.size(), engine.settings().budget.jobs, [&](size_t i) {
+    planned[i].choice = choose_route(modules[i], device, engine.settings().rules);
+    named[i].name = modules[i].name;
+    if (!planned[i].choice.compiles()) return;
+    planned[i].source = engine.source_for(*planned[i].choice.image);
+    for (const ptx::Unit& unit : with_context(printable(modules[i].name), [&] { return planned[i].source->plan(); }).units) {
+      named[i].kernels.insert(named[i].kernels.end(), unit.kernels.begin(), unit.kernels.end());
+    }
+  });
+
+  const NameIndex kernels(named, NameIndex::Subject::kKernels);
+  std::set<std::pair<size_t, std::string>> wanted;
+  for (const Selector& line : profile) {
+    for (const SymbolRef& kernel : kernels.match_line(line)) wanted.emplace(kernel.module, *kernel.name);
+  }
+
+  const std::optional<double> slowness = measure_slowness(planned, device);
+  ColdStart start{.by_module = std::vector<Cost>(modules.size()), .is_measured = slowness.has_value()};
+  for (size_t i = 0; i < modules.size(); ++i) {
+    for (size_t u = 0; planned[i].source && u < planned[i].source->plan().unit_count(); ++u) {
+      const ptx::Unit& unit = planned[i].source->plan().units[u];
+      const double seconds = slowness.value_or(1) * predicted(unit);
+      start.by_module[i].add({1, seconds, seconds});
+      const auto is_wanted = [&](const std::string& name) { return wanted.contains({i, name}); };
+      if (std::ranges::any_of(unit.kernels, is_wanted)) start.profiled.add({1, seconds, seconds});
+    }
+    start.all.add(start.by_module[i]);
+  }
+  return start;
+}
+
+}  // namespace kpk::tool

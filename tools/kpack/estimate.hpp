@@ -1,0 +1,28 @@
+#pragma once
+
+#include "loader/engine.hpp"
+#include "loader/route.hpp"
+
+namespace kpk::tool {
+
+/// What compiling some units should take on this machine, with an empty cache.
+struct Cost {
+  uint64_t units = 0;
+  double cpu_seconds = 0;
+  double longest_seconds = 0;
+
+  double wall_seconds(unsigned jobs) const { return std::max(longest_seconds, cpu_seconds / jobs); }
+  void add(const Cost& other);
+};
+
+struct ColdStart {
+  std::vector<Cost> by_module;
+  Cost all;
+  Cost profiled;
+  bool is_measured = false;  ///< Whether a few units were compiled, to learn this machine's speed.
+};
+
+/// Needs no GPU, whichever compiler the device would use.
+ColdStart estimate_cold_start(Engine& engine, const std::vector<Module>& modules, const Device& device, const Profile& profile);
+
+}  // namespace kpk::tool
