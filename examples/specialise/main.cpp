@@ -27,7 +27,8 @@ int main() try {
     special = specialised.try_kernel("mix<2000>");  // Never waits. The first call starts the compile.
     if (serve(special) != expected) throw std::runtime_error("the two kernels disagree");
   }
-  std::cout << "The generic kernel served " << requests << " requests, and then the specialised one gave the same result.\n";
+  std::cout << "The generic kernel served " << requests
+            << " requests, and then the specialised one gave the same result.\n";
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';
   return 1;

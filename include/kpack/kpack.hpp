@@ -14,10 +14,10 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
-#include <string_view>
 
 namespace kpack {
 
@@ -124,12 +124,14 @@ template <class Action>
 void with(const Request& request, const Action& action) {
   const std::vector<const char*> kernels = pointers(request.kernels);
   const std::vector<const char*> profiles = pointers(request.profiles);
-  const kpk_request plain{sizeof plain, kernels.data(), kernels.size(), profiles.data(), profiles.size(), or_null(request.arch), request.device, request.needed_only ? 1U : 0U};
+  const kpk_request plain{sizeof plain,    kernels.data(),        kernels.size(), profiles.data(),
+                          profiles.size(), or_null(request.arch), request.device, request.needed_only ? 1U : 0U};
   action(&plain);
 }
 
 template <class Start>
-std::shared_ptr<kpk_warmup> start_warmup(const Start& start, const Request& request, Callback callback, std::shared_ptr<void> keep) {
+std::shared_ptr<kpk_warmup> start_warmup(const Start& start, const Request& request, Callback callback,
+                                         std::shared_ptr<void> keep) {
   // The callback may drop the last Warmup, and must outlive its own call.
   using Shared = std::shared_ptr<Callback>;
   const kpk_progress_callback forward = [](const Progress* progress, void* data) noexcept {
@@ -137,7 +139,8 @@ std::shared_ptr<kpk_warmup> start_warmup(const Start& start, const Request& requ
     (*running)(*progress);
   };
   const kpk_progress_callback function = callback ? forward : nullptr;
-  auto state = std::make_shared<std::pair<Shared, std::shared_ptr<void>>>(std::make_shared<Callback>(std::move(callback)), std::move(keep));
+  auto state = std::make_shared<std::pair<Shared, std::shared_ptr<void>>>(
+      std::make_shared<Callback>(std::move(callback)), std::move(keep));
   kpk_warmup* warmup = nullptr;
   with(request, [&](const kpk_request* plain) { check(start(plain, function, &state->first, &warmup)); });
   return adopt(warmup, kpk_warmup_release, std::move(state));
@@ -232,8 +235,6 @@ struct KernelName {
 
 class Package {
  public:
-  
-
   Warmup warm_up(const Request& request = {}, Callback callback = {}) const {
     const auto start = [&](auto... arguments) { return kpk_package_warm_up(get(), arguments...); };
     return Warmup(detail::start_warmup(start, request, std::move(callback), handle_));
@@ -241,8 +242,9 @@ class Package {
 
   Estimate estimate(const Request& request = {}) const {
     Estimate result{};
-    detail::with(request,
-         [&](const kpk_request* plain) { result = detail::query<Estimate>(kpk_package_estimate, get(), plain); });
+    detail::with(request, [&](const kpk_request* plain) {
+      result = detail::query<Estimate>(kpk_package_estimate, get(), plain);
+    });
     return result;
   }
 
@@ -305,7 +307,7 @@ class Loader {
                             options.jobs,
                             options.compile_memory,
                             detail::or_null(options.policy),
- detail::or_null(options.compiler),
+                            detail::or_null(options.compiler),
                             detail::or_null(options.progress),
                             detail::or_null(options.log),
                             options.on_log ? forward : nullptr,

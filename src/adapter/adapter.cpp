@@ -24,8 +24,11 @@ bool loads_eagerly() {
 
 /// What keeps the adapter from serving any module, or empty.
 std::string general_obstacle() {
-  if (const char* const function = unknown_function) return cat("the program uses a newer ", function, " than this kpack knows");
-  return is_set("CUDA_FORCE_PTX_JIT") || is_set("CUDA_FORCE_JIT") ? "CUDA_FORCE_PTX_JIT asks for it; KPACK_POLICY=ptx does the same with kpack" : "";
+  if (const char* const function = unknown_function)
+    return cat("the program uses a newer ", function, " than this kpack knows");
+  return is_set("CUDA_FORCE_PTX_JIT") || is_set("CUDA_FORCE_JIT")
+             ? "CUDA_FORCE_PTX_JIT asks for it; KPACK_POLICY=ptx does the same with kpack"
+             : "";
 }
 
 bool has_sass_for_all(const Module& module, const std::vector<Device>& devices) {
@@ -38,7 +41,10 @@ bool has_sass_for_all(const Module& module, const std::vector<Device>& devices) 
 }  // namespace
 
 Adapter::Adapter(std::shared_ptr<Engine> engine)
-    : engine_(std::move(engine)), table_(engine_->context()), usage_(engine_->context()->cache), prefetcher_(*engine_, table_, libraries_, usage_) {
+    : engine_(std::move(engine)),
+      table_(engine_->context()),
+      usage_(engine_->context()->cache),
+      prefetcher_(*engine_, table_, libraries_, usage_) {
   engine_->annotate_progress([this] { return annotation(); });
   // Registered before the Pool's, so it runs when the last compile has ended.
   std::atexit([] { get().finish(); });
@@ -53,7 +59,9 @@ Adapter& Adapter::get() {
 
 void Adapter::require_hooks() {
   if (!adapter_is_in_front()) {
-    fail(ErrorKind::kInvalidArgument, "the adapter is not in front of the driver. Link kpack::adapter into the program itself, not into a library, or start it with 'kpack run'.");
+    fail(ErrorKind::kInvalidArgument,
+         "the adapter is not in front of the driver. Link kpack::adapter into the program itself, not into a library, "
+         "or start it with 'kpack run'.");
   }
 }
 
@@ -63,7 +71,8 @@ void Adapter::attach(std::shared_ptr<Engine> engine) {
   if (instance == nullptr) {
     instance = new Adapter(std::move(engine));
   } else if (instance.load()->engine_ != engine) {
-    fail(ErrorKind::kInvalidArgument, "the adapter has started already. Attach one loader, before the first CUDA call.");
+    fail(ErrorKind::kInvalidArgument,
+         "the adapter has started already. Attach one loader, before the first CUDA call.");
   }
 }
 
@@ -110,13 +119,15 @@ void Adapter::note_left(const std::string& module, const std::string& reason) {
 }
 
 /// Empty if the driver is to have it.
-std::optional<CUresult> Adapter::serve(Api api, const std::shared_ptr<Guest>& guest, const LoadRequest& request, const LoadOptions& options) {
+std::optional<CUresult> Adapter::serve(Api api, const std::shared_ptr<Guest>& guest, const LoadRequest& request,
+                                       const LoadOptions& options) {
   CUcontext context = api == Api::kModule ? current_context() : nullptr;
   if (api == Api::kModule && context == nullptr) return std::nullopt;
   const std::vector<Device> devices = api == Api::kModule ? std::vector{find_device(-1)} : distinct_devices();
   const Verdict verdict = judge(request.module, devices, engine_->settings().rules);
   const std::string general = general_obstacle();
-  const bool is_forced = !general.empty() && unknown_function == nullptr && std::ranges::any_of(request.module.images, &Image::is_ptx);
+  const bool is_forced =
+      !general.empty() && unknown_function == nullptr && std::ranges::any_of(request.module.images, &Image::is_ptx);
   if (request.is_inert || (!verdict.needs_compiler() && !is_forced && has_sass_for_all(request.module, devices))) {
     if (engine_->recorder().is_on()) identify(*guest, request.fatbin);
     const std::lock_guard lock(mutex_);
@@ -132,7 +143,7 @@ std::optional<CUresult> Adapter::serve(Api api, const std::shared_ptr<Guest>& gu
     Module named = request.module;
     named.name = guest->name;
     guest->refusal = explain_refusal(named, devices[0], engine_->settings().rules);
- return std::nullopt;
+    return std::nullopt;
   }
 
   const auto code = std::make_shared<SplitModule>(*engine_, table_, guest->name, verdict);
@@ -145,7 +156,8 @@ std::optional<CUresult> Adapter::serve(Api api, const std::shared_ptr<Guest>& gu
       code->validate();
     }
   }
-  StandIn& stand_in = guest->stand_in.emplace(code, context, [this, name = guest->name](const std::string& reason) { note_left(name, reason); });
+  StandIn& stand_in = guest->stand_in.emplace(
+      code, context, [this, name = guest->name](const std::string& reason) { note_left(name, reason); });
   CUresult result = loads_eagerly() ? load_all(stand_in) : CUDA_SUCCESS;
   if (result == CUDA_SUCCESS) result = stand_in.open(guest->handle);
   if (result != CUDA_SUCCESS) {
@@ -233,7 +245,8 @@ void Adapter::note_use(const Guest& guest, const char* kernel) {
   if (guest.stand_in && guest.library) usage_.add(guest.library->name(), line);
 }
 
-std::unique_ptr<Warmup> Adapter::warm_up(const Request& request, const std::vector<Device>& devices, Reporter::Listener listener) {
+std::unique_ptr<Warmup> Adapter::warm_up(const Request& request, const std::vector<Device>& devices,
+                                         Reporter::Listener listener) {
   std::mutex mutex;
   std::vector<Warmup::Item> items;
   std::set<const Job*> chosen;
@@ -266,7 +279,8 @@ void Adapter::find_unreached() {
     try {
       if (with_old_runtime_.contains(library) || !library->has_old_runtime()) continue;
       size_t& count = with_old_runtime_[library];
-      for (size_t i = 0; i < library->size(); ++i) count += judge(library->module(i), distinct_devices(), {}).needs_compiler() ? 1 : 0;
+      for (size_t i = 0; i < library->size(); ++i)
+        count += judge(library->module(i), distinct_devices(), {}).needs_compiler() ? 1 : 0;
     } catch (const Error& error) {
       log().debug("cannot read ", printable(library->path()), ": ", error.what());
     }
@@ -281,7 +295,10 @@ Report Adapter::report() {
   report.unknown_names = unknown_names;
   for (const auto& [library, count] : with_old_runtime_) {
     if (count == 0 || library->reached) continue;
-    report.unreached.push_back({library->path(), cat("its CUDA runtime is older than 12 and bypasses kpack, so the driver compiles what it uses of ", count_of(count, "module"))});
+    report.unreached.push_back(
+        {library->path(),
+         cat("its CUDA runtime is older than 12 and bypasses kpack, so the driver compiles what it uses of ",
+             count_of(count, "module"))});
   }
   return report;
 }

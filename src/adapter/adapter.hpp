@@ -47,7 +47,8 @@ class Adapter {
   void note_use(const Guest& guest, const char* kernel);
 
   /// Starts compiling for the libraries that are loaded now.
-  std::unique_ptr<Warmup> warm_up(const Request& request, const std::vector<Device>& devices, Reporter::Listener listener);
+  std::unique_ptr<Warmup> warm_up(const Request& request, const std::vector<Device>& devices,
+                                  Reporter::Listener listener);
   Profile configured_profile() const { return engine_->configured_profile(); }
   /// The progress and the report, as in the status file.
   std::string status_json();
@@ -57,7 +58,8 @@ class Adapter {
 
   bool is_initialised();
   void identify(Guest& guest, const void* fatbin);
-  std::optional<CUresult> serve(Api api, const std::shared_ptr<Guest>& guest, const LoadRequest& request, const LoadOptions& options);
+  std::optional<CUresult> serve(Api api, const std::shared_ptr<Guest>& guest, const LoadRequest& request,
+                                const LoadOptions& options);
   void note_left(const std::string& module, const std::string& reason);
   CUresult timed(const std::function<CUresult()>& action);
   void find_unreached();

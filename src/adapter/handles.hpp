@@ -9,7 +9,7 @@ namespace kpk::adapter {
 
 /// One library or module that the program has loaded.
 struct Guest {
-  std::string name{kInMemory};  ///< In a profile.
+  std::string name{kInMemory};       ///< In a profile.
   std::shared_ptr<Library> library;  ///< Null for code in memory.
   void* handle = nullptr;
   /// Why no GPU here can run it, if none can. Libraries carry such modules for other GPUs, so this is no fault yet.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-
 #include "adapter/adapter.hpp"
 #include "adapter/hook_list.hpp"
 #include "compile/driver_compiler.hpp"
@@ -55,7 +54,8 @@ SharedBytes read_image_file(const char* path) {
 /// `source` is an image in memory, or a path.
 template <class Handle, class Source, class ByDriver>
 CUresult load(Handle* handle, Source source, const LoadOptions& options, const ByDriver& by_driver) {
-  const bool has_gaps = (!options.jit.empty() && options.jit_values == nullptr) || (!options.library.empty() && options.library_values == nullptr);
+  const bool has_gaps = (!options.jit.empty() && options.jit_values == nullptr) ||
+                        (!options.library.empty() && options.library_values == nullptr);
   if (handle == nullptr || source == nullptr || has_gaps) return by_driver();
   return guarded([&](Adapter& adapter) {
     SharedBytes file;
@@ -68,11 +68,12 @@ CUresult load(Handle* handle, Source source, const LoadOptions& options, const B
       }
     };
     void* loaded = nullptr;
-    const CUresult result = adapter.load(std::is_same_v<Handle, CUlibrary> ? Api::kLibrary : Api::kModule, loaded, read, options, [&] {
-      const CUresult passed = by_driver();
-      loaded = *handle;
-      return passed;
-    });
+    const CUresult result =
+        adapter.load(std::is_same_v<Handle, CUlibrary> ? Api::kLibrary : Api::kModule, loaded, read, options, [&] {
+          const CUresult passed = by_driver();
+          loaded = *handle;
+          return passed;
+        });
     if (result == CUDA_SUCCESS) *handle = static_cast<Handle>(loaded);
     return result;
   });
@@ -124,12 +125,18 @@ CUresult get_by_name(Handle handle, const char* name, Outputs... outputs) {
   });
 }
 
-CUresult get_real_kernel(CUkernel* kernel, CUlibrary library, const char* name) { return driver().cuLibraryGetKernel(kernel, library, name); }
-CUresult get_real_kernel(CUfunction* function, CUmodule module, const char* name) { return driver().cuModuleGetFunction(function, module, name); }
+CUresult get_real_kernel(CUkernel* kernel, CUlibrary library, const char* name) {
+  return driver().cuLibraryGetKernel(kernel, library, name);
+}
+CUresult get_real_kernel(CUfunction* function, CUmodule module, const char* name) {
+  return driver().cuModuleGetFunction(function, module, name);
+}
 
 template <class Kernel, class Handle>
 CUresult get_served_kernel(Adapter& adapter, const Origin& origin, Kernel* kernel, Handle handle, const char* name) {
-  const CUresult result = look_up(adapter, origin, handle, name, [&](Handle real, const char* known_as) { return get_real_kernel(kernel, real, known_as); });
+  const CUresult result = look_up(adapter, origin, handle, name, [&](Handle real, const char* known_as) {
+    return get_real_kernel(kernel, real, known_as);
+  });
   if (result != CUDA_SUCCESS) return result;
   const std::vector<std::string>& names = origin.stand_in()->code().module().kernels;
   const auto lasting = std::ranges::find(names, name);
@@ -142,7 +149,8 @@ CUresult get_kernel(Kernel* kernel, Handle handle, const char* name) {
   return guarded([&](Adapter& adapter) {
     const Origin origin = adapter.handles().find(handle);
     const bool is_served = origin.stand_in() != nullptr;
-    const CUresult result = is_served ? get_served_kernel(adapter, origin, kernel, handle, name) : pass<Hook>(kernel, handle, name);
+    const CUresult result =
+        is_served ? get_served_kernel(adapter, origin, kernel, handle, name) : pass<Hook>(kernel, handle, name);
     if (result != CUDA_SUCCESS) return adapter.note_failure(origin.guest.get(), result);
     if (!is_served) adapter.handles().set(*kernel, {});
     if (origin.guest) adapter.note_use(*origin.guest, name);
@@ -155,7 +163,8 @@ CUresult count_kernels(unsigned* count, Handle handle) {
   return guarded([&](Adapter& adapter) {
     const CUresult result = pass<Hook>(count, handle);
     const Origin origin = adapter.handles().find(handle);
-    if (result == CUDA_SUCCESS && origin.stand_in() != nullptr) *count = static_cast<unsigned>(origin.stand_in()->code().module().kernels.size());
+    if (result == CUDA_SUCCESS && origin.stand_in() != nullptr)
+      *count = static_cast<unsigned>(origin.stand_in()->code().module().kernels.size());
     return result;
   });
 }
@@ -164,7 +173,8 @@ template <auto Hook, class Kernel, class Handle>
 CUresult enumerate_kernels(Kernel* kernels, unsigned capacity, Handle handle) {
   return guarded([&](Adapter& adapter) {
     const Origin origin = adapter.handles().find(handle);
-    if (origin.stand_in() == nullptr || kernels == nullptr || capacity == 0) return pass<Hook>(kernels, capacity, handle);
+    if (origin.stand_in() == nullptr || kernels == nullptr || capacity == 0)
+      return pass<Hook>(kernels, capacity, handle);
     const std::vector<std::string>& names = origin.stand_in()->code().module().kernels;
     CUresult result = adapter.load_all(*origin.stand_in());
     for (size_t i = 0; result == CUDA_SUCCESS && i < std::min<size_t>(capacity, names.size()); ++i) {
@@ -246,33 +256,43 @@ CUresult cuCtxDestroy_v2(CUcontext context) {
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) { return end_primary_context<cuDevicePrimaryCtxRelease>(device); }
-CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) { return end_primary_context<cuDevicePrimaryCtxRelease_v2>(device); }
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
+  return end_primary_context<cuDevicePrimaryCtxRelease_v2>(device);
+}
 CUresult cuDevicePrimaryCtxReset(CUdevice device) { return end_primary_context<cuDevicePrimaryCtxReset>(device); }
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice device) { return end_primary_context<cuDevicePrimaryCtxReset_v2>(device); }
 
-CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option* jit, void** jit_values, unsigned jit_count,
-                           CUlibraryOption* options, void** values, unsigned count) {
-  return load(library, image, {list_of(jit, jit_count), jit_values, list_of(options, count), values},
-              [&] { return pass<cuLibraryLoadData>(library, image, jit, jit_values, jit_count, options, values, count); });
+CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option* jit, void** jit_values,
+                           unsigned jit_count, CUlibraryOption* options, void** values, unsigned count) {
+  return load(library, image, {list_of(jit, jit_count), jit_values, list_of(options, count), values}, [&] {
+    return pass<cuLibraryLoadData>(library, image, jit, jit_values, jit_count, options, values, count);
+  });
 }
 
-CUresult cuLibraryLoadFromFile(CUlibrary* library, const char* path, CUjit_option* jit, void** jit_values, unsigned jit_count,
-                               CUlibraryOption* options, void** values, unsigned count) {
-  return load(library, path, {list_of(jit, jit_count), jit_values, list_of(options, count), values},
-              [&] { return pass<cuLibraryLoadFromFile>(library, path, jit, jit_values, jit_count, options, values, count); });
+CUresult cuLibraryLoadFromFile(CUlibrary* library, const char* path, CUjit_option* jit, void** jit_values,
+                               unsigned jit_count, CUlibraryOption* options, void** values, unsigned count) {
+  return load(library, path, {list_of(jit, jit_count), jit_values, list_of(options, count), values}, [&] {
+    return pass<cuLibraryLoadFromFile>(library, path, jit, jit_values, jit_count, options, values, count);
+  });
 }
 
 CUresult cuLibraryUnload(CUlibrary library) { return unload<cuLibraryUnload>(library); }
 
-CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* name) { return get_kernel<cuLibraryGetKernel>(kernel, library, name); }
+CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* name) {
+  return get_kernel<cuLibraryGetKernel>(kernel, library, name);
+}
 
-CUresult cuLibraryGetKernelCount(unsigned* count, CUlibrary library) { return count_kernels<cuLibraryGetKernelCount>(count, library); }
+CUresult cuLibraryGetKernelCount(unsigned* count, CUlibrary library) {
+  return count_kernels<cuLibraryGetKernelCount>(count, library);
+}
 
 CUresult cuLibraryEnumerateKernels(CUkernel* kernels, unsigned capacity, CUlibrary library) {
   return enumerate_kernels<cuLibraryEnumerateKernels>(kernels, capacity, library);
 }
 
-CUresult cuLibraryGetModule(CUmodule* module, CUlibrary library) { return get_in_context<cuLibraryGetModule>(module, library); }
+CUresult cuLibraryGetModule(CUmodule* module, CUlibrary library) {
+  return get_in_context<cuLibraryGetModule>(module, library);
+}
 
 CUresult cuLibraryGetGlobal(CUdeviceptr* address, size_t* size, CUlibrary library, const char* name) {
   return get_by_name<cuLibraryGetGlobal>(library, name, address, size);
@@ -286,7 +306,9 @@ CUresult cuLibraryGetUnifiedFunction(void** function, CUlibrary library, const c
   return get_by_name<cuLibraryGetUnifiedFunction>(library, name, function);
 }
 
-CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) { return get_in_context<cuKernelGetFunction>(function, kernel); }
+CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
+  return get_in_context<cuKernelGetFunction>(function, kernel);
+}
 
 CUresult cuKernelGetLibrary(CUlibrary* library, CUkernel kernel) {
   return guarded([&](Adapter& adapter) {
@@ -308,7 +330,8 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
 }
 
 CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count, CUjit_option* options, void** values) {
-  return load(module, image, {list_of(options, count), values}, [&] { return pass<cuModuleLoadDataEx>(module, image, count, options, values); });
+  return load(module, image, {list_of(options, count), values},
+              [&] { return pass<cuModuleLoadDataEx>(module, image, count, options, values); });
 }
 
 CUresult cuModuleLoadFatBinary(CUmodule* module, const void* image) {
@@ -317,9 +340,13 @@ CUresult cuModuleLoadFatBinary(CUmodule* module, const void* image) {
 
 CUresult cuModuleUnload(CUmodule module) { return unload<cuModuleUnload>(module); }
 
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) { return get_kernel<cuModuleGetFunction>(function, module, name); }
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  return get_kernel<cuModuleGetFunction>(function, module, name);
+}
 
-CUresult cuModuleGetFunctionCount(unsigned* count, CUmodule module) { return count_kernels<cuModuleGetFunctionCount>(count, module); }
+CUresult cuModuleGetFunctionCount(unsigned* count, CUmodule module) {
+  return count_kernels<cuModuleGetFunctionCount>(count, module);
+}
 
 CUresult cuModuleEnumerateFunctions(CUfunction* functions, unsigned capacity, CUmodule module) {
   return enumerate_kernels<cuModuleEnumerateFunctions>(functions, capacity, module);
@@ -329,9 +356,13 @@ CUresult cuModuleGetGlobal_v2(CUdeviceptr* address, size_t* size, CUmodule modul
   return get_by_name<cuModuleGetGlobal_v2>(module, name, address, size);
 }
 
-CUresult cuModuleGetTexRef(CUtexref* texture, CUmodule module, const char* name) { return get_by_name<cuModuleGetTexRef>(module, name, texture); }
+CUresult cuModuleGetTexRef(CUtexref* texture, CUmodule module, const char* name) {
+  return get_by_name<cuModuleGetTexRef>(module, name, texture);
+}
 
-CUresult cuModuleGetSurfRef(CUsurfref* surface, CUmodule module, const char* name) { return get_by_name<cuModuleGetSurfRef>(module, name, surface); }
+CUresult cuModuleGetSurfRef(CUsurfref* surface, CUmodule module, const char* name) {
+  return get_by_name<cuModuleGetSurfRef>(module, name, surface);
+}
 
 CUresult cuFuncGetModule(CUmodule* module, CUfunction function) {
   return guarded([&](Adapter& adapter) {
@@ -368,7 +399,8 @@ struct Entry {
 };
 
 std::span<const Entry> entries() {
-#define KPK_ENTRY(symbol, name, since) Entry{#symbol, #name, since, reinterpret_cast<void*>(hook::symbol), &original<hook::symbol>},
+#define KPK_ENTRY(symbol, name, since) \
+  Entry{#symbol, #name, since, reinterpret_cast<void*>(hook::symbol), &original<hook::symbol>},
   static const std::array all{KPK_HOOKS(KPK_ENTRY)};
 #undef KPK_ENTRY
   return all;

@@ -9,7 +9,6 @@
 #include "ptx/clean.hpp"
 #include "ptx/outline.hpp"
 
-
 namespace kpk::adapter {
 namespace {
 
@@ -32,7 +31,7 @@ constexpr std::string_view kNeedsLink = "it needs a device link (-rdc)";
 /// The ptxas option that does the same: empty if none is needed, and nothing if there is none.
 std::optional<std::string> as_ptxas_option(int option, void* given) {
   const auto value = static_cast<unsigned>(reinterpret_cast<uintptr_t>(given));
-  const auto if_off = value == 0 ? std::optional<std::string>("") : std::nullopt;
+  auto if_off = value == 0 ? std::optional<std::string>("") : std::nullopt;
   switch (option) {
     case CU_JIT_MAX_REGISTERS:
       return value > 0 ? cat("-maxrregcount=", value) : "";
@@ -67,7 +66,8 @@ void apply(const LoadOptions& options, LoadRequest& request) {
   for (size_t i = 0; i < options.library.size(); ++i) {
     const int option = options.library[i];
     if (option == CU_LIBRARY_BINARY_IS_PRESERVED) continue;
-    if (option == CU_LIBRARY_HOST_UNIVERSAL_FUNCTION_AND_DATA_TABLE && !has_host_tables(options.library_values[i])) continue;
+    if (option == CU_LIBRARY_HOST_UNIVERSAL_FUNCTION_AND_DATA_TABLE && !has_host_tables(options.library_values[i]))
+      continue;
     request.obstacle = cat("it is loaded with CUlibraryOption ", option, ", which only the driver can honour");
   }
   std::vector<std::string> more;
@@ -94,8 +94,9 @@ void LoadOptions::report_success() const {
     return found == jit.end() ? nullptr : &jit_values[found - jit.begin()];
   };
   if (void** const time = value_of(CU_JIT_WALL_TIME)) *time = nullptr;  // The bits of 0.0F.
-  for (const auto& [buffer_option, size_option] : {std::pair(CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES),
-                                                   std::pair(CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)}) {
+  for (const auto& [buffer_option, size_option] :
+       {std::pair(CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES),
+        std::pair(CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)}) {
     void** const buffer = value_of(buffer_option);
     void** const size = value_of(size_option);
     if (buffer == nullptr || *buffer == nullptr || size == nullptr || *size == nullptr) continue;
@@ -109,7 +110,8 @@ LoadRequest read_request(const SharedBytes& file, const LoadOptions& options) {
   if (looks_like_fatbin(file.view)) {
     const Fatbin fatbin = read_fatbin(file.view);
     request = {.module = {.images = images_of(fatbin, nullptr)}, .fatbin = file.view.data()};
-    if (std::ranges::count(fatbin, FatbinEntry::Kind::kLtoIr, &FatbinEntry::kind) > 0) request.obstacle = "it holds LTO-IR";
+    if (std::ranges::count(fatbin, FatbinEntry::Kind::kLtoIr, &FatbinEntry::kind) > 0)
+      request.obstacle = "it holds LTO-IR";
     request.is_inert = request.obstacle.empty() && is_link_stub(request.module.images);
     const auto is_relocatable = [](const Image& image) { return contains(image.options, "--compile-only"); };
     if (std::ranges::any_of(request.module.images, is_relocatable)) request.obstacle = kNeedsLink;
@@ -119,10 +121,11 @@ LoadRequest read_request(const SharedBytes& file, const LoadOptions& options) {
     const std::string_view text = c_string_at(file.view, 0);
     const size_t header_end = text.substr(0, kLongestHeader).find("\n.address_size");
     const ptx::Header header = ptx::read_header(ptx::clean(text.substr(0, header_end)));
-    request.module.images = {{.kind = Image::Kind::kPtx, .arch = header.target, .version = header.isa, .code = Blob::raw({text})}};
+    request.module.images = {
+        {.kind = Image::Kind::kPtx, .arch = header.target, .version = header.isa, .code = Blob::raw({text})}};
   } else {
- request.is_inert = true;
-}
+    request.is_inert = true;
+  }
   apply(options, request);
   return request;
 }

@@ -23,7 +23,7 @@ struct LoadOptions {
 
 /// What a program asks the driver to load.
 struct LoadRequest {
-  /// Its images are borrowed from the program, and have the ptxas options that the call implies. 
+  /// Its images are borrowed from the program, and have the ptxas options that the call implies.
   Module module;
   /// Where the fatbin is, if it is one.
   const void* fatbin = nullptr;

@@ -13,7 +13,8 @@ Prefetcher::Prefetcher(Engine& engine, JobTable& table, Libraries& libraries, Us
 
 /// No work here may wait for the driver: a fork waits for the Pool, and the driver may fork as it starts.
 void Prefetcher::submit(std::function<void(Task&)> work) {
-  const auto status = std::make_shared<UnitStatus>(UnitStatus{.state = UnitStatus::State::kQueued, .needed = true, .counted = false});
+  const auto status =
+      std::make_shared<UnitStatus>(UnitStatus{.state = UnitStatus::State::kQueued, .needed = true, .counted = false});
   const auto task = std::make_shared<Task>();
   task->priority = Priority::kNeeded;
   task->quick = true;
@@ -47,7 +48,8 @@ void Prefetcher::scan_named_modules(const Task& task) {
     for (const size_t index : named) {
       const Module module = library->module(index);
       // Where there is a choice of PTX, it depends on the GPU.
-      if (std::ranges::count_if(module.images, &Image::is_ptx) == 1) images.push_back(*std::ranges::find_if(module.images, &Image::is_ptx));
+      if (std::ranges::count_if(module.images, &Image::is_ptx) == 1)
+        images.push_back(*std::ranges::find_if(module.images, &Image::is_ptx));
     }
   }
   std::ranges::sort(images, std::greater(), [](const Image& image) { return image.code.size; });

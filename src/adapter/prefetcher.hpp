@@ -26,7 +26,7 @@ class Prefetcher {
 
  private:
   void submit(std::function<void(Task&)> work);
-  
+
   void scan_named_modules(const Task& task);
   void search(const Library& library, const std::vector<Device>& devices, const Task& task);
   void want(SplitModule& module, const std::vector<size_t>& units, Priority priority);

@@ -25,8 +25,9 @@ std::string Report::json() const {
 std::optional<std::string> Report::summary(const Progress& progress) const {
   if (served == 0) return std::nullopt;
   const kpk_counts counts = all_work(progress);
-  return cat("kpack: ", count_of(served, "module"), " served; ", count_of(compiled_in(counts), "unit"), " compiled, ", counts.cached, " cached",
-             counts.failed > 0 ? cat(", ", counts.failed, " failed") : "", "; the program waited ", format_duration(waited),
+  return cat("kpack: ", count_of(served, "module"), " served; ", count_of(compiled_in(counts), "unit"), " compiled, ",
+             counts.cached, " cached", counts.failed > 0 ? cat(", ", counts.failed, " failed") : "",
+             "; the program waited ", format_duration(waited),
              unknown_names > 0 ? cat("; ", count_of(unknown_names, "name"), " in the profile matched no kernel") : "");
 }
 
@@ -35,7 +36,8 @@ std::vector<std::string> Report::shortfalls() const {
   for (const Note& note : left) by_reason[note.reason].push_back(printable(note.name));
   std::vector<std::string> lines;
   for (const Note& note : unreached) lines.push_back(cat("could not reach ", printable(note.name), ": ", note.reason));
-  for (const auto& [reason, names] : by_reason) lines.push_back(cat("left ", join(names, ", "), " to the driver: ", reason));
+  for (const auto& [reason, names] : by_reason)
+    lines.push_back(cat("left ", join(names, ", "), " to the driver: ", reason));
   return lines;
 }
 

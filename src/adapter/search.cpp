@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-
 #include "package/import.hpp"
 #include "package/name_index.hpp"
 #include "support/thread.hpp"
@@ -13,7 +12,8 @@ namespace {
 using Outcome = Search::Outcome;
 
 /// Which of the lines the module has. Empty if it needs no compiler of kpack's.
-std::optional<std::vector<bool>> search_module(const Search& search, const Library& library, size_t index, const Profile& lines) {
+std::optional<std::vector<bool>> search_module(const Search& search, const Library& library, size_t index,
+                                               const Profile& lines) {
   std::vector<bool> matched(lines.size());
   if (search.cancelled != nullptr && *search.cancelled) return std::nullopt;
   try {
@@ -21,7 +21,8 @@ std::optional<std::vector<bool>> search_module(const Search& search, const Libra
     const Verdict verdict = judge(module, search.devices, search.engine.settings().rules);
     if (verdict.ptx == nullptr) return std::nullopt;
     SplitModule split(search.engine, search.table, module.name, verdict);
-    if (const std::vector<size_t> units = match_units(split, lines, matched); !units.empty()) search.on_found(split, units);
+    if (const std::vector<size_t> units = match_units(split, lines, matched); !units.empty())
+      search.on_found(split, units);
   } catch (const Error& error) {
     // If the program loads this module, that is where the fault is reported.
     search.engine.log().debug("cannot search ", printable(library.module_name(index)), ": ", error.what());
@@ -38,16 +39,19 @@ Profile pick(const Profile& lines, const std::vector<size_t>& indices) {
 bool may_be_in(const Selector& line, const Library* library) {
   const std::string owner = stem_of(line.module.substr(0, line.module.find('#')));
   if (owner == kInMemory) return library == nullptr;
-  if (owner.ends_with(".so")) return library != nullptr && (owner == library->name() || glob_matches(owner, library->name()));
+  if (owner.ends_with(".so"))
+    return library != nullptr && (owner == library->name() || glob_matches(owner, library->name()));
   // A program may be renamed. What is left is no module at all, or one of a package.
-  return !contains(line.module, "#") || (library != nullptr && (library->is_program() || glob_matches(owner, library->name())));
+  return !contains(line.module, "#") ||
+         (library != nullptr && (library->is_program() || glob_matches(owner, library->name())));
 }
 
 }  // namespace
 
 Profile lines_for(const Profile& profile, const Library* library) {
   Profile lines;
-  std::ranges::copy_if(profile, std::back_inserter(lines), [&](const Selector& line) { return may_be_in(line, library); });
+  std::ranges::copy_if(profile, std::back_inserter(lines),
+                       [&](const Selector& line) { return may_be_in(line, library); });
   return lines;
 }
 

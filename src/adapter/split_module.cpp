@@ -74,7 +74,8 @@ std::string SplitModule::compiled(size_t unit, std::string_view kernel) {
   if (!std::ranges::all_of(wanted, [](const auto& job) { return job->is_available(); })) {
     engine_.show_progress();
     // A unit that was foreseen has its neighbours foreseen too, and more work would only slow them.
-    const bool may_guess = !kernel.empty() && !wanted[0]->is_under_way() && engine_.settings().rules.policy != Policy::kNoCompile;
+    const bool may_guess =
+        !kernel.empty() && !wanted[0]->is_under_way() && engine_.settings().rules.policy != Policy::kNoCompile;
     for (const std::shared_ptr<Job>& job : wanted) meanwhile.add(job, Priority::kDemand);
     for (const size_t guess : guess_units(plan(), unit, kernel, may_guess ? engine_.settings().guesses : 0)) {
       for (const std::shared_ptr<Job>& job : jobs(guess)) meanwhile.add(job, Priority::kBackground);
@@ -85,9 +86,11 @@ std::string SplitModule::compiled(size_t unit, std::string_view kernel) {
   return image;
 }
 
-std::shared_ptr<Job> SplitModule::extra_job(Hash128 text, const CompileOptions& options, std::function<SharedBytes()> read, uint64_t bytes) {
+std::shared_ptr<Job> SplitModule::extra_job(Hash128 text, const CompileOptions& options,
+                                            std::function<SharedBytes()> read, uint64_t bytes) {
   const CacheKey key = key_for(text, options);
-  const std::shared_ptr<Job> job = table_.find_or_add(key, [&] { return Job::Spec{key, options, std::move(read), module_.name, bytes}; });
+  const std::shared_ptr<Job> job =
+      table_.find_or_add(key, [&] { return Job::Spec{key, options, std::move(read), module_.name, bytes}; });
   const std::lock_guard lock(mutex_);
   return *held_.insert(job).first;
 }
@@ -101,7 +104,9 @@ std::string SplitModule::compiled_empty() {
   return bundle(jobs);
 }
 
-std::string SplitModule::as_ptx(size_t unit) const { return wrap_for_driver(source_->read(unit).view, module_.images[0].options); }
+std::string SplitModule::as_ptx(size_t unit) const {
+  return wrap_for_driver(source_->read(unit).view, module_.images[0].options);
+}
 
 std::string SplitModule::whole_as_ptx() const { return wrap_for_driver(*source_->text(), module_.images[0].options); }
 
@@ -122,7 +127,9 @@ void SplitModule::validate() {
   }
   // The compiler reads the whole text, and makes code for this one kernel.
   options.ptxas.emplace_back("--entry=kpack_validation");
-  const auto read = [source = source_] { return SharedBytes::own(*source->text() + ".entry kpack_validation()\n{\nret;\n}\n"); };
+  const auto read = [source = source_] {
+    return SharedBytes::own(*source->text() + ".entry kpack_validation()\n{\nret;\n}\n");
+  };
   // Parsing takes about a tenth of the memory that compiling does.
   const Blob& code = module_.images[0].code;
   extra_job(hash128(code.stored.view), options, read, code.size / 10)->wait();

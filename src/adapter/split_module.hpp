@@ -49,7 +49,8 @@ class SplitModule {
   void validate();
 
  private:
-  std::shared_ptr<Job> extra_job(Hash128 text, const CompileOptions& options, std::function<SharedBytes()> read, uint64_t bytes);
+  std::shared_ptr<Job> extra_job(Hash128 text, const CompileOptions& options, std::function<SharedBytes()> read,
+                                 uint64_t bytes);
   std::string bundle(const std::vector<std::shared_ptr<Job>>& jobs);
 
   Engine& engine_;

@@ -16,7 +16,10 @@ bool blames_image(CUresult result) {
 }  // namespace
 
 StandIn::StandIn(std::shared_ptr<SplitModule> code, CUcontext context, OnFallback on_fallback)
-    : code_(std::move(code)), context_(context), on_fallback_(std::move(on_fallback)), units_(code_->plan().units.size()) {}
+    : code_(std::move(code)),
+      context_(context),
+      on_fallback_(std::move(on_fallback)),
+      units_(code_->plan().units.size()) {}
 
 CUresult StandIn::load(const std::string& image, const ptx::Unit* unit, void*& handle) const {
   const ScopedRelaxedCapture relaxed;
@@ -45,7 +48,8 @@ void StandIn::close() {
   const std::lock_guard lock(mutex_);
   const auto unload = [&](void*& handle) {
     if (handle == nullptr) return;
-    is_library() ? driver().cuLibraryUnload(static_cast<CUlibrary>(handle)) : driver().cuModuleUnload(static_cast<CUmodule>(handle));
+    is_library() ? driver().cuLibraryUnload(static_cast<CUlibrary>(handle))
+                 : driver().cuModuleUnload(static_cast<CUmodule>(handle));
     handle = nullptr;
   };
   unload(whole_);

@@ -27,8 +27,6 @@ Usage::Record& Usage::record(const std::string& library) {
   return found->second;
 }
 
-
-
 void Usage::add(const std::string& library, const Selector& kernel) {
   const std::lock_guard lock(mutex_);
   Record& changes = record(library);
@@ -50,7 +48,8 @@ void Usage::write_changes() {
   for (auto& [library, changes] : records_) {
     if (changes.added.empty() && changes.removed.empty()) continue;
     Profile all = recall(library);
-    std::erase_if(all, [&removed = changes.removed](const Selector& kernel) { return removed.contains(kernel.text()); });
+    std::erase_if(all,
+                  [&removed = changes.removed](const Selector& kernel) { return removed.contains(kernel.text()); });
     all.insert(all.end(), changes.added.begin(), changes.added.end());
     if (all.size() > kMostKernels) all.erase(all.begin(), all.end() - kMostKernels);
     cache_.store_hint(key_of(library), encode_entry(key_of(library), format_profile(all), {}));

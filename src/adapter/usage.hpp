@@ -28,7 +28,7 @@ class Usage {
     Profile added;
     std::set<std::string> removed;
   };
-  
+
   Record& record(const std::string& library);
   void write_changes();
 

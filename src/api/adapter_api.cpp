@@ -10,14 +10,16 @@ kpk_status kpk_adapter_attach(kpk_loader* loader) {
   return guarded([&] { Adapter::attach(required(loader, "loader")->engine); });
 }
 
-kpk_status kpk_adapter_warm_up(const kpk_request* request, kpk_progress_callback callback, void* user_data, kpk_warmup** warmup) {
+kpk_status kpk_adapter_warm_up(const kpk_request* request, kpk_progress_callback callback, void* user_data,
+                               kpk_warmup** warmup) {
   return guarded([&] {
     kpk_warmup*& result = output(warmup, "warmup");
     const kpk_request given = read_request(request);
     Adapter::require_hooks();
     Adapter& adapter = Adapter::get();
     const Request wanted = to_request(given, adapter.configured_profile());
-    const std::vector<Device> devices = given.arch != nullptr ? std::vector{Device{.arch = parse_device(given.arch)}} : distinct_devices();
+    const std::vector<Device> devices =
+        given.arch != nullptr ? std::vector{Device{.arch = parse_device(given.arch)}} : distinct_devices();
     result = new kpk_warmup{{}, nullptr, adapter.warm_up(wanted, devices, listener_for(callback, user_data))};
   });
 }

@@ -1,7 +1,7 @@
 #include "api/boundary.hpp"
-#include "support/files.hpp"
 #include "arch/arch_list.hpp"
 #include "arch/compatibility.hpp"
+#include "support/files.hpp"
 
 namespace kpk {
 namespace {
@@ -23,8 +23,10 @@ Settings settings_from(const kpk_options& options) {
   if (options.cache_disable != 0) settings.cache_disabled = true;
   if (options.jobs != 0) settings.budget.jobs = std::min(options.jobs, kMostJobs);
   if (options.compile_memory != 0) settings.budget.memory = options.compile_memory;
-  if (is_set(options.policy)) settings.rules.policy = with_context("policy", [&] { return parse_policy(options.policy); });
-  if (is_set(options.compiler)) settings.rules.compiler = with_context("compiler", [&] { return parse_compiler(options.compiler); });
+  if (is_set(options.policy))
+    settings.rules.policy = with_context("policy", [&] { return parse_policy(options.policy); });
+  if (is_set(options.compiler))
+    settings.rules.compiler = with_context("compiler", [&] { return parse_compiler(options.compiler); });
   if (is_set(options.progress)) {
     settings.progress = with_context("progress", [&] { return parse_progress_style(options.progress); });
   }
@@ -67,7 +69,8 @@ kpk_status kpk_device_get_info(int32_t device, kpk_device_info* info) {
 
 kpk_status kpk_arch_get_compile_option(const char* arch, const int* supported, size_t count, char* option) {
   return guarded([&] {
-    const std::string target = best_target(parse_device(required(arch, "arch")), {required(supported, "supported"), count});
+    const std::string target =
+        best_target(parse_device(required(arch, "arch")), {required(supported, "supported"), count});
     copy_text("--gpu-architecture=" + target, required(option, "option"), KPK_ARCH_OPTION_SIZE);
   });
 }

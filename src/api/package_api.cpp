@@ -2,9 +2,9 @@
 #include "api/request.hpp"
 #include "arch/arch_list.hpp"
 #include "package/format.hpp"
-#include "support/files.hpp"
 #include "package/import.hpp"
 #include "package/pack.hpp"
+#include "support/files.hpp"
 
 namespace kpk {
 namespace {
@@ -54,7 +54,8 @@ kpk_status kpk_package_open_memory(kpk_loader* loader, const void* bytes, size_t
   });
 }
 
-kpk_status kpk_package_open_code(kpk_loader* loader, const void* bytes, size_t size, const char* name, kpk_package** package) {
+kpk_status kpk_package_open_code(kpk_loader* loader, const void* bytes, size_t size, const char* name,
+                                 kpk_package** package) {
   return guarded([&] {
     kpk_package*& result = output(package, "package");
     const std::shared_ptr<Engine>& engine = required(loader, "loader")->engine;
@@ -62,7 +63,8 @@ kpk_status kpk_package_open_code(kpk_loader* loader, const void* bytes, size_t s
     const std::string label = name != nullptr && *name != '\0' ? name : "memory";
     Contents contents{with_context(printable(label), [&] { return import_file(code, label).modules; })};
     make_names_unique(contents.modules);
-    for (Module& module : contents.modules) index_module(module, [&](const Image& image) { return engine->plan_for(image); });
+    for (Module& module : contents.modules)
+      index_module(module, [&](const Image& image) { return engine->plan_for(image); });
     result = new kpk_package{{}, std::make_shared<Package>(engine, std::move(contents))};
   });
 }
@@ -96,9 +98,10 @@ kpk_status kpk_package_warm_up(kpk_package* package, const kpk_request* request,
                                void* user_data, kpk_warmup** warmup) {
   return guarded([&] {
     kpk_warmup*& result = output(warmup, "warmup");
-    
+
     Package& open = package_of(package);
-    result = new kpk_warmup{{}, package->package, open.warm_up(select(open, request), listener_for(callback, user_data))};
+    result =
+        new kpk_warmup{{}, package->package, open.warm_up(select(open, request), listener_for(callback, user_data))};
   });
 }
 

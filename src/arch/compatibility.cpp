@@ -1,8 +1,8 @@
 #include "arch/compatibility.hpp"
 
 #include "arch/catalogue.hpp"
-#include "support/text.hpp"
 #include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace kpk {
 namespace {
@@ -52,7 +52,8 @@ std::string best_target(Arch device, std::span<const int> supported) {
     if (number > 0 && arch.number < device.number && (!newest || arch > *newest)) newest = arch;
   }
   if (newest) return newest->compute_name();
-  fail(ErrorKind::kNoImage, "the compiler has no target as old as ", device.sm_name(), "; use one from an older toolkit");
+  fail(ErrorKind::kNoImage, "the compiler has no target as old as ", device.sm_name(),
+       "; use one from an older toolkit");
 }
 
 }  // namespace kpk

@@ -24,7 +24,8 @@ std::vector<PeSection> read_pe(std::string_view bytes) {
   if (!header.starts_with(std::string_view("PE\0\0", 4))) fail(ErrorKind::kFormat, "its Windows header is damaged");
   const uint64_t count = read_at<uint16_t>(header, 6);
   std::vector<PeSection> sections;
-  for (ByteReader in(slice(bytes, start + kHeaderSize + read_at<uint16_t>(header, 20), count * kSectionSize)); !in.rest().empty();) {
+  for (ByteReader in(slice(bytes, start + kHeaderSize + read_at<uint16_t>(header, 20), count * kSectionSize));
+       !in.rest().empty();) {
     const std::string_view section = in.take(kSectionSize);
     const uint32_t size = std::min(read_at<uint32_t>(section, 8), read_at<uint32_t>(section, 16));
     sections.push_back({c_string_at(section.substr(0, 8), 0), slice(bytes, read_at<uint32_t>(section, 20), size)});

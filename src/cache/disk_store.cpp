@@ -19,7 +19,8 @@ constexpr int64_t kUseResolution = 60;
 // No writer takes this long, so an older temporary file's was killed.
 constexpr int64_t kAbandonedAfter = 3600;
 
-constexpr std::string_view kUntrusted = "other users could put code in it. Make it private, or set KPACK_CACHE_SHARED=1 if you trust them";
+constexpr std::string_view kUntrusted =
+    "other users could put code in it. Make it private, or set KPACK_CACHE_SHARED=1 if you trust them";
 
 int64_t age_of(const FileStatus& status) { return std::time(nullptr) - status.modified; }
 

@@ -45,15 +45,17 @@ std::string compile_ptx(std::string_view text, const CompileOptions& options, Co
   // give wrong code and no error.
   const ScopedPlainNumbers plain_numbers;
   const bool by_driver = options.compiler == Compiler::kDriver;
-  std::string cubin = by_driver ? compile_with_driver(text, options, control) : compile_with_nvptx(text, options, control);
+  std::string cubin =
+      by_driver ? compile_with_driver(text, options, control) : compile_with_nvptx(text, options, control);
   // A device link may drop the kernels of a library that nothing calls.
   check_kernels(cubin, looks_like_fatbin(text) ? std::vector<std::string>() : options.kernels);
   return cubin;
 }
 
 CacheKey key_for(Hash128 text, const CompileOptions& options) {
-  const std::string compiler = options.compiler == Compiler::kDriver ? cat("driver ", driver().version, ' ', driver().build)
-                                                                     : cat("nvptxcompiler ", nvptx_version());
+  const std::string compiler = options.compiler == Compiler::kDriver
+                                   ? cat("driver ", driver().version, ' ', driver().build)
+                                   : cat("nvptxcompiler ", nvptx_version());
   return CacheKey::of({compiler, options.target.sm_name(), join(options.ptxas, " "), text.hex()});
 }
 

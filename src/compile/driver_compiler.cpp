@@ -5,11 +5,11 @@
 #include <mutex>
 
 #include "binary/fatbin.hpp"
+#include "compile/pool.hpp"
 #include "driver/device.hpp"
 #include "driver/driver.hpp"
 #include "package/module.hpp"
 #include "ptx/outline.hpp"
-#include "compile/pool.hpp"
 
 namespace kpk {
 namespace {
@@ -39,8 +39,10 @@ struct DestroyLink {
 std::string link(std::string_view input, Arch target, unsigned threads) {
   const Driver& cuda = driver();
   std::array<char, 4096> log{};
-  std::array names{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, std::bit_cast<CUjit_option>(kSplitCompileOption)};
-  std::array<void*, 3> values{log.data(), reinterpret_cast<void*>(log.size() - 1), reinterpret_cast<void*>(uintptr_t{threads})};
+  std::array names{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+                   std::bit_cast<CUjit_option>(kSplitCompileOption)};
+  std::array<void*, 3> values{log.data(), reinterpret_cast<void*>(log.size() - 1),
+                              reinterpret_cast<void*>(uintptr_t{threads})};
   const bool splits = threads > 1 && cuda.version >= kFirstWithSplitCompile;
   CUlinkState state = nullptr;
   cuda.check(cuda.cuLinkCreate(splits ? 3 : 2, names.data(), values.data(), &state), "start the driver's compiler");
@@ -54,7 +56,8 @@ std::string link(std::string_view input, Arch target, unsigned threads) {
          format_version(cuda.version), " refused the PTX for ", target.sm_name(), ": ", cuda.describe(result), lines);
   };
   for (const std::string_view piece : split_fatbins(input)) {
-    check(cuda.cuLinkAddData(state, CU_JIT_INPUT_FATBINARY, const_cast<char*>(piece.data()), piece.size(), "unit", 0, nullptr, nullptr));
+    check(cuda.cuLinkAddData(state, CU_JIT_INPUT_FATBINARY, const_cast<char*>(piece.data()), piece.size(), "unit", 0,
+                             nullptr, nullptr));
   }
   void* cubin = nullptr;
   size_t size = 0;
@@ -67,11 +70,16 @@ std::string link(std::string_view input, Arch target, unsigned threads) {
 std::string wrap_for_driver(std::string_view text, std::string_view ptxas) {
   const ptx::Header header = ptx::read_header(text);
   const std::string options = ptxas.empty() ? "" : cat(' ', ptxas, ' ');
-  return write_fatbin({{.kind = FatbinEntry::Kind::kPtx, .arch = header.target, .isa = header.isa, .options = options, .stored = text}});
+  return write_fatbin({{.kind = FatbinEntry::Kind::kPtx,
+                        .arch = header.target,
+                        .isa = header.isa,
+                        .options = options,
+                        .stored = text}});
 }
 
 std::string compile_with_driver(std::string_view text, const CompileOptions& options, CompileControl control) {
-  const std::string input = looks_like_fatbin(text) ? std::string(text) : wrap_for_driver(text, join(options.ptxas, " "));
+  const std::string input =
+      looks_like_fatbin(text) ? std::string(text) : wrap_for_driver(text, join(options.ptxas, " "));
   const std::shared_lock lock(contexts_in_use);
   const ScopedRelaxedCapture relaxed;
   const ScopedContext context(choose_device(options.target));

@@ -13,7 +13,9 @@ namespace kpk {
 
 std::string_view nvptx_version() { return KPK_NVPTX_VERSION; }
 
-std::string describe_nvptx() { return nvptx_version().empty() ? "without nvPTXCompiler" : cat("nvPTXCompiler ", nvptx_version()); }
+std::string describe_nvptx() {
+  return nvptx_version().empty() ? "without nvPTXCompiler" : cat("nvPTXCompiler ", nvptx_version());
+}
 
 uint32_t nvptx_toolkit() {
   const std::vector<std::string_view> parts = split(nvptx_version(), ".");
@@ -33,7 +35,9 @@ struct DestroyCompiler {
 };
 using Handle = std::unique_ptr<nvPTXCompiler, DestroyCompiler>;
 
-[[maybe_unused]] int poll_cancelled(void* flag, void* /*reserved*/) { return static_cast<std::atomic<bool>*>(flag)->load() ? 1 : 0; }
+[[maybe_unused]] int poll_cancelled(void* flag, void* /*reserved*/) {
+  return static_cast<std::atomic<bool>*>(flag)->load() ? 1 : 0;
+}
 
 std::string_view line_of(std::string_view text, uint64_t number) {
   for (; number > 1 && contains(text, "\n"); --number) text.remove_prefix(text.find('\n') + 1);
@@ -101,7 +105,8 @@ std::string compile_with_nvptx(std::string_view text, const CompileOptions& opti
 
   std::vector<std::string> arguments = options.ptxas;
   arguments.push_back("--gpu-name=" + options.target.sm_name());
-  if (control.threads > 1 && nvptx_toolkit() >= kFirstWithSplitCompile) arguments.push_back(cat("--split-compile=", control.threads));
+  if (control.threads > 1 && nvptx_toolkit() >= kFirstWithSplitCompile)
+    arguments.push_back(cat("--split-compile=", control.threads));
   std::vector<const char*> pointers;
   pointers.reserve(arguments.size());
   for (const std::string& argument : arguments) pointers.push_back(argument.c_str());
@@ -119,7 +124,8 @@ std::string compile_with_nvptx(std::string_view text, const CompileOptions& opti
 
 #else
 
-std::string compile_with_nvptx(std::string_view /*text*/, const CompileOptions& /*options*/, CompileControl /*control*/) {
+std::string compile_with_nvptx(std::string_view /*text*/, const CompileOptions& /*options*/,
+                               CompileControl /*control*/) {
   fail(ErrorKind::kCompile, "this needs nvPTXCompiler; build kpack with KPACK_WITH_NVPTXCOMPILER=ON");
 }
 

@@ -69,8 +69,9 @@ void ProgressPrinter::operator()(const Progress& progress, const std::optional<A
   if (style_ != ProgressStyle::kAuto || (!in_view_ && progress.compiling_count == 0)) return;
 
   const bool has_total = !annotation || annotation->total_known;
-  const std::string line = has_total ? "kpack: " + progress_bar(progress)
-                                     : cat("kpack: compiling on demand, ", all_work(progress).done, " done (no profile, so no total)");
+  const std::string line =
+      has_total ? "kpack: " + progress_bar(progress)
+                : cat("kpack: compiling on demand, ", all_work(progress).done, " done (no profile, so no total)");
   const std::optional<unsigned> width = terminal_width();
   in_view_ = progress.done == 0;
   if (!in_view_ && annotation) {

@@ -11,41 +11,41 @@ namespace kpk {
 
 // Every entry point that kpack calls; all are in CUDA 12.0. cuda.h renames some to their current ABI, as
 // in cuCtxPushCurrent_v2, and the fields and the symbols looked up follow it.
-#define KPK_DRIVER_FUNCTIONS(X) \
-  X(cuInit)                     \
-  X(cuDriverGetVersion)         \
-  X(cuGetErrorName)             \
-  X(cuGetErrorString)           \
-  X(cuDeviceGetCount)           \
-  X(cuDeviceGet)                \
-  X(cuDeviceGetName)            \
-  X(cuDeviceGetAttribute)       \
-  X(cuDevicePrimaryCtxRetain)   \
-  X(cuDevicePrimaryCtxRelease) \
-  X(cuDevicePrimaryCtxGetState) \
-  X(cuCtxGetCurrent)            \
-  X(cuCtxSetCurrent)            \
-  X(cuCtxGetDevice)             \
-  X(cuCtxPushCurrent)           \
-  X(cuCtxPopCurrent)            \
+#define KPK_DRIVER_FUNCTIONS(X)        \
+  X(cuInit)                            \
+  X(cuDriverGetVersion)                \
+  X(cuGetErrorName)                    \
+  X(cuGetErrorString)                  \
+  X(cuDeviceGetCount)                  \
+  X(cuDeviceGet)                       \
+  X(cuDeviceGetName)                   \
+  X(cuDeviceGetAttribute)              \
+  X(cuDevicePrimaryCtxRetain)          \
+  X(cuDevicePrimaryCtxRelease)         \
+  X(cuDevicePrimaryCtxGetState)        \
+  X(cuCtxGetCurrent)                   \
+  X(cuCtxSetCurrent)                   \
+  X(cuCtxGetDevice)                    \
+  X(cuCtxPushCurrent)                  \
+  X(cuCtxPopCurrent)                   \
   X(cuThreadExchangeStreamCaptureMode) \
-  X(cuModuleGetLoadingMode) \
-  X(cuLinkCreate) \
-  X(cuLinkAddData) \
-  X(cuLinkComplete) \
-  X(cuLinkDestroy) \
-  X(cuLibraryLoadData)          \
-  X(cuLibraryUnload)            \
-  X(cuLibraryGetModule) \
-  X(cuModuleLoadData) \
-  X(cuModuleUnload) \
-  X(cuModuleGetFunction) \
-  X(cuLibraryGetKernel)         \
-  X(cuLibraryGetGlobal)         \
-  X(cuLibraryGetManaged)        \
-  X(cuKernelGetFunction)        \
-  X(cuKernelSetAttribute)       \
-  X(cuLaunchKernel)             \
+  X(cuModuleGetLoadingMode)            \
+  X(cuLinkCreate)                      \
+  X(cuLinkAddData)                     \
+  X(cuLinkComplete)                    \
+  X(cuLinkDestroy)                     \
+  X(cuLibraryLoadData)                 \
+  X(cuLibraryUnload)                   \
+  X(cuLibraryGetModule)                \
+  X(cuModuleLoadData)                  \
+  X(cuModuleUnload)                    \
+  X(cuModuleGetFunction)               \
+  X(cuLibraryGetKernel)                \
+  X(cuLibraryGetGlobal)                \
+  X(cuLibraryGetManaged)               \
+  X(cuKernelGetFunction)               \
+  X(cuKernelSetAttribute)              \
+  X(cuLaunchKernel)                    \
   X(cuLaunchCooperativeKernel)
 
 constexpr const char* kDriverLibrary = "libcuda.so.1";

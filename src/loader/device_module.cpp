@@ -3,7 +3,10 @@
 namespace kpk {
 
 DeviceModule::DeviceModule(Engine& engine, JobTable& jobs, const Module& module, Device device)
-    : engine_(engine), jobs_(jobs), module_(module), device_(std::move(device)),
+    : engine_(engine),
+      jobs_(jobs),
+      module_(module),
+      device_(std::move(device)),
       choices_(rank_routes(module, device_, engine.settings().rules)) {
   const Rules& rules = engine.settings().rules;
   if (choices_.empty()) fail(ErrorKind::kNoImage, explain_refusal(module, device_, rules));
@@ -52,7 +55,8 @@ auto DeviceModule::on_some_route(std::string_view name, const Action& action) {
 bool DeviceModule::has_kernel(std::string_view name) {
   return on_some_route(name, [&](LoadedModule& loaded) {
     const std::optional<size_t> unit = loaded.routed().find_unit(name);
-    return unit && loaded.unit(*unit, Blocking::kYes)->cubin.find_kernel(loaded.routed().compiled_name(name)) != nullptr;
+    return unit &&
+           loaded.unit(*unit, Blocking::kYes)->cubin.find_kernel(loaded.routed().compiled_name(name)) != nullptr;
   });
 }
 

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-
 #include "support/process.hpp"
 
 namespace kpk {

@@ -31,8 +31,7 @@ DeviceModule& Package::target(size_t module, const Device& device) {
 /// False only for a module with neither kernels nor a route, whose lack of one harms nobody.
 bool Package::is_usable(size_t module, const Device& device) const {
   const Module& candidate = contents_.modules[module];
-  return !candidate.kernels.empty() ||
-         choose_route(candidate, device, engine_->settings().rules).route != Route::kNone;
+  return !candidate.kernels.empty() || choose_route(candidate, device, engine_->settings().rules).route != Route::kNone;
 }
 
 Profile Package::usual_profile() const {

@@ -8,7 +8,8 @@ namespace kpk {
 
 std::string Recorder::addition(std::string_view unread, const Selector& kernel) {
   const bool is_start = read_up_to_ == 0;
-  if (is_start && (unread.starts_with("\xFF\xFE") || unread.starts_with("\xFE\xFF"))) byte_order_mark_ = unread.substr(0, 2);
+  if (is_start && (unread.starts_with("\xFF\xFE") || unread.starts_with("\xFE\xFF")))
+    byte_order_mark_ = unread.substr(0, 2);
   const std::string file = cat(is_start ? "" : byte_order_mark_, unread);
   for (const Selector& line : parse_profile(file)) known_.insert(line.text());
   if (!known_.insert(kernel.text()).second) return {};

@@ -63,9 +63,12 @@ std::string remedy_for(const Module& module, const Device& device, const Rules& 
   }
   if (has_route(module, device, {.nvptx = rules.nvptx})) return "Unset KPACK_COMPILER.";
   if (has_route(module, {device.arch}, {.nvptx = rules.nvptx})) {
-    return cat("Upgrade the driver, or add ", device.arch.sm_name(), " from a toolkit that it supports to the package.");
+    return cat("Upgrade the driver, or add ", device.arch.sm_name(),
+               " from a toolkit that it supports to the package. ",
+               "Within one major version of CUDA, a kpack built with the PTX's toolkit works too.");
   }
-  if (module.minimum_ptx == Module::kNoPtx) return cat("Add ", device.arch.sm_name(), " to --arch and rebuild the package.");
+  if (module.minimum_ptx == Module::kNoPtx)
+    return cat("Add ", device.arch.sm_name(), " to --arch and rebuild the package.");
   return cat("Add ", device.arch.sm_name(), ", or plain PTX such as ", device.arch.compute_name(),
              ", to --arch and rebuild the package.");
 }
@@ -95,10 +98,12 @@ Obstacle image_obstacle(const Module& module, const Image& image, const Device& 
   if (!image.is_ptx()) {
     if (rules.policy == Policy::kPtx) return "KPACK_POLICY=ptx ignores SASS";
     if (driver_loads(image.version, device)) return std::nullopt;
-    return cat("built with CUDA ", image.version / 100, ", and the driver supports only ", format_version(device.driver_version));
+    return cat("built with CUDA ", image.version / 100, ", and the driver supports only ",
+               format_version(device.driver_version));
   }
   if (module.minimum_ptx == Module::kNoPtx) return "the package forbids PTX for this module";
-  if (image.arch.number < module.minimum_ptx) return cat("the package asks for compute_", module.minimum_ptx, " or later");
+  if (image.arch.number < module.minimum_ptx)
+    return cat("the package asks for compute_", module.minimum_ptx, " or later");
   const Obstacle for_nvptx = nvptx_obstacle(image, device, rules);
   const Obstacle for_driver = driver_compiler_obstacle(image, device, rules);
   return for_nvptx && for_driver ? Obstacle(cat(*for_nvptx, ", and ", *for_driver)) : std::nullopt;
@@ -132,7 +137,8 @@ Choice choose_upgrade(const Module& module, const Device& device, const Rules& r
   if (rules.policy != Policy::kUpgrade) return {};
   const Choice now = choose_route(module, device, rules);
   const Choice later = choose_route(module, device, {Policy::kPtx, rules.compiler, rules.nvptx});
-  const bool pays = now.route == Route::kCompatibleSass && later.compiles() && later.image->arch.number >= now.image->arch.number;
+  const bool pays =
+      now.route == Route::kCompatibleSass && later.compiles() && later.image->arch.number >= now.image->arch.number;
   return pays ? later : Choice();
 }
 
@@ -157,7 +163,8 @@ std::optional<std::string> old_ptx_warning(const Module& module, const Device& d
     if (!image.is_ptx() && image.arch.number <= device.arch.number) newest = std::max(newest, Arch{image.arch.number});
   }
   if (newest.number == choice.image->arch.number) return std::nullopt;
-  return cat("runs on ", device.arch.sm_name(), " from ", choice.image->name(), ", which is older than its ", newest.sm_name(),
+  return cat("runs on ", device.arch.sm_name(), " from ", choice.image->name(), ", which is older than its ",
+             newest.sm_name(),
              " SASS: host code that goes by the GPU's capability may expect features that this PTX lacks");
 }
 

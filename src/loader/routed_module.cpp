@@ -16,9 +16,9 @@ RoutedModule::RoutedModule(Engine& engine, JobTable& jobs, const Module& module,
   options_.target = compile_target(image().arch, device.arch);
   if (route() == Route::kDriver) {
     if (device.ordinal < 0 && !has_gpu(device.arch)) {
-      fail(ErrorKind::kNoDevice, "cannot compile ", printable(module.name), " for ", device.describe(), " here: ",
-           explain_choice(module, device, engine.settings().rules), ", and the driver compiles only for this machine's GPUs.\n",
-           "Run this on such a GPU.");
+      fail(ErrorKind::kNoDevice, "cannot compile ", printable(module.name), " for ", device.describe(),
+           " here: ", explain_choice(module, device, engine.settings().rules),
+           ", and the driver compiles only for this machine's GPUs.\n", "Run this on such a GPU.");
     }
     options_.compiler = Compiler::kDriver;
     for (const std::string_view option : split(image().options, " ")) options_.ptxas.emplace_back(option);
@@ -33,8 +33,6 @@ RoutedModule::RoutedModule(Engine& engine, JobTable& jobs, const Module& module,
     for (const std::string& name : units[i].variables) unit_by_name_.emplace(name, i);
   }
 }
-
-
 
 size_t RoutedModule::unit_count() const { return source_ ? plan_->units.size() : 1; }
 
@@ -62,8 +60,6 @@ std::shared_ptr<Job> RoutedModule::job(size_t unit) const {
     return spec;
   });
 }
-
-
 
 std::string RoutedModule::cubin(size_t unit) const {
   if (!source_) return with_context(printable(module_.name), [&] { return image().code.read(); });

@@ -41,8 +41,6 @@ class RoutedModule {
   const CompileOptions& options() const { return options_; }
 
  private:
-  
-
   Engine& engine_;
   JobTable& jobs_;
   const Module& module_;

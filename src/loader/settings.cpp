@@ -19,10 +19,23 @@ Value require(std::optional<Value> value, std::string_view text, std::string_vie
 template <class Value, size_t Count>
 using Names = std::array<std::pair<std::string_view, Value>, Count>;
 
-constexpr Names<bool, 8> kSwitches{{{"on", true}, {"off", false}, {"1", true}, {"0", false}, {"true", true}, {"false", false}, {"yes", true}, {"no", false}}};
-constexpr Names<Policy, 5> kPolicies{{{"auto", Policy::kAuto}, {"exact", Policy::kExact}, {"upgrade", Policy::kUpgrade}, {"ptx", Policy::kPtx}, {"no-compile", Policy::kNoCompile}}};
-constexpr Names<std::optional<Compiler>, 3> kCompilers{{{"auto", std::nullopt}, {"nvptx", Compiler::kNvptx}, {"driver", Compiler::kDriver}}};
-constexpr Names<ProgressStyle, 3> kStyles{{{"auto", ProgressStyle::kAuto}, {"json", ProgressStyle::kJson}, {"off", ProgressStyle::kOff}}};
+constexpr Names<bool, 8> kSwitches{{{"on", true},
+                                    {"off", false},
+                                    {"1", true},
+                                    {"0", false},
+                                    {"true", true},
+                                    {"false", false},
+                                    {"yes", true},
+                                    {"no", false}}};
+constexpr Names<Policy, 5> kPolicies{{{"auto", Policy::kAuto},
+                                      {"exact", Policy::kExact},
+                                      {"upgrade", Policy::kUpgrade},
+                                      {"ptx", Policy::kPtx},
+                                      {"no-compile", Policy::kNoCompile}}};
+constexpr Names<std::optional<Compiler>, 3> kCompilers{
+    {{"auto", std::nullopt}, {"nvptx", Compiler::kNvptx}, {"driver", Compiler::kDriver}}};
+constexpr Names<ProgressStyle, 3> kStyles{
+    {{"auto", ProgressStyle::kAuto}, {"json", ProgressStyle::kJson}, {"off", ProgressStyle::kOff}}};
 
 template <class Value, size_t Count>
 Value choose(std::string_view text, const Names<Value, Count>& choices) {

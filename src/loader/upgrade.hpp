@@ -14,7 +14,6 @@ class Upgrade {
  public:
   /// `choice` is from choose_upgrade().
   Upgrade(Engine& engine, JobTable& jobs, const Module& module, const Device& device, Choice choice);
-  
 
   const RoutedModule& routed() const { return routed_; }
 

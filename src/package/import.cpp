@@ -1,25 +1,26 @@
 #include "package/import.hpp"
 
 #include <algorithm>
+#include <span>
 #include <unordered_map>
 #include <unordered_set>
-#include <span>
 #include <utility>
 
 #include "binary/archive.hpp"
 #include "binary/cubin.hpp"
 #include "binary/elf.hpp"
+#include "binary/pe.hpp"
+#include "package/link_set.hpp"
 #include "ptx/clean.hpp"
 #include "ptx/outline.hpp"
 #include "support/files.hpp"
-#include "binary/pe.hpp"
-#include "package/link_set.hpp"
 
 namespace kpk {
 namespace {
 
 constexpr std::string_view kNeedsLink =
- "relocatable device code (-rdc) with no PTX; add PTX to its -gencode flags, or import the linked program or library";
+    "relocatable device code (-rdc) with no PTX; add PTX to its -gencode flags, or import the linked program or "
+    "library";
 constexpr std::string_view kOnlyLtoIr = "only LTO-IR, which needs a device link; add PTX or SASS to its -gencode flags";
 
 bool is_relocatable(const Module& module) {
@@ -36,8 +37,9 @@ Module* find_linked(std::span<Module> modules, const Image& link_set) {
   const std::vector<std::string> kernels = plan_link_set(link_set.code.stored.view).units[0].kernels;
   const auto found = std::ranges::find_if(modules, [&](const Module& module) {
     if (std::ranges::any_of(module.images, &Image::is_ptx)) return false;
-    return std::ranges::any_of(read_cubin(module.images[0].code.read()).kernels,
-                               [&](const CubinKernel& kernel) { return std::ranges::binary_search(kernels, kernel.name); });
+    return std::ranges::any_of(read_cubin(module.images[0].code.read()).kernels, [&](const CubinKernel& kernel) {
+      return std::ranges::binary_search(kernels, kernel.name);
+    });
   });
   return found == modules.end() ? nullptr : &*found;
 }
@@ -48,7 +50,8 @@ class Importer {
 
   void add_fatbin_file(std::string_view bytes, std::string_view name) {
     std::vector<Module> modules = read_modules(bytes, name);
-    for (Module& module : modules) (is_relocatable(module) ? result_.pieces : result_.modules).push_back(std::move(module));
+    for (Module& module : modules)
+      (is_relocatable(module) ? result_.pieces : result_.modules).push_back(std::move(module));
   }
 
   void add_elf(std::string_view bytes, std::string_view name) {
@@ -90,7 +93,8 @@ class Importer {
       if (module.images.empty()) {
         if (std::ranges::count(fatbin, FatbinEntry::Kind::kLtoIr, &FatbinEntry::kind) > 0) leave_out(name, kOnlyLtoIr);
       } else if (!is_link_stub(module.images) || is_relocatable(module)) {
-        module.name = fatbin[0].source.empty() ? cat(stem_of(name), '#', position) : std::string(base_name(fatbin[0].source));
+        module.name =
+            fatbin[0].source.empty() ? cat(stem_of(name), '#', position) : std::string(base_name(fatbin[0].source));
         modules.push_back(std::move(module));
       }
     }
@@ -142,9 +146,9 @@ bool is_link_stub(const std::vector<Image>& images) {
   constexpr uint64_t kLargestStub = 8192;
   const auto is_small = [](const Image& image) { return !image.is_ptx() && image.code.size <= kLargestStub; };
   return std::ranges::all_of(images, is_small) && std::ranges::all_of(images, [](const Image& image) {
-    const Cubin cubin = read_cubin(image.code.read());
-    return cubin.kernels.empty() && cubin.variables.empty();
-  });
+           const Cubin cubin = read_cubin(image.code.read());
+           return cubin.kernels.empty() && cubin.variables.empty();
+         });
 }
 
 Image bare_image(const SharedBytes& file) {
@@ -168,8 +172,8 @@ Import scan_file(const SharedBytes& file, std::string_view name) {
   } else if (looks_like_elf(file.view)) {
     importer.add_elf(file.view, name);
   } else if (looks_like_pe(file.view)) {
- importer.add_pe(file.view, name);
- } else if (looks_like_archive(file.view)) {
+    importer.add_pe(file.view, name);
+  } else if (looks_like_archive(file.view)) {
     importer.add_archive(file.view);
   } else {
     fail(ErrorKind::kFormat, file.view.empty() ? "it is empty" : "it is of no kind that kpack reads",
@@ -180,13 +184,15 @@ Import scan_file(const SharedBytes& file, std::string_view name) {
 }
 
 Module link_pieces(const std::vector<Module>& pieces) {
-  Module module{.name = pieces[0].name + (pieces.size() > 1 ? cat('+', pieces.size() - 1) : ""), .images = make_link_sets(pieces)};
+  Module module{.name = pieces[0].name + (pieces.size() > 1 ? cat('+', pieces.size() - 1) : ""),
+                .images = make_link_sets(pieces)};
   if (module.images.empty()) fail(ErrorKind::kFormat, printable(module.name), " holds ", kNeedsLink);
   return module;
 }
 
 void Import::require_code() const {
-  if (modules.empty() && pieces.empty()) fail(ErrorKind::kFormat, warnings.empty() ? "it holds no CUDA code" : warnings[0]);
+  if (modules.empty() && pieces.empty())
+    fail(ErrorKind::kFormat, warnings.empty() ? "it holds no CUDA code" : warnings[0]);
 }
 
 void Import::link() {
@@ -207,7 +213,8 @@ std::string stem_of(std::string_view path) {
   if (end == std::string_view::npos) return std::string(name);
   const std::string_view stem = name.substr(0, end);
   const size_t dash = stem.rfind('-');
-  const bool has_hash = dash != std::string_view::npos && end - dash == kHashDigits + 1 && std::ranges::all_of(stem.substr(dash + 1), is_hex_digit);
+  const bool has_hash = dash != std::string_view::npos && end - dash == kHashDigits + 1 &&
+                        std::ranges::all_of(stem.substr(dash + 1), is_hex_digit);
   return cat(has_hash ? stem.substr(0, dash) : stem, ".so");
 }
 

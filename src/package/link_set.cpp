@@ -36,8 +36,11 @@ std::vector<Image> make_link_sets(const std::vector<Module>& pieces) {
     for (const Module& piece : pieces) {
       const Image& image = *newest_ptx(piece, arch);
       set.version = std::max(set.version, image.version);
-      bytes += write_fatbin({{.kind = FatbinEntry::Kind::kPtx, .arch = image.arch, .isa = image.version,
- .options = cat(' ', image.options, ' '), .stored = image.read_ptx()}});
+      bytes += write_fatbin({{.kind = FatbinEntry::Kind::kPtx,
+                              .arch = image.arch,
+                              .isa = image.version,
+                              .options = cat(' ', image.options, ' '),
+                              .stored = image.read_ptx()}});
     }
     set.code = Blob::raw(SharedBytes::own(std::move(bytes)));
     sets.push_back(std::move(set));
@@ -46,7 +49,9 @@ std::vector<Image> make_link_sets(const std::vector<Module>& pieces) {
 }
 
 ptx::Plan plan_link_set(std::string_view link_set) {
-  ptx::Unit whole{.hash = hash128(link_set), .bytes = link_set.size(), .reason = "the module needs a device link",
+  ptx::Unit whole{.hash = hash128(link_set),
+                  .bytes = link_set.size(),
+                  .reason = "the module needs a device link",
                   .spans = {{0, link_set.size()}}};
   std::set<std::string> kernels;  // A template's instance can be in several pieces.
   std::set<std::string> variables;

@@ -27,7 +27,9 @@ std::string Blob::read() const {
   return decode(encoding, stored.view, size);
 }
 
-std::string Image::read_ptx() const { return has_current_plan() || needs_link() ? code.read() : ptx::clean(code.read()); }
+std::string Image::read_ptx() const {
+  return has_current_plan() || needs_link() ? code.read() : ptx::clean(code.read());
+}
 
 std::string format_version(uint32_t version) { return cat(version / 100, '.', version % 100); }
 

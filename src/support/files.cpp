@@ -186,7 +186,8 @@ void make_directories(const std::string& path, Access access) {
 }
 
 bool could_write_in(const std::string& folder) {
-  if (const auto status = file_status(folder)) return status->is_directory && faccessat(AT_FDCWD, folder.c_str(), W_OK | X_OK, AT_EACCESS) == 0;
+  if (const auto status = file_status(folder))
+    return status->is_directory && faccessat(AT_FDCWD, folder.c_str(), W_OK | X_OK, AT_EACCESS) == 0;
   return parent_path(folder) != folder && could_write_in(parent_path(folder));
 }
 

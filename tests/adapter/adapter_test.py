@@ -20,7 +20,9 @@ class DriverApi(AdapterTest):
 
     def test_it_passes_cold_and_warm_on_mixed_gpus_with_no_help_from_the_driver(self):
         for is_cold in (True, False):
-            run = self.kpack("run", "--", DRIVER_PROGRAM, "--gtest_filter=Driver.*", env={"FAKE_CUDA_DEVICES": "90,86,120"})
+            run = self.kpack(
+                "run", "--", DRIVER_PROGRAM, "--gtest_filter=Driver.*", env={"FAKE_CUDA_DEVICES": "90,86,120"}
+            )
             self.assertEqual(bool(compiled_in(run.stderr)), is_cold)
             self.assertEqual(self.status()["adapter"]["left_to_driver"], [])
 
@@ -54,7 +56,9 @@ class Serving(AdapterTest):
         self.assertIn("0 units compiled, 2 cached", self.run_steps(*steps))
 
     def test_eager_loading_compiles_the_whole_module_at_its_load(self):
-        self.assertEqual(self.compiled(*self.start(ptx_image("a", "b")), env={"CUDA_MODULE_LOADING": "EAGER"}), ["a", "b"])
+        self.assertEqual(
+            self.compiled(*self.start(ptx_image("a", "b")), env={"CUDA_MODULE_LOADING": "EAGER"}), ["a", "b"]
+        )
 
     def test_sass_is_left_alone_in_silence_and_its_kernels_are_recorded(self):
         steps = (*self.start(self.sass_image(90, "a", "b"), ptx_image("a", "b")), "kernel=b")
@@ -70,7 +74,9 @@ class Serving(AdapterTest):
             self.wait_for_status("done")
         self.assertEqual(compiled_in(self.log), ["gemm<16, false>", "gemm<8, false>", "gemm<8, true>"])
         shutil.rmtree(self.cache)
-        self.assertEqual(self.compiled(*steps[:-1], env={"KPACK_GUESSES": "2", "KPACK_JOBS": "1"})[:1], ["gemm<8, false>"])
+        self.assertEqual(
+            self.compiled(*steps[:-1], env={"KPACK_GUESSES": "2", "KPACK_JOBS": "1"})[:1], ["gemm<8, false>"]
+        )
 
     def test_a_library_may_be_unloaded_and_closed_while_its_units_compile(self):
         steps = self.start(ptx_image("a", "b", "c", steps=2000))
@@ -139,14 +145,18 @@ class Serving(AdapterTest):
             self.assertLess((folder / "libkpack.so.1").stat().st_size, 3_000_000)
 
     def test_json_progress_ends_with_the_status(self):
-        log = self.run_steps(*self.start(ptx_image("a")), "kernel=a", env={"KPACK_PROGRESS": "json", "KPACK_LOG": "off"})
+        log = self.run_steps(
+            *self.start(ptx_image("a")), "kernel=a", env={"KPACK_PROGRESS": "json", "KPACK_LOG": "off"}
+        )
         last = [json.loads(line) for line in log.splitlines()][-1]
         self.assertEqual((last["needed"]["done"], last["adapter"]["modules_served"]), (1, 1))
 
 
 class Launcher(AdapterTest):
     def test_arguments_and_the_exit_status_pass_through(self):
-        run = self.kpack("run", "--", "sh", "-c", 'printf "%s|" "$@"; exit 7', "sh", "--json", "", "a b", "--", status=7)
+        run = self.kpack(
+            "run", "--", "sh", "-c", 'printf "%s|" "$@"; exit 7', "sh", "--json", "", "a b", "--", status=7
+        )
         self.assertEqual((run.stdout, run.stderr), ("--json||a b|--|", ""))
 
     def test_a_signal_reaches_the_program(self):
@@ -171,11 +181,20 @@ class Launcher(AdapterTest):
 
     def test_dlsym_still_counts_from_its_caller(self):
         source = "#include <dlfcn.h>\nint which(void) { return ((int (*)(void))dlsym(%s))(); }"
-        self.execute("cc", "-shared", "-fPIC", "-o", "libb.so", self.write("b.c", "int which(void) { return 5; } int own(void) { return 6; }"))
+        self.execute(
+            "cc",
+            "-shared",
+            "-fPIC",
+            "-o",
+            "libb.so",
+            self.write("b.c", "int which(void) { return 5; } int own(void) { return 6; }"),
+        )
         for arguments, expected in (('RTLD_NEXT, "which"', "5"), ('RTLD_DEFAULT, "own"', "6")):
             flags = ("-D_GNU_SOURCE", "-shared", "-fPIC", "-Wl,--no-as-needed", self.folder / "libb.so", "-ldl")
             self.execute("cc", "-o", "liba.so", self.write("a.c", source % arguments), *flags)
-            run = self.kpack("run", "--", sys.executable, "-c", "import ctypes; print(ctypes.CDLL('./liba.so').which())")
+            run = self.kpack(
+                "run", "--", sys.executable, "-c", "import ctypes; print(ctypes.CDLL('./liba.so').which())"
+            )
             self.assertEqual(run.stdout.strip(), expected)
 
     def test_it_works_from_a_folder_with_spaces_and_keeps_other_preloads(self):
@@ -215,14 +234,23 @@ class Linked(AdapterTest):
 
     def test_linking_alone_is_enough(self):
         library = self.library("libk.so", one=fatbin(ptx_image("a")))
-        self.assertEqual(compiled_in(self.execute(BUILD / "bin/attached", "init", f"open={library}", "load=one", "kernel=a").stderr), ["a"])
+        self.assertEqual(
+            compiled_in(self.execute(BUILD / "bin/attached", "init", f"open={library}", "load=one", "kernel=a").stderr),
+            ["a"],
+        )
 
     def test_attaching_late_or_behind_the_c_library_is_an_error(self):
-        self.assertIn("before the first CUDA call", self.execute(BUILD / "bin/attached", "init", "attach=own", status=1).stderr)
+        self.assertIn(
+            "before the first CUDA call", self.execute(BUILD / "bin/attached", "init", "attach=own", status=1).stderr
+        )
         behind = self.execute(BUILD / "bin/attached", "attach=own", env={"LD_PRELOAD": "libc.so.6"}, status=1)
         self.assertIn("not in front of the driver", behind.stderr)
 
     def test_the_adapter_exports_only_its_hooks(self):
         lines = self.execute("nm", "--dynamic", "--defined-only", BUILD / "lib/libkpack_adapter.so").stdout.splitlines()
-        hooks = {line.split("(")[1].split(",")[0] for line in (SOURCE / "src/adapter/hook_list.hpp").read_text().splitlines() if "  X(" in line}
+        hooks = {
+            line.split("(")[1].split(",")[0]
+            for line in (SOURCE / "src/adapter/hook_list.hpp").read_text().splitlines()
+            if "  X(" in line
+        }
         self.assertEqual({line.split()[-1] for line in lines}, hooks | {"dlsym", "kpk_unhooked_dlsym"})

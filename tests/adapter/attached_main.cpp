@@ -10,7 +10,9 @@ int main(int argc, char** argv) try {
   for (const std::string& step : std::vector<std::string>(argv + 1, argv + argc)) {
     const std::string object = step.substr(step.find('=') + 1);
     if (step.starts_with("attach=")) {
-      adapter.emplace(kpack::Loader({.cache_dir = object, .log = "info", .on_log = [](int, const char* line) { std::cerr << std::string("own log: ") + line + '\n'; }}));
+      adapter.emplace(kpack::Loader({.cache_dir = object, .log = "info", .on_log = [](int, const char* line) {
+                                       std::cerr << std::string("own log: ") + line + '\n';
+                                     }}));
     } else if (step.starts_with("warm=") && adapter) {
       const auto show = [](const kpack::Progress& progress) {
         if (progress.done != 0) std::cerr << "own bar: " + kpack::to_bar(progress) + '\n';

@@ -22,8 +22,9 @@ constexpr const char* kAnonymous = "_ZN36_GLOBAL__N__a2a01643_4_t_cu_1b2c3d4e4ma
 
 std::string program() {
   return kPtxHeader + std::string(".global .u32 counter = 40;\n.global .u32 lonely = 9;\n") +
-         kernel_ptx("bump", "atom.global.add.u32 %r1, [counter], 1;\n") + kernel_ptx("peek", "ld.global.u32 %r1, [counter];\n") +
-         kernel_ptx("seven", "mov.u32 %r1, 7;\n") + kernel_ptx(kAnonymous, "mov.u32 %r1, 8;\n");
+         kernel_ptx("bump", "atom.global.add.u32 %r1, [counter], 1;\n") +
+         kernel_ptx("peek", "ld.global.u32 %r1, [counter];\n") + kernel_ptx("seven", "mov.u32 %r1, 7;\n") +
+         kernel_ptx(kAnonymous, "mov.u32 %r1, 8;\n");
 }
 
 class Driver : public testing::Test {
@@ -264,7 +265,8 @@ TEST_F(Driver, ThreadsAskForTheSameKernelsAtOnce) {
   {
     std::vector<std::jthread> threads;
     threads.reserve(kernels.size());
-    for (CUkernel& kernel : kernels) threads.emplace_back([&] { OK(cuLibraryGetKernel(&kernel, library, "contested")); });
+    for (CUkernel& kernel : kernels)
+      threads.emplace_back([&] { OK(cuLibraryGetKernel(&kernel, library, "contested")); });
   }
   EXPECT_EQ(std::set(kernels.begin(), kernels.end()).size(), 1U);
 }
@@ -282,7 +284,8 @@ TEST_F(Driver, ARegisterLimitIsHonoured) {
     OK(cuModuleGetFunction(&function, module, "hungry"));
     int registers = 0;
     if (!is_real) continue;
-    OK(driver_function<decltype(cuFuncGetAttribute)>("cuFuncGetAttribute")(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, function));
+    OK(driver_function<decltype(cuFuncGetAttribute)>("cuFuncGetAttribute")(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS,
+                                                                           function));
     EXPECT_EQ(registers > 32, limit > 32) << registers;
   }
 }
@@ -304,7 +307,8 @@ TEST_F(DriverCompiles, BadPtxAnywhereFailsTheLoadOfAModuleAndFillsTheLog) {
 
 TEST_F(DriverCompiles, BadPtxFailsTheLookUpInALibrary) {
   CUkernel kernel = nullptr;
-  EXPECT_EQ(cuLibraryGetKernel(&kernel, load_library(program() + kernel_ptx("broken", "bogus.u32 %r1;\n")), "broken"), CUDA_ERROR_INVALID_PTX);
+  EXPECT_EQ(cuLibraryGetKernel(&kernel, load_library(program() + kernel_ptx("broken", "bogus.u32 %r1;\n")), "broken"),
+            CUDA_ERROR_INVALID_PTX);
 }
 
 TEST_F(DriverCompiles, AnOptionThatOnlyTheDriverKnowsWorks) {

@@ -10,7 +10,8 @@
   CUlibrary library = nullptr;
   CUkernel kernel = nullptr;
   const std::string text = kpk::test::module_ptx({"early", "other"});
-  if (cuInit(0) != CUDA_SUCCESS || cuLibraryLoadData(&library, text.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0) != CUDA_SUCCESS ||
+  if (cuInit(0) != CUDA_SUCCESS ||
+      cuLibraryLoadData(&library, text.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0) != CUDA_SUCCESS ||
       cuLibraryGetKernel(&kernel, library, "early") != CUDA_SUCCESS) {
     std::abort();
   }

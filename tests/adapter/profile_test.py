@@ -15,7 +15,9 @@ class Profiles(AdapterTest):
         self.use = ("load=two", f"kernel={NORM}", "load=one", f"kernel={GEMM}")
 
     def release(self, path, steps=0, **modules):
-        return self.library(path, **{name: fatbin(ptx_image(*kernels, steps=steps)) for name, kernels in modules.items()})
+        return self.library(
+            path, **{name: fatbin(ptx_image(*kernels, steps=steps)) for name, kernels in modules.items()}
+        )
 
     def record(self):
         self.run_steps(f"open={self.first}", "init", *self.use, flags=("--record", "p"))
@@ -38,31 +40,49 @@ class Profiles(AdapterTest):
         self.write("p", "# mine\r\nkept")
         self.kpack("run", "--record", "p", "--", "sh", "-c", script + "wait")
         lines = (self.folder / "p").read_text().splitlines()
-        self.assertEqual(sorted(lines), sorted(["# mine", "kept", *(f"{name} @ libmany.so#1" for name in (*names, "all"))]))
+        self.assertEqual(
+            sorted(lines), sorted(["# mine", "kept", *(f"{name} @ libmany.so#1" for name in (*names, "all"))])
+        )
 
     def test_compiling_starts_before_any_module_is_shown_or_a_context_exists(self):
         self.assertEqual(self.ahead(self.record()), BOTH)
         status = self.status()
-        self.assertEqual((status["total_known"], status["needed"]["total"], status["adapter"]["unknown_names"]), (True, 2, 0))
+        self.assertEqual(
+            (status["total_known"], status["needed"]["total"], status["adapter"]["unknown_names"]), (True, 2, 0)
+        )
 
     def test_a_library_that_is_opened_later_is_searched_then(self):
         flags = ("--profile", self.write("given", self.record()))
-        self.assertEqual(self.compiled_ahead("init", f"open={self.first}", "load=two", f"kernel={NORM}", flags=flags, goal="done")[-1:], ["norm"])
+        self.assertEqual(
+            self.compiled_ahead("init", f"open={self.first}", "load=two", f"kernel={NORM}", flags=flags, goal="done")[
+                -1:
+            ],
+            ["norm"],
+        )
         self.assertEqual(self.status()["adapter"]["unknown_names"], 0)
 
     def test_it_survives_a_rebuild_another_path_and_another_gpu(self):
-        rebuilt = self.release("opt/libk-0123abcd.so.2", 3, new=("fresh",), two=(NORM,), more=("other",), one=(SPARE, GEMM))
+        rebuilt = self.release(
+            "opt/libk-0123abcd.so.2", 3, new=("fresh",), two=(NORM,), more=("other",), one=(SPARE, GEMM)
+        )
         self.assertEqual(self.ahead(self.record(), rebuilt, env={"FAKE_CUDA_DEVICES": "120"}), BOTH)
         self.assertIn("for sm_120", self.log)
 
     def test_it_survives_concatenation_and_editing(self):
         recorded = self.record()
         edited = "# hot\r\n\r\n  void gemm< 8 >(unsigned int*)  # first\r\nno*m @ libk*.so\r\n"
-        for profile in (recorded * 2, f"\ufeff{edited}\ufeff{recorded}", edited.encode("utf-16"), "gemm<8> @ gemm.cu\nnorm"):
+        for profile in (
+            recorded * 2,
+            f"\ufeff{edited}\ufeff{recorded}",
+            edited.encode("utf-16"),
+            "gemm<8> @ gemm.cu\nnorm",
+        ):
             self.assertEqual(self.ahead(profile), BOTH, profile)
 
     def test_unknown_names_are_counted(self):
-        self.assertEqual(self.ahead("norm\nabsent\ngone @ libk.so#1\nnorm @ libother.so#2\nfar @ libk.so#99\n"), ["norm"])
+        self.assertEqual(
+            self.ahead("norm\nabsent\ngone @ libk.so#1\nnorm @ libother.so#2\nfar @ libk.so#99\n"), ["norm"]
+        )
         self.assertEqual(self.status()["adapter"]["unknown_names"], 4)
 
     def test_one_file_can_be_profile_and_record_from_the_first_run(self):

@@ -26,7 +26,8 @@ class Script {
       dlclose(opened_);
     } else if (verb == "load") {
       const Wrapper wrapper{.fatbin = require(dlsym(opened_, object.c_str()))};
-      call<decltype(cuLibraryLoadData)>("cuLibraryLoadData", &library_, &wrapper, nullptr, nullptr, 0U, nullptr, nullptr, 0U);
+      call<decltype(cuLibraryLoadData)>("cuLibraryLoadData", &library_, &wrapper, nullptr, nullptr, 0U, nullptr,
+                                        nullptr, 0U);
     } else if (verb == "kernel") {
       call<decltype(cuLibraryGetKernel)>("cuLibraryGetKernel", &kernel, library_, object.c_str());
     } else if (verb == "unload") {
@@ -54,10 +55,12 @@ class Script {
 
   template <class Function, class... Arguments>
   static void call(const char* name, Arguments... arguments) {
-    static auto* const look_up = reinterpret_cast<decltype(&cuGetProcAddress)>(require(dlsym(require(dlopen("libcuda.so.1", RTLD_NOW)), "cuGetProcAddress_v2")));
+    static auto* const look_up = reinterpret_cast<decltype(&cuGetProcAddress)>(
+        require(dlsym(require(dlopen("libcuda.so.1", RTLD_NOW)), "cuGetProcAddress_v2")));
     void* function = nullptr;
     look_up(name, &function, CUDA_VERSION, 0, nullptr);
-    if (const CUresult result = reinterpret_cast<Function*>(function)(arguments...); result != CUDA_SUCCESS) std::exit(result);
+    if (const CUresult result = reinterpret_cast<Function*>(function)(arguments...); result != CUDA_SUCCESS)
+      std::exit(result);
   }
 
   void* opened_ = nullptr;

@@ -50,18 +50,21 @@ TEST_F(Routes, AnImageThatFailsAtLookUpGivesWayToTheNextAndEveryReasonIsKept) {
   const Module module = make_module("m.cu", module_ptx({"a"}), {{90}});
   fake::refuse_loads(1);
   EXPECT_STREQ(open({module}).kernel("a").info().route, "ptx");
-  EXPECT_THAT(warnings.all(), Contains(AllOf(HasSubstr("(sm_90): CUDA_ERROR_INVALID_IMAGE"), HasSubstr("Trying compute_80"))));
+  EXPECT_THAT(warnings.all(),
+              Contains(AllOf(HasSubstr("(sm_90): CUDA_ERROR_INVALID_IMAGE"), HasSubstr("Trying compute_80"))));
   options.cache_disable = true;
   fake::refuse_loads(3);
   const std::string error = error_of([&] { open({module}).kernel("a"); });
-  EXPECT_THAT(split(error, "\n"), ElementsAre(HasSubstr("(sm_90)"), HasSubstr("(compute_80)"), HasSubstr("(compute_80)")));
+  EXPECT_THAT(split(error, "\n"),
+              ElementsAre(HasSubstr("(sm_90)"), HasSubstr("(compute_80)"), HasSubstr("(compute_80)")));
 }
 
 TEST_F(Routes, AModuleWithNoImageIsRefusedAtWarmUp) {
   Module module = make_module("m.cu", module_ptx({"a"}), {{86}});
   module.images.pop_back();
   EXPECT_THAT(error_of([&] { open({module}).warm_up(); }),
-              AllOf(HasSubstr("m.cu cannot run on device 0 (Fake GPU, sm_90)"), HasSubstr("sm_86  built for another GPU generation")));
+              AllOf(HasSubstr("m.cu cannot run on device 0 (Fake GPU, sm_90)"),
+                    HasSubstr("sm_86  built for another GPU generation")));
 }
 
 TEST_F(Routes, PtxOlderThanTheSassIsWarnedOfAndShowsItsVirtualArchitecture) {
@@ -100,7 +103,8 @@ TEST_F(Routes, NoCompileTakesOnlyWhatIsCached) {
 TEST_F(Routes, CodeFromMemoryIsCopiedAndSharesTheCacheWithPackages) {
   std::string text = module_ptx({"a", "b"});
   const std::string cubin = compile_ptx(text, {{90}});
-  const std::string fatbin = write_fatbin({{.kind = FatbinEntry::Kind::kPtx, .arch = {80}, .isa = 800, .stored = text}});
+  const std::string fatbin =
+      write_fatbin({{.kind = FatbinEntry::Kind::kPtx, .arch = {80}, .isa = 800, .stored = text}});
   const kpack::Package package = kpack::Loader(options).open_code(text + '\0', "made.cu");
   text.assign(text.size(), '?');
   EXPECT_STREQ(package.kernel("a").info().module_name, "made.cu");
@@ -108,7 +112,8 @@ TEST_F(Routes, CodeFromMemoryIsCopiedAndSharesTheCacheWithPackages) {
   EXPECT_STREQ(kpack::Loader(options).open_code(cubin).kernel("b").info().route, "exact-sass");
   open_kernels({"a", "b"}).kernel("a");
   EXPECT_THAT(compiled.all(), ElementsAre("a"));
-  EXPECT_THAT(error_of([&] { kpack::Loader(options).open_code("__global__ void k() {}"); }), HasSubstr("no kind that kpack reads"));
+  EXPECT_THAT(error_of([&] { kpack::Loader(options).open_code("__global__ void k() {}"); }),
+              HasSubstr("no kind that kpack reads"));
   EXPECT_EQ(kpack::compile_option("sm_120", {80, 90}), "--gpu-architecture=compute_90");
 }
 

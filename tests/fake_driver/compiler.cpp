@@ -4,9 +4,9 @@
 
 #include <elf.h>
 
-#include <cstring>
 #include <atomic>
 #include <cstdlib>
+#include <cstring>
 
 #include "binary/fatbin.hpp"
 #include "compile/ptxas_options.hpp"
@@ -36,7 +36,8 @@ bool runs_on(kpk::Arch built, unsigned arch) {
 /// The driver is given no length, and trusts the header.
 std::string_view cubin_at(const char* image) {
   const auto h = kpk::read_at<Elf64_Ehdr>({image, sizeof(Elf64_Ehdr)}, 0);
-  return {image, std::max(h.e_shoff + size_t{h.e_shnum} * h.e_shentsize, h.e_phoff + size_t{h.e_phnum} * h.e_phentsize)};
+  return {image,
+          std::max(h.e_shoff + size_t{h.e_shnum} * h.e_shentsize, h.e_phoff + size_t{h.e_phnum} * h.e_phentsize)};
 }
 
 CUresult compile(std::string_view text, std::string_view options, unsigned arch, std::string& cubin, std::string* log) {
@@ -69,7 +70,8 @@ CUresult fake::code_for(const void* image, unsigned arch, std::string& cubin, st
   const std::string_view magic(bytes, strnlen(bytes, 4));
   if (magic == "\xB1\x43\x62\x46") return code_for(static_cast<const void* const*>(image)[1], arch, cubin, log);
   if (kpk::looks_like_fatbin(magic)) return choose(kpk::read_fatbin(kpk::fatbin_at(image)), arch, cubin, log);
-  if (magic != ELFMAG) return kpk::ptx::looks_like_ptx(bytes) ? compile(bytes, "", arch, cubin, log) : CUDA_ERROR_INVALID_IMAGE;
+  if (magic != ELFMAG)
+    return kpk::ptx::looks_like_ptx(bytes) ? compile(bytes, "", arch, cubin, log) : CUDA_ERROR_INVALID_IMAGE;
   cubin = cubin_at(bytes);
   return runs_on(kpk::read_cubin(cubin).arch, arch) ? CUDA_SUCCESS : CUDA_ERROR_NO_BINARY_FOR_GPU;
 }

@@ -1,7 +1,5 @@
 // The fake driver's start, devices and contexts.
 
-
-
 #include <utility>
 
 #include "fake_driver/state.hpp"
@@ -54,11 +52,13 @@ CUresult cuInit(unsigned /*flags*/) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  *version = static_cast<int>(kpk::parse_number(kpk::environment_variable("FAKE_CUDA_VERSION").value_or("")).value_or(CUDA_VERSION));
+  *version = static_cast<int>(
+      kpk::parse_number(kpk::environment_variable("FAKE_CUDA_VERSION").value_or("")).value_or(CUDA_VERSION));
   return CUDA_SUCCESS;
 }
 
-CUresult cuGetProcAddress(const char* name, void** function, int /*version*/, cuuint64_t /*flags*/, CUdriverProcAddressQueryResult* /*status*/) {
+CUresult cuGetProcAddress(const char* name, void** function, int /*version*/, cuuint64_t /*flags*/,
+                          CUdriverProcAddressQueryResult* /*status*/) {
   const kpk::SharedLibrary self("libcuda.so.1");
   *function = self.find(kpk::cat(name, "_v2").c_str());
   if (*function == nullptr) *function = self.find(name);
@@ -120,7 +120,8 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
 }
 
 CUresult cuDevicePrimaryCtxReset(CUdevice device) {
-  return on_device(device, [&](State& s) { s.primary_contexts[device] = {device, 0, s.primary_contexts[device].generation + 1}; });
+  return on_device(
+      device, [&](State& s) { s.primary_contexts[device] = {device, 0, s.primary_contexts[device].generation + 1}; });
 }
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
@@ -133,7 +134,9 @@ CUresult cuCtxCreate(CUcontext* context, CUctxCreateParams* /*parameters*/, unsi
 #else
 CUresult cuCtxCreate(CUcontext* context, unsigned /*flags*/, CUdevice device) {
 #endif
-  return on_device(device, [&](State& s) { stack.items[stack.size++] = *context = &s.other_contexts.emplace_back(CUctx_st{device}); });
+  return on_device(device, [&](State& s) {
+    stack.items[stack.size++] = *context = &s.other_contexts.emplace_back(CUctx_st{device});
+  });
 }
 
 CUresult cuCtxDestroy(CUcontext context) {

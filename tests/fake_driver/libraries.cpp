@@ -40,7 +40,8 @@ CUresult with_library(CUlibrary library, const Body& body) {
 template <class Body>
 CUresult with_module(CUmodule module, const Body& body) {
   return with_library(module->library, [&](State&, const kpk::Cubin&) {
-    return module->generation == module->context->generation ? body(module->library->cubins.at(module->context->device)) : CUDA_ERROR_INVALID_HANDLE;
+    return module->generation == module->context->generation ? body(module->library->cubins.at(module->context->device))
+                                                             : CUDA_ERROR_INVALID_HANDLE;
   });
 }
 
@@ -51,12 +52,15 @@ CUresult module_in_context(CUlib_st& library, CUmodule& module) {
   const auto found = std::ranges::find_if(library.modules, [](const CUmod_st& each) {
     return each.context == current() && each.generation == current()->generation;
   });
-  module = found != library.modules.end() ? &*found : &library.modules.emplace_back(CUmod_st{&library, current(), current()->generation});
+  module = found != library.modules.end()
+               ? &*found
+               : &library.modules.emplace_back(CUmod_st{&library, current(), current()->generation});
   return CUDA_SUCCESS;
 }
 
 CUfunction function_in(CUmodule module, const std::string& name) {
-  return reinterpret_cast<CUfunction>(&module->functions.try_emplace(name, CUkern_st{module->library, name, module}).first->second);
+  return reinterpret_cast<CUfunction>(
+      &module->functions.try_emplace(name, CUkern_st{module->library, name, module}).first->second);
 }
 
 CUkernel kernel_in(CUlibrary library, const std::string& name) {
@@ -79,7 +83,8 @@ CUresult launch(CUfunction function, std::vector<unsigned> shape, void** argumen
     const int device = current()->device;
     const unsigned threads = shape[3] * shape[4] * shape[5];
     const unsigned limit = kernel.shared_limits.try_emplace(device, kDefaultSharedLimit).first->second;
-    if (shape[0] * shape[1] * shape[2] == 0 || threads == 0 || threads > 1024 || shape[6] > limit) return CUDA_ERROR_INVALID_VALUE;
+    if (shape[0] * shape[1] * shape[2] == 0 || threads == 0 || threads > 1024 || shape[6] > limit)
+      return CUDA_ERROR_INVALID_VALUE;
     Launch seen{kernel.name, device, std::move(shape), {}, cooperative};
     for (const uint32_t size : kernel.library->cubins.at(device).find_kernel(kernel.name)->resources.parameter_sizes) {
       seen.arguments.emplace_back(static_cast<const char*>(*arguments++), size);
@@ -92,7 +97,8 @@ CUresult launch(CUfunction function, std::vector<unsigned> shape, void** argumen
 }  // namespace
 
 CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option* /*jit*/, void** /*jit_values*/,
-                           unsigned /*jit_count*/, CUlibraryOption* /*options*/, void** /*values*/, unsigned /*count*/) {
+                           unsigned /*jit_count*/, CUlibraryOption* /*options*/, void** /*values*/,
+                           unsigned /*count*/) {
   return on_device(0, [&](State& s) {
     std::vector<int> devices;
     for (const CUctx_st& context : s.primary_contexts) devices.push_back(context.device);
@@ -103,8 +109,8 @@ CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option* 
   });
 }
 
-CUresult cuLibraryLoadFromFile(CUlibrary* library, const char* path, CUjit_option* jit, void** jit_values, unsigned jit_count,
-                               CUlibraryOption* options, void** values, unsigned count) {
+CUresult cuLibraryLoadFromFile(CUlibrary* library, const char* path, CUjit_option* jit, void** jit_values,
+                               unsigned jit_count, CUlibraryOption* options, void** values, unsigned count) {
   if (!kpk::file_status(path)) return CUDA_ERROR_FILE_NOT_FOUND;
   return cuLibraryLoadData(library, kpk::read_file(path).c_str(), jit, jit_values, jit_count, options, values, count);
 }
@@ -127,12 +133,15 @@ CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* nam
 }
 
 CUresult cuLibraryGetKernelCount(unsigned* count, CUlibrary library) {
-  return with_library(library, [&](State&, const kpk::Cubin& cubin) { return *count = static_cast<unsigned>(cubin.kernels.size()), CUDA_SUCCESS; });
+  return with_library(library, [&](State&, const kpk::Cubin& cubin) {
+    return *count = static_cast<unsigned>(cubin.kernels.size()), CUDA_SUCCESS;
+  });
 }
 
 CUresult cuLibraryEnumerateKernels(CUkernel* kernels, unsigned capacity, CUlibrary library) {
   return with_library(library, [&](State&, const kpk::Cubin& cubin) {
-    for (size_t i = 0; i < std::min<size_t>(capacity, cubin.kernels.size()); ++i) kernels[i] = kernel_in(library, cubin.kernels[i].name);
+    for (size_t i = 0; i < std::min<size_t>(capacity, cubin.kernels.size()); ++i)
+      kernels[i] = kernel_in(library, cubin.kernels[i].name);
     return CUDA_SUCCESS;
   });
 }
@@ -165,7 +174,8 @@ CUresult cuKernelGetLibrary(CUlibrary* library, CUkernel kernel) { return *libra
 CUresult cuKernelGetName(const char** name, CUkernel kernel) { return *name = kernel->name.c_str(), CUDA_SUCCESS; }
 
 CUresult cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkernel kernel, CUdevice device) {
-  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > kLargestShared) return CUDA_ERROR_INVALID_VALUE;
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > kLargestShared)
+    return CUDA_ERROR_INVALID_VALUE;
   return on_device(device, [&](State&) { kernel->shared_limits[device] = value; });
 }
 
@@ -185,7 +195,9 @@ CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count,
   });
 }
 
-CUresult cuModuleLoadData(CUmodule* module, const void* image) { return cuModuleLoadDataEx(module, image, 0, nullptr, nullptr); }
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  return cuModuleLoadDataEx(module, image, 0, nullptr, nullptr);
+}
 
 CUresult cuModuleLoadFatBinary(CUmodule* module, const void* image) { return cuModuleLoadData(module, image); }
 
@@ -209,11 +221,14 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   });
 }
 
-CUresult cuModuleGetFunctionCount(unsigned* count, CUmodule module) { return cuLibraryGetKernelCount(count, module->library); }
+CUresult cuModuleGetFunctionCount(unsigned* count, CUmodule module) {
+  return cuLibraryGetKernelCount(count, module->library);
+}
 
 CUresult cuModuleEnumerateFunctions(CUfunction* functions, unsigned capacity, CUmodule module) {
   return with_module(module, [&](const kpk::Cubin& cubin) {
-    for (size_t i = 0; i < std::min<size_t>(capacity, cubin.kernels.size()); ++i) functions[i] = function_in(module, cubin.kernels[i].name);
+    for (size_t i = 0; i < std::min<size_t>(capacity, cubin.kernels.size()); ++i)
+      functions[i] = function_in(module, cubin.kernels[i].name);
     return CUDA_SUCCESS;
   });
 }

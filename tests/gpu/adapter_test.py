@@ -88,7 +88,12 @@ class Adapter(GpuTest):
         self.assertEqual(self.report()["left_to_driver"], [])
 
     def test_relocatable_code_is_left_to_the_driver(self):
-        flags = ("-std=c++17", "-rdc=true", "-gencode=arch=compute_80,code=[sm_80,compute_80]", f"-L{BUILD / 'tests/cudart'}")
+        flags = (
+            "-std=c++17",
+            "-rdc=true",
+            "-gencode=arch=compute_80,code=[sm_80,compute_80]",
+            f"-L{BUILD / 'tests/cudart'}",
+        )
         self.execute(NVCC, *flags, "-o", "linked", SOURCE / "tests/cases/shared_device_counter.cu")
         self.assertEqual(self.kpack("run", "--", "./linked").stdout, "ok\n")
         if self.report()["modules_with_sass"] == 0:

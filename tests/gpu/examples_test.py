@@ -36,14 +36,18 @@ class Examples(GpuTest):
             self.assertEqual(self.transformer("--weights", weights, "--width", width)[0], COMPILED)
 
     def test_a_generic_kernel_serves_until_the_specialised_one_is_ready(self):
-        served = re.search(r"served (\d+) requests, and then the specialised", self.execute(BUILD / "bin/specialise").stdout)
+        served = re.search(
+            r"served (\d+) requests, and then the specialised", self.execute(BUILD / "bin/specialise").stdout
+        )
         self.assertGreater(int(served[1]), 1)
 
     def test_nvrtc_for_this_gpu_and_as_if_it_were_too_old_for_it(self):
         if not (BUILD / "bin/nvrtc").exists():
             self.skipTest("NVRTC was not found when kpack was built")
         self.assertRegex(self.execute(BUILD / "bin/nvrtc").stdout, r"is 144, with .*=sm_\d+ and by route exact-sass")
-        self.assertRegex(self.execute(BUILD / "bin/nvrtc", "75").stdout, f"is 144, with .*_75 and by route ({COMPILED}|exact-sass)")
+        self.assertRegex(
+            self.execute(BUILD / "bin/nvrtc", "75").stdout, f"is 144, with .*_75 and by route ({COMPILED}|exact-sass)"
+        )
 
     def test_relocatable_ptx_is_linked_by_the_driver(self):
         self.write("saxpy.cu", SAXPY)

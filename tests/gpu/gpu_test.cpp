@@ -6,11 +6,11 @@
 
 #include "compile/compiler.hpp"
 #include "gpu/gpu_fixture.hpp"
+#include "helpers/sample_ptx.hpp"
 #include "package/import.hpp"
 #include "package/pack.hpp"
-#include "support/thread.hpp"
-#include "helpers/sample_ptx.hpp"
 #include "support/process.hpp"
+#include "support/thread.hpp"
 
 namespace kpk::test {
 namespace {

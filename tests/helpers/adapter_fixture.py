@@ -70,7 +70,9 @@ class AdapterTest(ProgramTest):
         self.status_file.unlink(missing_ok=True)
         command = [str(part) for part in (TOOL, "run", *flags, "--", SCRIPTED, *steps)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        with subprocess.Popen(command, env=self.environment | (env or {}), cwd=self.folder, text=True, **pipes) as child:
+        with subprocess.Popen(
+            command, env=self.environment | (env or {}), cwd=self.folder, text=True, **pipes
+        ) as child:
             self.assertEqual(child.stdout.readline(), "paused\n")
             yield child
             self.log = child.communicate("\n")[1]

@@ -44,12 +44,11 @@ TEST(Route, AnImageThatCannotBeUsedIsPassedOver) {
 }
 
 TEST(Route, ARefusalNamesTheDeviceEachImageAndTheRemedy) {
-  EXPECT_EQ(
-      explain_refusal(module_with("sm_80 compute_90a"), {{120}, 1300, 0, "NVIDIA GeForce RTX 5090"}, {}),
-      "attention.cu cannot run on device 0 (NVIDIA GeForce RTX 5090, sm_120)\n"
-      "  sm_80        built for another GPU generation\n"
-      "  compute_90a  'a' code runs on sm_90 only\n"
-      "Add sm_120, or plain PTX such as compute_120, to --arch and rebuild the package.");
+  EXPECT_EQ(explain_refusal(module_with("sm_80 compute_90a"), {{120}, 1300, 0, "NVIDIA GeForce RTX 5090"}, {}),
+            "attention.cu cannot run on device 0 (NVIDIA GeForce RTX 5090, sm_120)\n"
+            "  sm_80        built for another GPU generation\n"
+            "  compute_90a  'a' code runs on sm_90 only\n"
+            "Add sm_120, or plain PTX such as compute_120, to --arch and rebuild the package.");
 }
 
 }  // namespace

@@ -59,7 +59,8 @@ TEST(Selection, PtxTooNewForTheDriverIsCompiledInProcessOrElseAllThreeVersionsAr
   module.images[0].version = 902;
   EXPECT_EQ(choose_route(module, {{90}, 1300}, {.nvptx = 1302}).route, Route::kPtx);
   EXPECT_THAT(explain_refusal(module, {{90}, 1300}, {.nvptx = 1301}),
-              AllOf(HasSubstr("PTX 9.2 is too new for nvPTXCompiler 13.1"), HasSubstr("too new for the driver for CUDA 13.0"), HasSubstr("Upgrade the driver")));
+              AllOf(HasSubstr("PTX 9.2 is too new for nvPTXCompiler 13.1"),
+                    HasSubstr("too new for the driver for CUDA 13.0"), HasSubstr("Upgrade the driver")));
 }
 
 TEST(Selection, APackageMaySetAMinimumForPtxOrForbidIt) {
@@ -73,17 +74,28 @@ TEST(Selection, APackageMaySetAMinimumForPtxOrForbidIt) {
 }
 
 TEST(Selection, OnlyPtxAsNewAsTheSassIsAnUpgrade) {
-  const auto upgrade = [](const char* images, uint32_t device) { return choose_upgrade(module_with(images), {{device}}, {Policy::kUpgrade}).route; };
+  const auto upgrade = [](const char* images, uint32_t device) {
+    return choose_upgrade(module_with(images), {{device}}, {Policy::kUpgrade}).route;
+  };
   EXPECT_EQ(upgrade("sm_80 compute_80", 86), Route::kPtx);
   EXPECT_EQ(upgrade("sm_80 compute_75", 86), Route::kNone);
   EXPECT_EQ(upgrade("sm_80 compute_80", 80), Route::kNone);
 }
 
 TEST(Products, CommonNamesGiveTheirArchitectures) {
-  for (const auto& [name, number] : std::map<std::string, uint32_t>{
-           {"RTX A4000", 86}, {"rtx-4000 ada generation", 89}, {"Quadro RTX 4000", 75}, {"NVIDIA H100 80GB HBM3", 90},
-           {"GeForce RTX5090", 120}, {"RTX 4070 Ti SUPER", 89}, {"A10", 86}, {"A100-SXM4-40GB", 80}, {"L40S", 89}, {"Tesla T4", 75},
-           {"GTX 1080", 61}, {"Jetson Orin Nano", 87}, {"RTX PRO 6000 Blackwell", 120}}) {
+  for (const auto& [name, number] : std::map<std::string, uint32_t>{{"RTX A4000", 86},
+                                                                    {"rtx-4000 ada generation", 89},
+                                                                    {"Quadro RTX 4000", 75},
+                                                                    {"NVIDIA H100 80GB HBM3", 90},
+                                                                    {"GeForce RTX5090", 120},
+                                                                    {"RTX 4070 Ti SUPER", 89},
+                                                                    {"A10", 86},
+                                                                    {"A100-SXM4-40GB", 80},
+                                                                    {"L40S", 89},
+                                                                    {"Tesla T4", 75},
+                                                                    {"GTX 1080", 61},
+                                                                    {"Jetson Orin Nano", 87},
+                                                                    {"RTX PRO 6000 Blackwell", 120}}) {
     EXPECT_EQ(parse_device(name), Arch{number}) << name;
   }
   EXPECT_THAT(parse_device_list("A100 H100, GTX 980 8.6"), ElementsAre(Arch{80}, Arch{90}, Arch{52}, Arch{86}));

@@ -61,7 +61,9 @@ class Answers(AdapterTest):
         flags = ("-Wl,--no-as-needed,-rpath,$ORIGIN/my libs", "-Lmy libs", "-lhere", "-lgone")
         self.execute("cc", "-o", "program", self.write("main.c", "int main(void) { return 0; }"), *flags)
         libraries[1].unlink()
-        self.assertEqual([m["file"] for m in self.json("explain", "program", "--device", "sm_90")["modules"]], [str(libraries[0])])
+        self.assertEqual(
+            [m["file"] for m in self.json("explain", "program", "--device", "sm_90")["modules"]], [str(libraries[0])]
+        )
         self.assertIn("cannot find libgone.so", self.kpack("explain", "program", "--device", "sm_90").stderr)
 
     def test_a_windows_dll_is_read_and_a_damaged_one_refused(self):
@@ -75,14 +77,22 @@ class Answers(AdapterTest):
     def test_no_cuda_code_and_lto_ir_alone_are_named(self):
         lto = self.write("lto.fatbin", fatbin((LTO_IR, 80, (1, 0), b"ir")))
         for command in ("inspect", "explain", "check"):
-            for file, message in (("/bin/sh", "no CUDA code"), (self.write("a.dll", dll(b"x", b".text")), "no CUDA code"), (lto, "only LTO-IR")):
+            for file, message in (
+                ("/bin/sh", "no CUDA code"),
+                (self.write("a.dll", dll(b"x", b".text")), "no CUDA code"),
+                (lto, "only LTO-IR"),
+            ):
                 self.assertIn(message, self.error(command, file, "--device", "sm_90"))
 
     def test_check_fails_a_release_with_a_gap(self):
-        library = self.library("libk.so", one=fatbin(self.sass_image(80, "a"), ptx_image("a")), two=fatbin(self.sass_image(80, "b")))
+        library = self.library(
+            "libk.so", one=fatbin(self.sass_image(80, "a"), ptx_image("a")), two=fatbin(self.sass_image(80, "b"))
+        )
         self.assertTrue(self.json("check", library, "--device", "A100,L4", "--require", "SASS")["ok"])
         run = self.kpack("check", library, "--device", "A100,H100", status=1)
-        self.assertRegex(run.stdout, r"module +sm_80 +sm_90\n.*libk.so#2 +sm_80 +GAP \(none\)\n.*libk.so#1 +sm_80 +compute_80")
+        self.assertRegex(
+            run.stdout, r"module +sm_80 +sm_90\n.*libk.so#2 +sm_80 +GAP \(none\)\n.*libk.so#1 +sm_80 +compute_80"
+        )
         self.assertIn("libk.so#2 cannot run on sm_90", run.stderr)
         self.assertEqual(len(self.json("check", library, "--device", "H100", "--require", "sass", status=1)["gaps"]), 2)
         self.kpack("check", library, status=2)
@@ -100,9 +110,15 @@ class Answers(AdapterTest):
         self.write("b.cu", "__device__ int twice(int x) { return 2 * x; }")
         self.execute(NVCC, *RDC, "-c", "a.cu", "b.cu")
         self.execute(NVCC, *RDC, f"-L{BUILD / 'tests/cudart'}", "-shared", "-o", "lib.so", "a.o", "b.o")
-        for inputs, on_sm_80 in ((("a.o", "b.o"), "driver"), (("--arch", "80", "a.cu", "b.cu", "--", "-rdc=true"), "driver"), (("lib.so",), "exact-sass")):
+        for inputs, on_sm_80 in (
+            (("a.o", "b.o"), "driver"),
+            (("--arch", "80", "a.cu", "b.cu", "--", "-rdc=true"), "driver"),
+            (("lib.so",), "exact-sass"),
+        ):
             self.kpack("build", "-o", "k.kpk", *inputs)
-            self.assertEqual([route for route, _ in self.routes("k.kpk", "--device", "sm_80,sm_90")], [on_sm_80, "driver"])
+            self.assertEqual(
+                [route for route, _ in self.routes("k.kpk", "--device", "sm_80,sm_90")], [on_sm_80, "driver"]
+            )
             self.assertEqual(self.json("inspect", "k.kpk")["kernel_count"], 1)
 
 
@@ -110,7 +126,9 @@ class Machine(ProgramTest):
     def test_arch_gives_toolkits_and_images(self):
         facts = self.json("arch", "RTX", "A4000")
         self.assertEqual((facts["arch"], facts["first_toolkit"], facts["last_toolkit"]), ("sm_86", "11.1", None))
-        self.assertEqual((facts["sass"], facts["ptx"][:3]), (["sm_86", "sm_80"], ["compute_86", "compute_80", "compute_75"]))
+        self.assertEqual(
+            (facts["sass"], facts["ptx"][:3]), (["sm_86", "sm_80"], ["compute_86", "compute_80", "compute_75"])
+        )
         self.assertEqual(self.json("arch", "12.1")["sass"], ["sm_121a", "sm_121f", "sm_121", "sm_120f", "sm_120"])
         self.assertIn("CUDA 9.0 to 12.9", self.kpack("arch", "V100").stdout)
         self.assertIn("general rules", self.kpack("arch", "sm_140").stdout)
@@ -119,7 +137,9 @@ class Machine(ProgramTest):
     def test_doctor_reports_the_machine_and_each_setting_with_its_source(self):
         self.warm(self.write_ptx("k.ptx", "a"))
         report = self.json("doctor", env=FAKE_DRIVER | {"FAKE_CUDA_DEVICES": "90,130", "KPACK_JOBS": "3"})
-        self.assertEqual([(gpu["arch"], gpu["ptx_route"]) for gpu in report["devices"]], [("sm_90", "ptx"), ("sm_130", "driver")])
+        self.assertEqual(
+            [(gpu["arch"], gpu["ptx_route"]) for gpu in report["devices"]], [("sm_90", "ptx"), ("sm_130", "driver")]
+        )
         self.assertEqual(report["settings"]["KPACK_JOBS"], {"value": "3", "source": "environment"})
         self.assertEqual(report["settings"]["KPACK_POLICY"], {"value": "auto", "source": "default"})
         self.assertGreater(report["caches"][0]["entries"], 0)
@@ -129,5 +149,10 @@ class Machine(ProgramTest):
         self.cache.chmod(0o777)
         env = FAKE_DRIVER | {"FAKE_CUDA_DEVICES": "none", "KPACK_POLICY": "fast", "KPACK_CACHE_SEED_DIRS": "absent"}
         text = self.kpack("doctor", env=env, status=1).stdout
-        for problem in ("no usable GPU", "other users could put code", "ignoring KPACK_POLICY", "absent: it has no entries"):
+        for problem in (
+            "no usable GPU",
+            "other users could put code",
+            "ignoring KPACK_POLICY",
+            "absent: it has no entries",
+        ):
             self.assertIn(problem, text)

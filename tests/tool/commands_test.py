@@ -82,7 +82,9 @@ class Warm(ProgramTest):
     def test_an_assumed_old_driver_is_refused(self):
         for version in ("12.4", "550.54.15"):
             error = self.error("warm", "k.kpk", "--device", "sm_90", "--driver", version)
-            self.assertRegex(error, "the driver for CUDA 12.4 cannot load what nvPTXCompiler .*\nRun this on such a GPU")
+            self.assertRegex(
+                error, "the driver for CUDA 12.4 cannot load what nvPTXCompiler .*\nRun this on such a GPU"
+            )
         self.assertEqual(self.warm("k.kpk", "--driver", "580"), (4, 4, 0, 0))
 
     def test_no_driver_the_stub_and_no_gpu_are_told_apart(self):

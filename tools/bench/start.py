@@ -78,7 +78,9 @@ def print_table(results: dict[str, Timing]) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--repeats", type=int, default=3, help="cold runs under kpack; warm runs are three times as many")
+    parser.add_argument(
+        "--repeats", type=int, default=3, help="cold runs under kpack; warm runs are three times as many"
+    )
     parser.add_argument("--json", type=Path, help="also write the results here")
     parser.add_argument("program", nargs=argparse.REMAINDER, help="the program and its arguments")
     arguments = parser.parse_args()
@@ -87,7 +89,9 @@ def main() -> int:
     print_table(results)
     if arguments.json:
         arguments.json.write_text(json.dumps({name: asdict(timing) for name, timing in results.items()}, indent=2))
-    return 0 if len({timing.logits for timing in results.values()}) == 1 and "," not in results["kpack_warm"].logits else 1
+    return (
+        0 if len({timing.logits for timing in results.values()}) == 1 and "," not in results["kpack_warm"].logits else 1
+    )
 
 
 if __name__ == "__main__":

@@ -46,11 +46,15 @@ int run(const ArchCommand& command) {
                 {"ptx", ptx}});
     return kSuccess;
   }
-  print(cat(device.sm_name(), ": compute capability ", capability, ", ", facts != nullptr ? facts->generation : "unknown to this kpack, so the general rules apply"));
+  print(cat(device.sm_name(), ": compute capability ", capability, ", ",
+            facts != nullptr ? facts->generation : "unknown to this kpack, so the general rules apply"));
   std::vector<Row> rows;
   if (facts != nullptr) {
-    rows.push_back({"Toolkits", cat("CUDA ", format_version(facts->first_toolkit), facts->last_toolkit != 0 ? " to " + format_version(facts->last_toolkit) : " and later")});
-    if (!facts->products.empty()) rows.push_back({"Products", replace_all(replace_all(facts->products, ",", ", "), "*", "x")});
+    rows.push_back(
+        {"Toolkits", cat("CUDA ", format_version(facts->first_toolkit),
+                         facts->last_toolkit != 0 ? " to " + format_version(facts->last_toolkit) : " and later")});
+    if (!facts->products.empty())
+      rows.push_back({"Products", replace_all(replace_all(facts->products, ",", ", "), "*", "x")});
   }
   rows.push_back({"Runs SASS", join(sass, " ")});
   rows.push_back({"Compiles PTX", join(ptx, " ")});

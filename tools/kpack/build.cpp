@@ -57,7 +57,9 @@ MinimumPtx read_minimum(const std::string& text) {
   const Selector given = Selector::parse(text);
   const std::optional<Arch> arch = parse_arch(given.name);
   if (!arch && lower(given.name) != "none") {
-    fail(ErrorKind::kInvalidArgument, "--min-ptx takes an architecture or 'none', as in compute_80 or 'none @ gemm.cu', not '", printable(text), '\'');
+    fail(ErrorKind::kInvalidArgument,
+         "--min-ptx takes an architecture or 'none', as in compute_80 or 'none @ gemm.cu', not '", printable(text),
+         '\'');
   }
   return {arch ? arch->number : Module::kNoPtx, given.module};
 }
@@ -65,11 +67,14 @@ MinimumPtx read_minimum(const std::string& text) {
 void apply(const MinimumPtx& minimum, std::vector<Module>& modules) {
   bool matched = false;
   for (Module& module : modules) {
-    if (!minimum.modules.empty() && module.name != minimum.modules && !glob_matches(minimum.modules, module.name)) continue;
+    if (!minimum.modules.empty() && module.name != minimum.modules && !glob_matches(minimum.modules, module.name))
+      continue;
     module.minimum_ptx = minimum.number;
     matched = true;
   }
-  if (!matched) fail(ErrorKind::kInvalidArgument, "--min-ptx names no module: '", printable(minimum.modules), "'. 'kpack explain' lists them.");
+  if (!matched)
+    fail(ErrorKind::kInvalidArgument, "--min-ptx names no module: '", printable(minimum.modules),
+         "'. 'kpack explain' lists them.");
 }
 
 std::vector<Part> read_parts(const BuildCommand& command, const ArchList& archs, const Engine& engine) {
@@ -86,7 +91,9 @@ std::vector<Part> read_parts(const BuildCommand& command, const ArchList& archs,
       parts[i] = {.contents = {std::move(made.modules)}, .relocatable = std::move(made.pieces), .is_source = true};
     } else {
       Input input(path, engine.log(), Input::Use::kWithOthers);
-      parts[i] = {.contents = std::move(input.contents), .relocatable = std::move(input.pieces), .is_bare_image = input.is_bare_image};
+      parts[i] = {.contents = std::move(input.contents),
+                  .relocatable = std::move(input.pieces),
+                  .is_bare_image = input.is_bare_image};
     }
   });
   return parts;

@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <set>
 #include <map>
+#include <set>
 
 #include "commands.hpp"
 #include "input.hpp"
@@ -15,8 +15,8 @@ std::optional<std::string> gap_of(const Module& module, const Device& device, bo
   const Choice choice = choose_route(module, device, {});
   if (choice.route == Route::kNone) return explain_refusal(module, device, {});
   if (!needs_sass || !choice.compiles()) return std::nullopt;
-  return cat(printable(module.name), " has no SASS for ", device.describe(), ", and would be compiled from ", choice.image->name(),
-             ".\nAdd ", device.arch.sm_name(), " to its architectures.");
+  return cat(printable(module.name), " has no SASS for ", device.describe(), ", and would be compiled from ",
+             choice.image->name(), ".\nAdd ", device.arch.sm_name(), " to its architectures.");
 }
 
 void print_coverage(const std::vector<Device>& devices, const std::map<Row, std::vector<std::string>>& groups) {
@@ -38,13 +38,14 @@ void print_coverage(const std::vector<Device>& devices, const std::map<Row, std:
 int run(const CheckCommand& command) {
   const Settings settings = read_settings(Settings::talkative());
   const std::vector<Device> devices = assumed_devices(command.device);
-  if (devices.empty()) fail(ErrorKind::kInvalidArgument, "--device is empty; list the GPUs to cover, as in sm_80,sm_90");
+  if (devices.empty())
+    fail(ErrorKind::kInvalidArgument, "--device is empty; list the GPUs to cover, as in sm_80,sm_90");
   Contents contents = Input(command.file, Log(settings.log_level)).contents;
   note_toolkits(contents, devices, settings.budget.jobs);
 
   std::map<Row, std::vector<std::string>> groups;
   std::vector<Error> errors;
- std::set<Arch> explained;
+  std::set<Arch> explained;
   Json json{{"ok", true}, {"modules", Json::array()}, {"gaps", Json::array()}};
   for (const Module& module : contents.modules) {
     Row cells;
@@ -57,7 +58,7 @@ int run(const CheckCommand& command) {
       routes[device.arch.sm_name()] = route_name(choice.route);
       if (!gap) continue;
       // The table shows them all, and one reason for each GPU is enough to read.
- if (explained.insert(device.arch).second) errors.emplace_back(ErrorKind::kNoImage, *gap);
+      if (explained.insert(device.arch).second) errors.emplace_back(ErrorKind::kNoImage, *gap);
       json["gaps"].push_back({{"module", module.name}, {"device", device.arch.sm_name()}, {"reason", *gap}});
     }
     groups[cells].push_back(module.name);

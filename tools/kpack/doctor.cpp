@@ -11,7 +11,8 @@ namespace kpk::tool {
 namespace {
 
 /// The driver's variables that change what kpack is asked to do, or can do.
-constexpr std::array kDriverVariables{"CUDA_VISIBLE_DEVICES", "CUDA_MODULE_LOADING", "CUDA_FORCE_PTX_JIT", "CUDA_DISABLE_PTX_JIT"};
+constexpr std::array kDriverVariables{"CUDA_VISIBLE_DEVICES", "CUDA_MODULE_LOADING", "CUDA_FORCE_PTX_JIT",
+                                      "CUDA_DISABLE_PTX_JIT"};
 
 struct Findings {
   Json json = Json::object();
@@ -29,7 +30,10 @@ void examine_gpus(const Settings& settings, Findings& findings) {
     const Module probe{"PTX", {{.kind = Image::Kind::kPtx, .arch = oldest.target, .version = oldest.isa}}};
     for (const Device& device : all_devices()) {
       const Route route = choose_route(probe, device, settings.rules).route;
-      findings.json["devices"].push_back({{"ordinal", device.ordinal}, {"name", device.name}, {"arch", device.arch.sm_name()}, {"ptx_route", route_name(route)}});
+      findings.json["devices"].push_back({{"ordinal", device.ordinal},
+                                          {"name", device.name},
+                                          {"arch", device.arch.sm_name()},
+                                          {"ptx_route", route_name(route)}});
       findings.rows.push_back({"GPU", cat(device.describe(), "; PTX takes route ", route_name(route))});
       if (route == Route::kNone) findings.problems.push_back(explain_refusal(probe, device, settings.rules));
     }
@@ -45,11 +49,16 @@ void examine_caches(const Settings& settings, Findings& findings) {
     findings.rows.push_back({"Cache", "off"});
     return;
   }
-  if (settings.cache.directory.empty()) findings.problems.emplace_back("there is no writable cache, because HOME is not set. Set KPACK_CACHE_DIR.");
+  if (settings.cache.directory.empty())
+    findings.problems.emplace_back("there is no writable cache, because HOME is not set. Set KPACK_CACHE_DIR.");
   for (const StoreHealth& store : Cache(settings.cache, Log()).health()) {
-    findings.json["caches"].push_back({{"directory", store.directory}, {"seed", store.is_seed}, {"entries", store.entries}, {"bytes", store.bytes},
+    findings.json["caches"].push_back({{"directory", store.directory},
+                                       {"seed", store.is_seed},
+                                       {"entries", store.entries},
+                                       {"bytes", store.bytes},
                                        {"problem", store.problem.empty() ? Json() : Json(store.problem)}});
-    findings.rows.push_back({store.is_seed ? "Seed" : "Cache", cat(store.directory, ": ", store.entries, " entries, ", format_size(store.bytes))});
+    findings.rows.push_back({store.is_seed ? "Seed" : "Cache",
+                             cat(store.directory, ": ", store.entries, " entries, ", format_size(store.bytes))});
     if (!store.problem.empty()) findings.problems.push_back(cat(store.directory, ": ", store.problem));
   }
 }
@@ -64,7 +73,8 @@ std::vector<Row> list_settings(const Settings& settings, Findings& findings) {
   for (const char* name : kDriverVariables) {
     if (const auto value = environment_variable(name)) rows.push_back({name, *value, "environment"});
   }
-  for (const Row& row : std::span(rows).subspan(1)) findings.json["settings"][row[0]] = {{"value", row[1]}, {"source", row[2]}};
+  for (const Row& row : std::span(rows).subspan(1))
+    findings.json["settings"][row[0]] = {{"value", row[1]}, {"source", row[2]}};
   findings.problems.insert(findings.problems.end(), settings.warnings.begin(), settings.warnings.end());
   return rows;
 }
@@ -74,7 +84,8 @@ std::vector<Row> list_settings(const Settings& settings, Findings& findings) {
 int run(const DoctorCommand& command) {
   const Settings settings = read_settings(Settings::talkative());
   Findings findings;
-  findings.json = {{"version", kpk_version()}, {"nvptxcompiler", nvptx_version().empty() ? Json() : Json(nvptx_version())}};
+  findings.json = {{"version", kpk_version()},
+                   {"nvptxcompiler", nvptx_version().empty() ? Json() : Json(nvptx_version())}};
   findings.rows = {{"kpack", kpk_version()}, {"Compiler", describe_nvptx()}};
   examine_gpus(settings, findings);
   examine_caches(settings, findings);

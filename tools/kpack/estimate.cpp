@@ -29,12 +29,14 @@ std::optional<double> measure_slowness(const std::vector<Planned>& modules, cons
   for (const Planned& module : modules) {
     for (size_t i = 0; module.choice.route == Route::kPtx && i < module.source->plan().unit_count(); ++i) {
       const double seconds = predicted(module.source->plan().units[i]);
-      if (seconds < 4 * kSampleUnitSeconds) by_fitness.emplace(std::abs(seconds - kSampleUnitSeconds), std::pair(&module, i));
+      if (seconds < 4 * kSampleUnitSeconds)
+        by_fitness.emplace(std::abs(seconds - kSampleUnitSeconds), std::pair(&module, i));
     }
   }
   double expected = 0;
   Seconds measured{};
-  for (auto at = by_fitness.begin(); at != by_fitness.end() && static_cast<size_t>(std::distance(by_fitness.begin(), at)) < kSampleSize; ++at) {
+  for (auto at = by_fitness.begin();
+       at != by_fitness.end() && static_cast<size_t>(std::distance(by_fitness.begin(), at)) < kSampleSize; ++at) {
     const auto [module, unit] = at->second;
     const Image& image = *module->choice.image;
     const SharedBytes text = module->source->read(unit);
@@ -58,7 +60,8 @@ void Cost::add(const Cost& other) {
   longest_seconds = std::max(longest_seconds, other.longest_seconds);
 }
 
-ColdStart estimate_cold_start(Engine& engine, const std::vector<Module>& modules, const Device& device, const Profile& profile) {
+ColdStart estimate_cold_start(Engine& engine, const std::vector<Module>& modules, const Device& device,
+                              const Profile& profile) {
   std::vector<Planned> planned(modules.size());
   std::vector<Module> named(modules.size());
   parallel_for(modules.size(), engine.settings().budget.jobs, [&](size_t i) {
@@ -66,7 +69,8 @@ ColdStart estimate_cold_start(Engine& engine, const std::vector<Module>& modules
     named[i].name = modules[i].name;
     if (!planned[i].choice.compiles()) return;
     planned[i].source = engine.source_for(*planned[i].choice.image);
-    for (const ptx::Unit& unit : with_context(printable(modules[i].name), [&] { return planned[i].source->plan(); }).units) {
+    for (const ptx::Unit& unit :
+         with_context(printable(modules[i].name), [&] { return planned[i].source->plan(); }).units) {
       named[i].kernels.insert(named[i].kernels.end(), unit.kernels.begin(), unit.kernels.end());
     }
   });

@@ -23,6 +23,7 @@ struct ColdStart {
 };
 
 /// Needs no GPU, whichever compiler the device would use.
-ColdStart estimate_cold_start(Engine& engine, const std::vector<Module>& modules, const Device& device, const Profile& profile);
+ColdStart estimate_cold_start(Engine& engine, const std::vector<Module>& modules, const Device& device,
+                              const Profile& profile);
 
 }  // namespace kpk::tool

@@ -16,16 +16,20 @@ namespace {
 std::vector<std::string> shared_libraries_of(const std::string& path, const Log& log) {
   const std::optional<FileStatus> status = file_status(path);
   const SharedBytes file = status && status->is_regular ? map_file(path) : SharedBytes();
-  if (!looks_like_elf(file.view) || looks_like_cubin(file.view) || ElfFile(file.view).find_section(".dynamic") == nullptr) return {};
+  if (!looks_like_elf(file.view) || looks_like_cubin(file.view) ||
+      ElfFile(file.view).find_section(".dynamic") == nullptr)
+    return {};
   const ProcessResult listing = run_process({"ldd", real_path(path)});
-  if (listing.status != 0) log.warn("not following the libraries of ", path, ": ", printable(trim(listing.output), 200));
+  if (listing.status != 0)
+    log.warn("not following the libraries of ", path, ": ", printable(trim(listing.output), 200));
   std::vector<std::string> libraries;
   for (const std::string_view line : split(listing.output, "\n")) {
     // "NAME => PATH (ADDRESS)", "PATH (ADDRESS)" or "NAME => not found".
     const size_t arrow = line.find(" => ");
     const std::string_view target = trim(line.substr(arrow == std::string_view::npos ? 0 : arrow + 4));
     if (target == "not found" && !contains(line, "libcuda.so")) {
-      log.warn("cannot find ", printable(trim(line.substr(0, arrow))), ", which ", path, " needs; set LD_LIBRARY_PATH to include it");
+      log.warn("cannot find ", printable(trim(line.substr(0, arrow))), ", which ", path,
+               " needs; set LD_LIBRARY_PATH to include it");
     } else if (target.starts_with('/') && contains(target, " (0x") && !contains(line, "libcuda.so")) {
       libraries.emplace_back(target.substr(0, target.rfind(" (0x")));
     }
@@ -50,7 +54,9 @@ Subject read_subject(const std::string& path, const Log& log) {
   add(path, libraries.empty() ? Input::Use::kAlone : Input::Use::kIfItHasCode);
   for (const std::string& library : libraries) add(library, Input::Use::kIfItHasCode);
   if (subject.contents.modules.empty()) {
-    fail(ErrorKind::kFormat, path, ": it holds no CUDA code that kpack can load, and nor do the libraries that it links. If it opens one later, explain that one.");
+    fail(ErrorKind::kFormat, path,
+         ": it holds no CUDA code that kpack can load, and nor do the libraries that it links. If it opens one later, "
+         "explain that one.");
   }
   return subject;
 }
@@ -60,9 +66,11 @@ std::vector<std::string> remarks_on(const Module& module, const Device& device, 
   const Choice choice = choose_route(module, device, rules);
   std::vector<std::string> remarks;
   if (choice.route == Route::kNone) remarks.push_back(explain_refusal(module, device, rules));
-  if (const auto warning = old_ptx_warning(module, device, choice)) remarks.push_back(cat(printable(module.name), ' ', *warning));
+  if (const auto warning = old_ptx_warning(module, device, choice))
+    remarks.push_back(cat(printable(module.name), ' ', *warning));
   if (choice.compiles() && choose_route(module, device, {.compiler = Compiler::kDriver}).route == Route::kNone) {
-    remarks.push_back(cat(printable(module.name), " does not run without kpack: its PTX ", format_version(choice.image->version), " is too new for this driver"));
+    remarks.push_back(cat(printable(module.name), " does not run without kpack: its PTX ",
+                          format_version(choice.image->version), " is too new for this driver"));
   }
   return remarks;
 }
@@ -74,7 +82,9 @@ void print_routes(const Subject& subject, const Device& device, const Rules& rul
   const std::vector<Module>& modules = subject.contents.modules;
   for (size_t i = 0; i < modules.size(); ++i) {
     const Choice choice = choose_route(modules[i], device, rules);
-    groups[{subject.files[i], choice.route, choice.image != nullptr ? choice.image->name() : "-", explain_choice(modules[i], device, rules)}].push_back(i);
+    groups[{subject.files[i], choice.route, choice.image != nullptr ? choice.image->name() : "-",
+            explain_choice(modules[i], device, rules)}]
+        .push_back(i);
   }
   std::vector<std::string> remarks;
   for (const auto& [key, members] : groups) {
@@ -91,12 +101,15 @@ void print_routes(const Subject& subject, const Device& device, const Rules& rul
     const auto has_remarks = [&](size_t i) { return !remarks_on(modules[i], device, rules).empty(); };
     if (const auto first = std::ranges::find_if(members, has_remarks); first != members.end()) {
       const auto others = static_cast<size_t>(std::ranges::count_if(members, has_remarks)) - 1;
-      remarks.push_back(join(remarks_on(modules[*first], device, rules), "\n") + (others > 0 ? cat("\n(and ", count_of(others, "more module"), ')') : ""));
+      remarks.push_back(join(remarks_on(modules[*first], device, rules), "\n") +
+                        (others > 0 ? cat("\n(and ", count_of(others, "more module"), ')') : ""));
     }
   }
   print_table(rows, "lllrrl");
   for (const std::string& remark : remarks) print('\n' + remark);
-  if (std::ranges::any_of(groups, [](const auto& group) { return std::get<Route>(group.first) == Route::kNone && group.second.size() > kMostAlikeRows; })) {
+  if (std::ranges::any_of(groups, [](const auto& group) {
+        return std::get<Route>(group.first) == Route::kNone && group.second.size() > kMostAlikeRows;
+      })) {
     print("\nSome libraries, such as cuBLAS, carry modules for other GPUs and never load them. That is no fault.");
   }
 }
@@ -104,17 +117,24 @@ void print_routes(const Subject& subject, const Device& device, const Rules& rul
 void print_cold_start(const ColdStart& start, unsigned jobs, bool has_profile) {
   const auto time = [](double seconds) { return format_duration(Seconds(seconds)); };
   if (start.all.units == 0) {
-    print("\nNothing is compiled at start-up.");
+    print("\nNothing would be compiled.");
     return;
   }
-  print(cat("\nA cold start here, with ", count_of(jobs, "worker"), start.is_measured ? "" : " (from a model, not a sample)", ':'));
-  if (has_profile) print(cat("  the profile's ", count_of(start.profiled.units, "unit"), ": about ", time(start.profiled.wall_seconds(jobs))));
+  print(cat("\nA cold start here, with ", count_of(jobs, "worker"),
+            start.is_measured ? "" : " (from a model, not a sample)", ':'));
+  if (has_profile)
+    print(cat("  the profile's ", count_of(start.profiled.units, "unit"), ": about ",
+              time(start.profiled.wall_seconds(jobs))));
   print(cat("  any one kernel: at most about ", time(start.all.longest_seconds)));
-  print(cat("  all ", count_of(start.all.units, "unit"), ": about ", time(start.all.wall_seconds(jobs)), " (", time(start.all.cpu_seconds), " of one core)"));
+  print(cat("  all ", count_of(start.all.units, "unit"), ": about ", time(start.all.wall_seconds(jobs)), " (",
+            time(start.all.cpu_seconds), " of one core)"));
 }
 
 Json cost_json(const Cost& cost, unsigned jobs) {
-  return {{"units", cost.units}, {"cpu_seconds", cost.cpu_seconds}, {"longest_seconds", cost.longest_seconds}, {"wall_seconds", cost.wall_seconds(jobs)}};
+  return {{"units", cost.units},
+          {"cpu_seconds", cost.cpu_seconds},
+          {"longest_seconds", cost.longest_seconds},
+          {"wall_seconds", cost.wall_seconds(jobs)}};
 }
 
 }  // namespace
@@ -126,21 +146,24 @@ int run(const ExplainCommand& command) {
   Subject subject = read_subject(command.file, engine.log());
   const std::vector<Device> devices = given_or_local_devices(command.device);
   note_toolkits(subject.contents, devices, settings.budget.jobs);
-  const Profile profile = command.profiles.empty() ? parse_profile(subject.contents.profile) : read_profiles(command.profiles);
+  const Profile profile =
+      command.profiles.empty() ? parse_profile(subject.contents.profile) : read_profiles(command.profiles);
 
   Json json{{"modules", Json::array()}, {"devices", Json::array()}};
   for (const Device& device : devices) {
     const ColdStart start = estimate_cold_start(engine, subject.contents.modules, device, profile);
     if (!command.json) {
       print(cat(&device == devices.data() ? "" : "\n", command.file, " on ", device.describe(),
-                device.driver_version != 0 ? ", with a driver for CUDA " + format_version(device.driver_version) : "", '\n'));
+                device.driver_version != 0 ? ", with a driver for CUDA " + format_version(device.driver_version) : "",
+                '\n'));
       print_routes(subject, device, settings.rules, start);
       print_cold_start(start, settings.budget.jobs, !profile.empty());
       continue;
     }
-    json["devices"].push_back({{"device", device.arch.sm_name()},
-                               {"all", cost_json(start.all, settings.budget.jobs)},
-                               {"profile", profile.empty() ? Json() : cost_json(start.profiled, settings.budget.jobs)}});
+    json["devices"].push_back(
+        {{"device", device.arch.sm_name()},
+         {"all", cost_json(start.all, settings.budget.jobs)},
+         {"profile", profile.empty() ? Json() : cost_json(start.profiled, settings.budget.jobs)}});
     for (size_t i = 0; i < subject.files.size(); ++i) {
       const Module& module = subject.contents.modules[i];
       const Choice choice = choose_route(module, device, settings.rules);

@@ -5,16 +5,15 @@
 
 #include "arch/arch_list.hpp"
 #include "arch/catalogue.hpp"
+#include "arch/compatibility.hpp"
+#include "binary/cubin.hpp"
 #include "package/format.hpp"
 #include "package/pack.hpp"
 #include "support/files.hpp"
 #include "support/thread.hpp"
-#include "arch/compatibility.hpp"
-#include "binary/cubin.hpp"
 
 namespace kpk::tool {
 namespace {
-
 
 uint32_t parse_driver_version(std::string_view text) {
   const std::vector<std::string_view> parts = split(trim(text), ".");
@@ -32,8 +31,8 @@ void drop_useless_images(Module& module, const std::vector<Device>& devices, con
   };
   if (devices.empty() || !std::ranges::all_of(devices, has_route)) return;
   std::erase_if(module.images, [&](const Image& image) {
-    return std::ranges::all_of(devices,
-                               [&](const Device& device) { return image_obstacle(module, image, device, rules).has_value(); });
+    return std::ranges::all_of(
+        devices, [&](const Device& device) { return image_obstacle(module, image, device, rules).has_value(); });
   });
 }
 
@@ -51,9 +50,9 @@ Input::Input(const std::string& path, const Log& log, Use use) {
     }
     if (path.ends_with(".cu")) fail(ErrorKind::kFormat, "it is source code; make a package of it with 'kpack build'");
     Import found = scan_file(file, base_name(path));
- if (use != Use::kIfItHasCode) found.require_code();
- if (use != Use::kWithOthers) found.link();
- pieces = std::move(found.pieces);
+    if (use != Use::kIfItHasCode) found.require_code();
+    if (use != Use::kWithOthers) found.link();
+    pieces = std::move(found.pieces);
     for (const std::string& warning : found.warnings) log.warn(warning);
     contents.modules = std::move(found.modules);
     is_bare_image = found.is_bare_image;
@@ -87,9 +86,14 @@ std::vector<Device> given_or_local_devices(const DeviceFlags& flags) {
 void note_toolkits(Contents& contents, const std::vector<Device>& devices, unsigned jobs) {
   parallel_for(contents.modules.size(), jobs, [&](size_t i) {
     for (Image& image : contents.modules[i].images) {
-      const auto matters = [&](const Device& device) { return device.driver_version != 0 && !sass_obstacle(image.arch, device.arch); };
-      if (image.kind != Image::Kind::kSass || image.version != 0 || !image.is_known() || std::ranges::none_of(devices, matters)) continue;
-      image.version = with_context(printable(contents.modules[i].name), [&] { return read_cubin(image.code.read()).toolkit; });
+      const auto matters = [&](const Device& device) {
+        return device.driver_version != 0 && !sass_obstacle(image.arch, device.arch);
+      };
+      if (image.kind != Image::Kind::kSass || image.version != 0 || !image.is_known() ||
+          std::ranges::none_of(devices, matters))
+        continue;
+      image.version =
+          with_context(printable(contents.modules[i].name), [&] { return read_cubin(image.code.read()).toolkit; });
     }
   });
 }

@@ -33,8 +33,6 @@ Input read_indexed(const std::string& path, Engine& engine, const std::vector<De
 /// The devices that the flags name; none if they name none.
 std::vector<Device> assumed_devices(const DeviceFlags& flags);
 
-
-
 /// Those, or else one GPU of this machine for each architecture that it has.
 std::vector<Device> given_or_local_devices(const DeviceFlags& flags);
 

@@ -48,7 +48,8 @@ void describe_build(CLI::App& app, Action& action, BuildCommand& command) {
       ->type_name("LIST")
       ->multi_option_policy(CLI::MultiOptionPolicy::Join);
   add_list(sub, "--profile", command.profiles, "FILE", "Kernels to compile first; stored in the package");
-  add_list(sub, "--min-ptx", command.minimum_ptx, "ARCH[@MODULE]", "Never use older PTX than this, or with 'none' any PTX");
+  add_list(sub, "--min-ptx", command.minimum_ptx, "ARCH[@MODULE]",
+           "Never use older PTX than this, or with 'none' any PTX");
   sub.add_option("input", command.inputs,
                  ".cu, .ptx, .cubin or .fatbin files, objects, archives, libraries, programs or packages. "
                  "What follows -- goes to nvcc")
@@ -86,10 +87,13 @@ void describe_verify(CLI::App& app, Action& action, VerifyCommand& command) {
 }
 
 void describe_explain(CLI::App& app, Action& action, ExplainCommand& command) {
-  CLI::App& sub = add_command(app, action, command, "explain", "Say which route each module takes, why, and how long a cold start is",
+  CLI::App& sub = add_command(app, action, command, "explain",
+                              "Say which route each module takes, why, and how long a cold start is",
                               "  kpack explain ./server\n"
                               "  kpack explain model.kpk --device 'RTX A4000' --driver 550");
-  sub.add_option("file", command.file, cat(kFileHelp, ". A program's shared libraries are followed"))->type_name("FILE")->required();
+  sub.add_option("file", command.file, cat(kFileHelp, ". A program's shared libraries are followed"))
+      ->type_name("FILE")
+      ->required();
   add_device_flags(sub, command.device, "Answer for these GPUs and not for this machine's");
   add_list(sub, "--profile", command.profiles, "FILE", "Also estimate a start that needs only these kernels");
 }
@@ -101,18 +105,23 @@ void describe_check(CLI::App& app, Action& action, CheckCommand& command) {
   sub.add_option("file", command.file, kFileHelp)->type_name("FILE")->required();
   add_device_flags(sub, command.device, "The GPUs that must be covered");
   sub.get_option("--device")->required();
-  sub.add_option("--require", command.require, "With 'sass', needing a compiler is a gap too")->transform(CLI::IsMember({"sass"}, CLI::ignore_case));
+  sub.add_option("--require", command.require, "With 'sass', needing a compiler is a gap too")
+      ->transform(CLI::IsMember({"sass"}, CLI::ignore_case));
 }
 
 void describe_arch(CLI::App& app, Action& action, ArchCommand& command) {
-  CLI::App& sub = add_command(app, action, command, "arch", "Show a GPU's architecture, its toolkits and the images that it runs",
-                              "  kpack arch RTX A4000\n"
-                              "  kpack arch sm_120");
-  sub.add_option("name", command.words, "A product, or an architecture such as sm_86 or 8.6")->type_name("NAME")->required();
+  CLI::App& sub =
+      add_command(app, action, command, "arch", "Show a GPU's architecture, its toolkits and the images that it runs",
+                  "  kpack arch RTX A4000\n"
+                  "  kpack arch sm_120");
+  sub.add_option("name", command.words, "A product, or an architecture such as sm_86 or 8.6")
+      ->type_name("NAME")
+      ->required();
 }
 
 void describe_doctor(CLI::App& app, Action& action, DoctorCommand& command) {
-  add_command(app, action, command, "doctor", "Report the driver, compiler, GPUs, cache and settings", "  kpack doctor");
+  add_command(app, action, command, "doctor", "Report the driver, compiler, GPUs, cache and settings",
+              "  kpack doctor");
 }
 
 void describe_run(CLI::App& app, Action& action, RunCommand& command) {
@@ -120,7 +129,8 @@ void describe_run(CLI::App& app, Action& action, RunCommand& command) {
                               "  kpack run -- ./server --port 8080\n"
                               "  kpack run --profile server.profile --record server.profile -- ./server");
   add_list(sub, "--profile", command.profiles, "FILE", "Compile these kernels from the start, in parallel");
-  sub.add_option("--record", command.record, "Add the kernels that the program uses to this profile")->type_name("FILE");
+  sub.add_option("--record", command.record, "Add the kernels that the program uses to this profile")
+      ->type_name("FILE");
   sub.add_option("command", command.command, "The program and its arguments, after --")->type_name("COMMAND");
 }
 
@@ -140,19 +150,19 @@ int run_tool(std::vector<std::string> arguments) {
   WarmCommand warm;
   VerifyCommand verify;
   RunCommand run;
- ExplainCommand explain;
- CheckCommand check;
- ArchCommand arch;
- DoctorCommand doctor;
+  ExplainCommand explain;
+  CheckCommand check;
+  ArchCommand arch;
+  DoctorCommand doctor;
   describe_build(app, action, build);
   describe_inspect(app, action, inspect);
   describe_warm(app, action, warm);
   describe_verify(app, action, verify);
   describe_explain(app, action, explain);
- describe_check(app, action, check);
- describe_run(app, action, run);
- describe_arch(app, action, arch);
- describe_doctor(app, action, doctor);
+  describe_check(app, action, check);
+  describe_run(app, action, run);
+  describe_arch(app, action, arch);
+  describe_doctor(app, action, doctor);
 
   const auto dashes = std::ranges::find(arguments, "--");
   if (dashes != arguments.end() && (arguments[0] == "build" || arguments[0] == "run")) {

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "arch/arch_list.hpp"
-
 #include "package/import.hpp"
 
 namespace kpk::tool {

@@ -16,7 +16,8 @@ void append_to_variable(const char* name, const std::string& item) {
 /// Lists in variables have no way to quote their separator.
 std::string listable(const std::string& path) {
   std::string absolute = absolute_path(path);
-  if (contains(absolute, ":")) fail(ErrorKind::kInvalidArgument, "cannot pass on ", absolute, ": move it to a path without a colon");
+  if (contains(absolute, ":"))
+    fail(ErrorKind::kInvalidArgument, "cannot pass on ", absolute, ": move it to a path without a colon");
   return absolute;
 }
 
@@ -34,7 +35,8 @@ void preload_adapter() {
 void pass_on_profiles(const RunCommand& command) {
   for (const std::string& path : command.profiles) {
     if (const auto status = file_status(path); status && !status->is_regular) {
-      fail(ErrorKind::kInvalidArgument, "the profile ", path, " is not a regular file, which each process could read for itself");
+      fail(ErrorKind::kInvalidArgument, "the profile ", path,
+           " is not a regular file, which each process could read for itself");
     }
     // One file may be both, and then the first run makes it.
     if (path == command.record) append_to_file(path, 0, [](std::string_view) { return ""; });
@@ -52,7 +54,8 @@ void pass_on_profiles(const RunCommand& command) {
 }  // namespace
 
 int run(const RunCommand& command) {
-  if (command.command.empty()) fail(ErrorKind::kInvalidArgument, "name the program to run, as in: kpack run -- ./server --port 80");
+  if (command.command.empty())
+    fail(ErrorKind::kInvalidArgument, "name the program to run, as in: kpack run -- ./server --port 80");
   pass_on_profiles(command);
   preload_adapter();
   // The program takes this process's place, and so gets its signals and gives its exit status.

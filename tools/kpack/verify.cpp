@@ -47,7 +47,9 @@ uint64_t assemble(const std::shared_ptr<Engine>& engine, const Contents& content
     if (fallback.route == Route::kPtx || (fallback.route == Route::kDriver && has_gpu(device.arch))) {
       with_ptx.modules.push_back(module);
     } else if (fallback.route == Route::kDriver) {
-      errors.emplace_back(ErrorKind::kNoDevice, cat("cannot assemble ", printable(module.name), " for ", device.describe(), " here: ", explain_choice(module, device, rules), ". Verify it on such a GPU."));
+      errors.emplace_back(ErrorKind::kNoDevice,
+                          cat("cannot assemble ", printable(module.name), " for ", device.describe(),
+                              " here: ", explain_choice(module, device, rules), ". Verify it on such a GPU."));
     } else if (choose_route(module, device, {Policy::kAuto, rules.compiler}).route == Route::kNone) {
       errors.emplace_back(ErrorKind::kNoImage, explain_refusal(module, device, {Policy::kAuto, rules.compiler}));
     }

@@ -56,9 +56,9 @@ kpk_forward:
 #error "The adapter supports x86-64 and aarch64."
 #endif
 
-#define KPK_EXPORT(symbol, name, since)                                                              \
-  asm(".text\n.balign 16\n.globl " #symbol "\n.type " #symbol ", %function\n" #symbol ":\n" KPK_JUMP \
-      ".size " #symbol ", . - " #symbol "\n.pushsection .rodata\n1: .asciz \"" #symbol "\"\n.popsection");
+#define KPK_EXPORT(symbol, name, since)                                                                               \
+  asm(".text\n.balign 16\n.globl " #symbol "\n.type " #symbol ", %function\n" #symbol ":\n" KPK_JUMP ".size " #symbol \
+      ", . - " #symbol "\n.pushsection .rodata\n1: .asciz \"" #symbol "\"\n.popsection");
 KPK_EXPORT(dlsym, dlsym, 0)
 KPK_HOOKS(KPK_EXPORT)
 
@@ -110,7 +110,8 @@ void* stand_in_front(Hook& hook, void* function) {
   void* const ask = engine != nullptr ? real_dlsym()(engine, "kpk_adapter_hook") : nullptr;
   if (!was_asked.exchange(true) && ask == nullptr) warn("this program runs without kpack", dlerror());
   dlerror();
-  return hook.target = ask != nullptr ? reinterpret_cast<void* (*)(const char*, void*)>(ask)(hook.symbol, function) : function;
+  return hook.target =
+             ask != nullptr ? reinterpret_cast<void* (*)(const char*, void*)>(ask)(hook.symbol, function) : function;
 }
 
 bool is_ours(void* address) {
