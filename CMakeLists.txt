@@ -11,6 +11,7 @@ cmake_dependent_option(KPACK_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVE
 option(KPACK_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 cmake_dependent_option(KPACK_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL} KPACK_WITH_NVPTXCOMPILER OFF)
 option(KPACK_WERROR "Treat warnings as errors" OFF)
+option(KPACK_FUZZ "Build the fuzzers, which takes Clang and a sanitizer" OFF)
 set(KPACK_SANITIZE "" CACHE STRING "The value for -fsanitize=, if any")
 
 set(CMAKE_CXX_STANDARD 20)

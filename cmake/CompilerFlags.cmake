@@ -5,12 +5,16 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   add_compile_options(-Wno-restrict)
 endif()
 add_compile_options(-ffunction-sections -fdata-sections)
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  # libstdc++ 12 calls a function that it has deprecated itself.
+  add_compile_options(-Wno-deprecated-declarations)
+endif()
 if(KPACK_WERROR)
   add_compile_options(-Werror)
 endif()
 
 if(KPACK_SANITIZE)
-  add_compile_options(-O1 -g1 -fsanitize=${KPACK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options(-O0 -g1 -fsanitize=${KPACK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${KPACK_SANITIZE})
 endif()

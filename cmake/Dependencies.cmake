@@ -86,5 +86,14 @@ if(NOT EXISTS "${KPACK_SPDLOG_INCLUDE_DIR}/spdlog/fmt/bundled")
   target_compile_definitions(kpack::spdlog INTERFACE SPDLOG_FMT_EXTERNAL= FMT_HEADER_ONLY=)
 endif()
 
+# The C++ runtime's demangler, in the form that can be stopped. Only its static library has that.
+execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libsupc++.a
+  OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+set(KPACK_DEMANGLER "${PROJECT_BINARY_DIR}/libdemangler.a")
+if(NOT EXISTS "${KPACK_DEMANGLER}")
+  execute_process(COMMAND "${CMAKE_AR}" x "${runtime}" cp-demangle.o WORKING_DIRECTORY "${PROJECT_BINARY_DIR}" COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND "${CMAKE_AR}" rcs "${KPACK_DEMANGLER}" cp-demangle.o WORKING_DIRECTORY "${PROJECT_BINARY_DIR}" COMMAND_ERROR_IS_FATAL ANY)
+endif()
+
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)

@@ -5,16 +5,22 @@ set(sources "")
 foreach(layer IN LISTS layers)
   file(GLOB found CONFIGURE_DEPENDS "${layer}/*.cpp")
   list(APPEND sources ${found})
+  set_property(SOURCE ${found} PROPERTY UNITY_GROUP ${layer})
 endforeach()
 
 add_library(kpack_objects OBJECT ${sources})
+set_target_properties(kpack_objects PROPERTIES UNITY_BUILD_MODE GROUP)
 target_include_directories(kpack_objects PUBLIC "${PROJECT_SOURCE_DIR}/include" "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(kpack_objects
   PUBLIC kpack::cuda_headers Threads::Threads ${CMAKE_DL_LIBS}
-  PRIVATE kpack::nvptx kpack::zstd kpack::lz4 kpack::xxhash kpack::spdlog nlohmann_json::nlohmann_json)
+  PRIVATE "${KPACK_DEMANGLER}" kpack::nvptx kpack::zstd kpack::lz4 kpack::xxhash kpack::spdlog nlohmann_json::nlohmann_json)
 set_property(SOURCE api/boundary.cpp PROPERTY COMPILE_DEFINITIONS KPK_VERSION="${PROJECT_VERSION}")
 set_property(SOURCE compile/nvptx_compiler.cpp PROPERTY COMPILE_DEFINITIONS KPK_NVPTX_VERSION="${KPACK_NVPTX_VERSION}"
   KPK_WITH_NVPTX=$<BOOL:${KPACK_WITH_NVPTXCOMPILER}> KPK_NVPTX_CANCELS=${KPACK_NVPTX_CANCELS})
+
+if(KPACK_FUZZ)
+  target_compile_options(kpack_objects PRIVATE -fsanitize=fuzzer-no-link)
+endif()
 
 # Everything, internals included, for the tool, the tests and the benchmarks.
 add_library(kpack_core STATIC)

@@ -1,5 +1,8 @@
 find_package(GTest REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
+# A version manager's shim would cost each test a fifth of a second.
+execute_process(COMMAND "${Python3_EXECUTABLE}" -c "import sys; print(sys.executable, end='')" OUTPUT_VARIABLE python
+  COMMAND_ERROR_IS_FATAL ANY)
 include(GoogleTest)
 include(Fixtures.cmake)
 
@@ -35,6 +38,14 @@ target_link_libraries(unit_tests PRIVATE conformance equivalence fake_driver kpa
 target_link_options(unit_tests PRIVATE "LINKER:--disable-new-dtags")  # It must win over LD_LIBRARY_PATH.
 gtest_discover_tests(unit_tests DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
 
+add_executable(file_faults cache/file_faults_main.cpp)
+target_link_libraries(file_faults PRIVATE test_helpers GTest::gtest_main fake_driver)
+set(file_calls open read pread write pwrite ftruncate fcntl stat fstat mkdir rename unlink fchmod chmod futimens utimensat
+  opendir readdir close)
+list(TRANSFORM file_calls PREPEND "LINKER:--wrap=")
+target_link_options(file_faults PRIVATE ${file_calls} "LINKER:--disable-new-dtags")
+gtest_discover_tests(file_faults DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
+
 file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*_test.cpp)
 add_executable(gpu_tests ${gpu_sources})
 target_link_libraries(gpu_tests PRIVATE conformance kpack::cudart)
@@ -48,6 +59,10 @@ set_tests_properties(CApi PROPERTIES ENVIRONMENT "LD_LIBRARY_PATH=$<TARGET_FILE_
 
 add_executable(lifecycle api/lifecycle_main.cpp)
 target_link_libraries(lifecycle PRIVATE kpack::kpack Threads::Threads)
+
+add_executable(unloader api/unloader_main.cpp)
+target_include_directories(unloader PRIVATE ../include)
+target_link_libraries(unloader PRIVATE ${CMAKE_DL_LIBS})
 
 # Programs for the adapter to stand in front of. LD_LIBRARY_PATH decides which driver they get.
 add_executable(driver_program adapter/driver_program_main.cpp)
@@ -65,10 +80,18 @@ add_library(kpack_driver_only SHARED ../src/compile/nvptx_compiler.cpp
   "$<FILTER:$<TARGET_OBJECTS:kpack_objects>,EXCLUDE,nvptx_compiler>")
 target_include_directories(kpack_driver_only PRIVATE ../src)
 target_compile_definitions(kpack_driver_only PRIVATE KPK_WITH_NVPTX=0 KPK_NVPTX_VERSION="")
-target_link_libraries(kpack_driver_only PRIVATE kpack::zstd kpack::lz4 Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(kpack_driver_only PRIVATE "${KPACK_DEMANGLER}" kpack::zstd kpack::lz4 Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(kpack_driver_only PRIVATE "$<TARGET_PROPERTY:kpack,LINK_OPTIONS>")
 set_target_properties(kpack_driver_only PROPERTIES OUTPUT_NAME kpack SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY driver_only
   EXPORT_COMPILE_COMMANDS OFF)
+
+if(KPACK_FUZZ)
+  add_executable(fuzz fuzz/fuzz_main.cpp)
+  target_link_libraries(fuzz PRIVATE kpack_core -fsanitize=fuzzer)
+else()
+  add_library(fuzz OBJECT fuzz/fuzz_main.cpp)  # So that it is linted.
+  target_link_libraries(fuzz PRIVATE kpack_core)
+endif()
 
 # Checks to run by hand on real libraries; docs/testing.md says how.
 add_executable(compare_units ptx/compare_units_main.cpp)
@@ -90,7 +113,7 @@ foreach(script IN LISTS scripts)
       set(class "${CMAKE_MATCH_1}")
     elseif(line MATCHES "def (test_[a-z0-9_]+)")
       set(name "${class}.${CMAKE_MATCH_1}")
-      add_test(NAME ${label}.${name} COMMAND Python3::Interpreter -B -m unittest -v ${module}.${name} WORKING_DIRECTORY "${folder}")
+      add_test(NAME ${label}.${name} COMMAND "${python}" -B -m unittest -v ${module}.${name} WORKING_DIRECTORY "${folder}")
       set_tests_properties(${label}.${name} PROPERTIES LABELS ${label} TIMEOUT 300 SKIP_REGULAR_EXPRESSION "OK \\(skipped="
         ENVIRONMENT "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/helpers;TEST_BUILD_DIR=${PROJECT_BINARY_DIR};CUDACXX=${KPACK_NVCC};TEST_SANITIZE=${KPACK_SANITIZE}")
     endif()

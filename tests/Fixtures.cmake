@@ -1,13 +1,19 @@
 # The files that the tests read. All are generated, by nvcc itself and not by kpack.
 
+set(KPACK_FIXTURES_FROM "" CACHE PATH "Another build, from which to copy what nvcc has made already")
 set(fixtures "")
 get_filename_component(nvcc_folder "${KPACK_NVCC}" DIRECTORY)
 
 function(nvcc_fixture output source)
   cmake_path(ABSOLUTE_PATH source)
-  add_custom_command(OUTPUT "${output}"
-    COMMAND "${KPACK_NVCC}" -std=c++17 ${ARGN} -MD -MF "${output}.d" -o "${CMAKE_CURRENT_BINARY_DIR}/${output}" "${source}"
-    DEPENDS "${source}" DEPFILE "${CMAKE_CURRENT_BINARY_DIR}/${output}.d" VERBATIM)
+  if(KPACK_FIXTURES_FROM AND EXISTS "${KPACK_FIXTURES_FROM}/tests/${output}")
+    add_custom_command(OUTPUT "${output}" COMMAND "${CMAKE_COMMAND}" -E copy "${KPACK_FIXTURES_FROM}/tests/${output}" "${output}"
+      DEPENDS "${KPACK_FIXTURES_FROM}/tests/${output}")
+  else()
+    add_custom_command(OUTPUT "${output}"
+      COMMAND "${KPACK_NVCC}" -std=c++17 ${ARGN} -MD -MF "${output}.d" -o "${CMAKE_CURRENT_BINARY_DIR}/${output}" "${source}"
+      DEPENDS "${source}" DEPFILE "${CMAKE_CURRENT_BINARY_DIR}/${output}.d" VERBATIM)
+  endif()
   set(fixtures ${fixtures} "${output}" PARENT_SCOPE)
 endfunction()
 

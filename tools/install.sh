@@ -117,3 +117,10 @@ install_linters() {
     has_program:shellcheck:shellcheck
   [[ -x $python_tools/ruff && -x $python_tools/mypy ]] || pip "${python_tool_versions[@]}"
 }
+
+has_package() { dpkg -s "$1" >/dev/null 2>&1; }
+
+install_sanitizers() {
+  choose_llvm
+  install_packages "has_program:clang++-$llvm:clang-$llvm" "has_package:libclang-rt-$llvm-dev:libclang-rt-$llvm-dev"
+}

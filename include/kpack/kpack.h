@@ -93,6 +93,8 @@ typedef struct kpk_progress {
   uint8_t paused;
   uint8_t cancelled;
   uint32_t compiling_count;
+  uint64_t elsewhere_count;      /* Units that another process is compiling for this one. */
+  uint64_t compiled_after_ready; /* Units that somebody had to wait for after `ready`: a profile lacks them. */
   char compiling[1024]; /* A kernel of each unit being compiled, one a line, as many as fit. */
 } kpk_progress;
 

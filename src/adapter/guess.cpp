@@ -14,6 +14,9 @@ namespace {
 // Exit and fork wait for a running guess, so it may outlast the wanted unit by only this factor.
 constexpr double kLongestGuess = 1.25;
 
+// How many units to either side are looked at. Instances of a template stand together.
+constexpr size_t kReach = 512;
+
 // Distances. Launchers often prepare a kernel with and without its bounds check, and then a helper for it.
 constexpr double kOtherSwitch = 1;
 constexpr double kOtherTemplate = 1.5;
@@ -59,7 +62,7 @@ std::vector<size_t> guess_units(const ptx::Plan& plan, size_t wanted, std::strin
   if (most == 0) return {};
   const Instance instance(name);
   std::multimap<double, size_t> ranked;
-  for (size_t i = 0; i < plan.units.size(); ++i) {
+  for (size_t i = wanted - std::min(wanted, kReach); i < std::min(wanted + kReach, plan.units.size()); ++i) {
     if (i == wanted || cost_of(plan.units[i]) > kLongestGuess * cost_of(plan.units[wanted])) continue;
     for (const std::string& kernel : plan.units[i].kernels) {
       if (const std::optional<double> apart = distance(instance, Instance(kernel))) ranked.emplace(*apart, i);

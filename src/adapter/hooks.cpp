@@ -138,7 +138,9 @@ CUresult get_served_kernel(Adapter& adapter, const Origin& origin, Kernel* kerne
     return get_real_kernel(kernel, real, known_as);
   });
   if (result != CUDA_SUCCESS) return result;
-  const std::vector<std::string>& names = origin.stand_in()->code().module().kernels;
+  const SplitModule& code = origin.stand_in()->code();
+  const std::optional<size_t> unit = code.find_unit(name);
+  const std::vector<std::string>& names = unit ? code.plan().units[*unit].kernels : code.module().kernels;
   const auto lasting = std::ranges::find(names, name);
   adapter.handles().set(*kernel, {origin.guest, origin.context, lasting != names.end() ? lasting->c_str() : nullptr});
   return result;

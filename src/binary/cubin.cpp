@@ -26,6 +26,7 @@ constexpr uint32_t kSpillAnnotation = 1;
 
 // From sm_90 on, a kernel's shared section starts with this much for the system.
 constexpr uint64_t kReservedShared = 1024;
+constexpr uint64_t kMostRepeats = 8;
 
 /// attribute = format:u8 id:u8 value:u16, where in format 4 the value is the length of what follows.
 template <class Visit>
@@ -99,8 +100,8 @@ bool is_variable(const ElfFile& elf, const ElfFile::Symbol& symbol) {
 }  // namespace
 
 const CubinKernel* Cubin::find_kernel(std::string_view name) const {
-  const auto found = std::ranges::find(kernels, name, &CubinKernel::name);
-  return found == kernels.end() ? nullptr : &*found;
+  const auto found = std::ranges::lower_bound(kernels, name, {}, &CubinKernel::name);
+ return found == kernels.end() || found->name != name ? nullptr : &*found;
 }
 
 bool looks_like_cubin(std::string_view bytes) {
@@ -131,21 +132,27 @@ Cubin read_cubin(std::string_view bytes) {
     (id == kRegisterCount ? by_symbol[symbol].registers : by_symbol[symbol].stack_bytes) = read_at<uint32_t>(value, 4);
   });
 
+  // Symbols can share a name or a section, and so ask for far more than the file's size.
+  uint64_t work = 0;
   for (size_t i = 0; i < symbols.size(); ++i) {
     const ElfFile::Symbol& symbol = symbols[i];
+    limits::check(work += symbol.name.size(), kMostRepeats * bytes.size(), "bytes of names and attributes");
     if (is_variable(elf, symbol)) cubin.variables.emplace_back(symbol.name);
     if (symbol.type != STT_FUNC || (symbol.other & kEntryFlag) == 0 || symbol.section == SHN_UNDEF) continue;
 
     KernelResources& resources = by_symbol[i];
     if (cubin.toolkit >= 1300 || resources.stack_bytes == 0) resources.spills = 0;
-    read_kernel_info(section_named(cat(".nv.info.", symbol.name)), resources);
+    const ElfFile::Section* const info = section_named(cat(".nv.info.", symbol.name));
+ work += info != nullptr ? info->data.size() : 0;
+ read_kernel_info(info, resources);
     if (const auto* shared = section_named(cat(".nv.shared.", symbol.name))) {
       const bool has_reserve = cubin.arch.number >= 90 && !cubin.relocatable && shared->size >= kReservedShared;
       resources.shared_bytes = static_cast<uint32_t>(shared->size - (has_reserve ? kReservedShared : 0));
     }
     cubin.kernels.push_back({std::string(symbol.name), std::move(resources)});
-  }
-  return cubin;
+ }
+ std::ranges::sort(cubin.kernels, {}, &CubinKernel::name);
+ return cubin;
 }
 
 }  // namespace kpk

@@ -30,7 +30,7 @@ struct Cubin {
   uint32_t virtual_arch = 0;  ///< The number of the PTX target that it was made from.
   uint32_t toolkit = 0;       ///< 100 * major + minor, or 0 if unknown.
   bool relocatable = false;
-  std::vector<CubinKernel> kernels;
+  std::vector<CubinKernel> kernels;  ///< In order of their names.
   std::vector<std::string> variables;
 
   /// Null if there is none.

@@ -42,12 +42,13 @@ ElfFile::ElfFile(std::string_view bytes) {
   const auto header = [&](uint64_t index) { return read_at<Elf64_Shdr>(table, index * sizeof(Elf64_Shdr)); };
   // Numbers too large for the file header are kept in section 0.
   const uint64_t count = file.e_shnum != 0 ? file.e_shnum : header(0).sh_size;
-  const Elf64_Shdr names = header(file.e_shstrndx != SHN_XINDEX ? file.e_shstrndx : header(0).sh_link);
+  limits::check(count, limits::kSymbols, "sections");
+ const Elf64_Shdr names = header(file.e_shstrndx != SHN_XINDEX ? file.e_shstrndx : header(0).sh_link);
   const std::string_view name_table = slice(bytes, names.sh_offset, names.sh_size);
   for (uint64_t i = 0; i < count; ++i) {
     const Elf64_Shdr section = header(i);
     sections_.push_back({
-        .name = c_string_at(name_table, section.sh_name),
+        .name = name_at(name_table, section.sh_name),
         .data = has_data(file, section.sh_type) ? slice(bytes, section.sh_offset, section.sh_size) : "",
         .size = section.sh_size,
         .type = section.sh_type,
@@ -68,12 +69,13 @@ std::vector<ElfFile::Symbol> ElfFile::symbols() const {
   if (table->link >= sections_.size()) fail(ErrorKind::kFormat, "the ELF symbol table is damaged");
   const auto wide_indices = std::ranges::find(sections_, SHT_SYMTAB_SHNDX, &Section::type);
 
-  std::vector<Symbol> symbols;
+  limits::check(table->data.size() / sizeof(Elf64_Sym), limits::kSymbols, "symbols");
+ std::vector<Symbol> symbols;
   for (size_t i = 0; i < table->data.size() / sizeof(Elf64_Sym); ++i) {
     const auto symbol = read_at<Elf64_Sym>(table->data, i * sizeof(Elf64_Sym));
     const bool wide = symbol.st_shndx == SHN_XINDEX && wide_indices != sections_.end();
     symbols.push_back({
-        .name = c_string_at(sections_[table->link].data, symbol.st_name),
+        .name = name_at(sections_[table->link].data, symbol.st_name),
         .value = symbol.st_value,
         .size = symbol.st_size,
         .section = wide ? read_at<uint32_t>(wide_indices->data, i * sizeof(uint32_t)) : symbol.st_shndx,

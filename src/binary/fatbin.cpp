@@ -10,7 +10,7 @@
 namespace kpk {
 namespace {
 
-constexpr uint32_t kMagic = 0xBA55ED50;
+constexpr uint32_t kFatbinMagic = 0xBA55ED50;
 
 struct ContainerHeader {
   uint32_t magic;
@@ -115,7 +115,7 @@ void write_entry(const FatbinEntry& entry, ByteWriter& out) {
 }  // namespace
 
 bool looks_like_fatbin(std::string_view bytes) {
-  return bytes.size() >= sizeof kMagic && read_at<uint32_t>(bytes, 0) == kMagic;
+  return bytes.size() >= sizeof kFatbinMagic && read_at<uint32_t>(bytes, 0) == kFatbinMagic;
 }
 
 std::vector<std::string_view> split_fatbins(std::string_view bytes) {
@@ -124,12 +124,13 @@ std::vector<std::string_view> split_fatbins(std::string_view bytes) {
     in.take(std::min(in.rest().find_first_not_of('\0'), in.rest().size()));
     if (in.rest().empty()) return fatbins;
     const auto header = read_at<ContainerHeader>(in.rest(), 0);
-    if (header.magic != kMagic || header.version != 1 || header.header_size < sizeof header) {
+    if (header.magic != kFatbinMagic || header.version != 1 || header.header_size < sizeof header) {
       fail(ErrorKind::kFormat, "the fatbin at offset ", bytes.size() - in.rest().size(),
            " is damaged, or of a kind that kpack does not know");
     }
-    const std::string_view head = in.take(header.header_size);
-    fatbins.emplace_back(head.data(), head.size() + in.take(header.entries_size).size());
+    limits::check(fatbins.size() + 1, limits::kModules, "or more modules");
+ const std::string_view head = in.take(header.header_size);
+ fatbins.emplace_back(head.data(), head.size() + in.take(header.entries_size).size());
   }
 }
 
@@ -139,6 +140,7 @@ Fatbin read_fatbin(std::string_view bytes) {
   Fatbin fatbin;
   for (ByteReader in(slice(bytes, header.header_size, header.entries_size)); !in.rest().empty();) {
     fatbin.push_back(read_entry(in));
+ limits::check(fatbin.size(), limits::kImagesInModule, "or more images in a module");
   }
   return fatbin;
 }
@@ -159,7 +161,7 @@ std::string write_fatbin(const Fatbin& entries) {
   ByteWriter body;
   for (const FatbinEntry& entry : entries) write_entry(entry, body);
   ByteWriter out;
-  out.put<ContainerHeader>({kMagic, 1, sizeof(ContainerHeader), body.bytes().size()});
+  out.put<ContainerHeader>({kFatbinMagic, 1, sizeof(ContainerHeader), body.bytes().size()});
   out.raw(body.bytes());
   return out.take();
 }

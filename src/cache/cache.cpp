@@ -1,28 +1,33 @@
 #include "cache/cache.hpp"
+#include "cache/eviction.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 namespace kpk {
 
+DiskStore::Options store_options(const CacheOptions& options) {
+  const Access usual = options.shared ? Access::kShared : Access::kPrivate;
+  return {options.directory, false, options.shared, options.make_seed ? Access::kPublic : usual};
+}
+
 Cache::Cache(const CacheOptions& options, const Log& log) : options_(options), log_(log) {
-  if (!options.directory.empty()) {
-    const Access usual = options.shared ? Access::kShared : Access::kPrivate;
-    const Access access = options.make_seed ? Access::kPublic : usual;
-    writable_ = &stores_.emplace_back(DiskStore::Options{options.directory, false, options.shared, access}, log);
-  }
+  if (!options.directory.empty()) writable_ = &stores_.emplace_back(store_options(options), log);
   for (const std::string& seed : options.seed_directories) {
     stores_.emplace_back(DiskStore::Options{seed, true, options.shared}, log);
   }
 }
 
-std::optional<std::string> Cache::find(CacheKey key) {
+Lookup Cache::look_up(CacheKey key) {
+  Miss miss = stores_.empty() ? Miss::kNoCache : Miss::kAbsent;
   for (DiskStore& store : stores_) {
-    if (auto entry = store.find(key)) {
-      if (&store == writable_) used_bytes_ += entry->size();
-      return entry;
-    }
+    Lookup found = store.find(key);
+    if (found.entry && &store == writable_) used_bytes_ += found.entry->size();
+    if (found.entry) return found;
+    miss = std::max(miss, found.miss);
   }
-  return std::nullopt;
+  return {.miss = miss};
 }
 
 bool Cache::contains(CacheKey key) {
@@ -45,6 +50,8 @@ void Cache::store(CacheKey key, std::string_view entry) {
                        format_size(options_.max_size), ". Raise KPACK_CACHE_MAX_SIZE"));
     }
   } catch (...) {
+    count([](Statistics& statistics) { ++statistics.failed_stores; });
+    log_.info("not stored: ", current_error().what());
     warn_of_loss(cat(current_error().what(), ". Set KPACK_CACHE_DIR to a writable folder with free space"));
   }
 }
@@ -61,11 +68,12 @@ void Cache::tidy() {
   const std::lock_guard lock(tidy_mutex_);
   const uint64_t added = bytes_since_scan_;
   if (added == 0) return;
-  // Other processes write too, so the size from the last scan is trusted for a sixteenth of the limit.
-  if (scanned_size_ && *scanned_size_ + added <= options_.max_size && added <= options_.max_size / 16) return;
+  // Each process may overshoot the limit by a sixteenth.
+  if (std::exchange(has_tidied_, true) && added <= options_.max_size / 16) return;
   bytes_since_scan_ -= added;
   try {
-    scanned_size_ = writable_->prune(options_.max_size, options_.max_age);
+    const Evicted evicted = evict(*writable_, options_.max_size, options_.max_age, Sweep::kSample);
+    count([&](Statistics& statistics) { statistics.evictions += evicted.entries; });
   } catch (...) {
     log_.warn("cannot prune the cache: ", current_error().what());
   }
@@ -75,6 +83,66 @@ std::vector<StoreHealth> Cache::health() {
   std::vector<StoreHealth> all;
   for (DiskStore& store : stores_) all.push_back(store.health());
   return all;
+}
+
+void Cache::count(const std::function<void(Statistics&)>& change) {
+  constexpr std::chrono::milliseconds kSaveEvery{250};
+  std::unique_lock lock(mutex_);
+  change(unsaved_);
+  const bool is_due = Clock::now() - saved_at_ >= kSaveEvery;
+  lock.unlock();
+  if (is_due) save_statistics();
+}
+
+void Cache::save_statistics() {
+  std::unique_lock lock(mutex_);
+  const Statistics more = std::exchange(unsaved_, {});
+  saved_at_ = Clock::now();
+  lock.unlock();
+  if (more == Statistics() || lock_folder().empty()) return;
+  add_statistics(writable_->statistics_path(), more, access());
+}
+
+void Cache::count_hit(std::string_view entry) {
+  count([&](Statistics& statistics) {
+    ++statistics.hits;
+    statistics.saved_ms += static_cast<uint64_t>(std::llround(entry_cost(entry).count() * 1000));
+  });
+}
+
+bool Cache::has_seed_from_another(const std::string& compiler) {
+  const std::lock_guard lock(mutex_);
+  const auto [known, is_new] = seeds_differ_.try_emplace(compiler, false);
+  for (auto store = stores_.begin(); is_new && store != stores_.end() && !known->second; ++store) {
+    const std::vector<std::string> makers = store->options().read_only ? store->makers() : std::vector<std::string>();
+    if (makers.empty() || std::ranges::count(makers, compiler) > 0) continue;
+    known->second = true;
+    log_.warn("the seed in ", store->options().directory, " is of no use: it was made by ", printable(join(makers, " and ")),
+              ", and this process compiles with ", compiler, ". Make it again with this kpack");
+  }
+  return known->second;
+}
+
+Miss Cache::count_miss(Miss miss, const std::string& compiler) {
+  if (has_seed_from_another(compiler)) miss = std::max(miss, Miss::kOtherCompiler);
+  count([&](Statistics& statistics) { ++statistics.misses[static_cast<size_t>(miss)]; });
+  try {
+    if (options_.make_seed) writable_->add_maker(compiler);
+  } catch (const Error& error) {
+    warn_of_loss(error.what());
+  }
+  return miss;
+}
+
+std::string Cache::lock_folder() {
+  try {
+    // A seed holds nothing that depends on how it was made.
+ if (writable_ == nullptr || options_.make_seed || !writable_->prepare()) return {};
+    make_directories(writable_->state_folder(), access());
+    return writable_->state_folder();
+  } catch (const Error&) {
+    return {};  // Storing will say why.
+  }
 }
 
 }  // namespace kpk

@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include <map>
+#include <functional>
 
 #include "cache/disk_store.hpp"
 
@@ -20,13 +22,20 @@ struct CacheOptions {
   bool make_seed = false;  ///< Write entries that every user can read.
 };
 
+/// Of the writable store.
+DiskStore::Options store_options(const CacheOptions& options);
+
 /// The writable store over any read-only seeds. Thread-safe. It can only save time: a fault is logged, and
 /// is then a miss or a store that did not happen.
 class Cache {
  public:
   Cache(const CacheOptions& options, const Log& log);
+  ~Cache() { save_statistics(); }
+  Cache(const Cache&) = delete;
+  Cache& operator=(const Cache&) = delete;
 
-  std::optional<std::string> find(CacheKey key);
+  Lookup look_up(CacheKey key);
+  std::optional<std::string> find(CacheKey key) { return look_up(key).entry; }
   bool contains(CacheKey key);
   void store(CacheKey key, std::string_view entry);
 
@@ -39,11 +48,24 @@ class Cache {
 
   std::vector<StoreHealth> health();
 
+  // For units only, once each.
+  void count_hit(std::string_view entry);
+  /// `compiler` is the one that is about to run. Returns the reason, which it may have made more precise.
+  Miss count_miss(Miss miss, const std::string& compiler);
+  /// Counts are also saved as they come, but only now and then.
+  void save_statistics();
+
+  /// Where processes that share the cache keep their locks. Empty if they have no such place.
+  std::string lock_folder();
+  Access access() const { return writable_ != nullptr ? writable_->options().access : Access::kPrivate; }
+
   /// Whether everything given to store() is on disk, as far as this process knows.
   bool kept_everything() const { return !lost_entries_; }
 
  private:
   void warn_of_loss(std::string_view cause);
+ void count(const std::function<void(Statistics&)>& change);
+ bool has_seed_from_another(const std::string& compiler);
 
   CacheOptions options_;
   Log log_;
@@ -54,7 +76,12 @@ class Cache {
   std::atomic<uint64_t> bytes_since_scan_ = 0;
 
   std::mutex tidy_mutex_;
-  std::optional<uint64_t> scanned_size_;
+  bool has_tidied_ = false;
+
+  std::mutex mutex_;
+  Statistics unsaved_;
+  Clock::time_point saved_at_;
+  std::map<std::string, bool> seeds_differ_;  ///< By compiler.
 };
 
 }  // namespace kpk

@@ -6,11 +6,13 @@
 #include <vector>
 
 #include "support/compression.hpp"
+#include "support/limits.hpp"
 
 namespace kpk {
 namespace {
 
 constexpr std::string_view kExtension = ".kpe";
+constexpr std::string_view kMakerPrefix = "made-by-";
 constexpr size_t kKeyDigits = 32;
 constexpr size_t kShardDigits = 2;
 
@@ -30,27 +32,6 @@ bool is_hex(std::string_view name, size_t digits) {
 
 bool is_entry_name(std::string_view name) {
   return name.ends_with(kExtension) && is_hex(name.substr(0, name.size() - kExtension.size()), kKeyDigits);
-}
-
-struct EntryFile {
-  std::string path;
-  FileStatus status;
-};
-
-/// Clears away abandoned temporary files on the way, and touches nothing that kpack did not make.
-std::vector<EntryFile> list_entries(const std::string& root) {
-  std::vector<EntryFile> entries;
-  for (const std::string& shard : list_directory(root)) {
-    if (!is_hex(shard, kShardDigits)) continue;
-    for (const std::string& name : list_directory(cat(root, '/', shard))) {
-      std::string path = cat(root, '/', shard, '/', name);
-      const auto status = file_status(path);
-      if (!status || !status->is_regular) continue;
-      if (is_temporary_name(name) && age_of(*status) > kAbandonedAfter) remove_file(path);
-      if (is_entry_name(name)) entries.push_back({std::move(path), *status});
-    }
-  }
-  return entries;
 }
 
 }  // namespace
@@ -82,40 +63,86 @@ bool DiskStore::is_trusted() {
 
 bool DiskStore::contains(CacheKey key) { return is_trusted() && file_status(path_of(key)); }
 
-std::optional<std::string> DiskStore::find(CacheKey key) {
-  if (!is_trusted()) return std::nullopt;
+Lookup DiskStore::find(CacheKey key) {
+  if (!is_trusted()) return {.miss = trust_ == Trust::kRefused ? Miss::kUntrusted : Miss::kAbsent};
   const std::string path = path_of(key);
   const auto status = file_status(path);
-  if (!status || !status->is_regular) return std::nullopt;
+  if (!status || !status->is_regular) return {};
   try {
-    std::string entry = read_file(path, kMaxDecodedSize);
-    if (const auto fault = entry_fault(entry, key)) fail(ErrorKind::kFormat, path, " is damaged: ", *fault);
+    std::string entry = status->size <= limits::kImageBytes ? read_file(path, limits::kImageBytes) : std::string();
+    if (const auto fault = entry_fault(entry, key)) {
+      log_.warn("ignoring a cache entry: ", path, " is damaged: ", status->size > limits::kImageBytes ? "its size is absurd" : *fault);
+      return {.miss = Miss::kDamaged};
+    }
     if (!options_.read_only && age_of(*status) > kUseResolution) touch_file(path);
-    return entry;
+    return {std::move(entry)};
   } catch (...) {
-    log_.warn("ignoring a cache entry: ", current_error().what());
-    return std::nullopt;
+    const Error error = current_error();
+    if (!file_status(path)) return {};  // It has just been evicted.
+    log_.warn("ignoring a cache entry: ", error.what());
+    return {.miss = Miss::kUnreadable};
   }
 }
 
-bool DiskStore::store(CacheKey key, std::string_view entry) {
+bool DiskStore::prepare() {
   // Only what lies inside a shared folder is opened up, never a folder that had to be made for it.
   make_directories(options_.directory, options_.access == Access::kShared ? Access::kDefault : options_.access);
   if (!is_trusted() && trust_ != Trust::kRefused) make_directories(root_, options_.access);
-  if (!is_trusted()) return false;
+  return is_trusted();
+}
+
+bool DiskStore::store(CacheKey key, std::string_view entry) {
+  if (!prepare()) return false;
   const std::string path = path_of(key);
   make_directories(parent_path(path), options_.access);
   replace_file(path, entry, options_.access);
   return true;
 }
 
+std::vector<EntryFile> DiskStore::list(size_t shard) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  const std::string folder = cat(root_, '/', kDigits[shard / 16], kDigits[shard % 16]);
+  std::vector<EntryFile> entries;
+  for (const std::string& name : list_directory(folder)) {
+    std::string path = cat(folder, '/', name);
+    const auto status = file_status(path);
+    if (!status || !status->is_regular) continue;
+    if (!options_.read_only && is_temporary_name(name) && age_of(*status) > kAbandonedAfter) remove_file(path);
+    if (is_entry_name(name)) entries.push_back({std::move(path), status->size, std::max<int64_t>(age_of(*status), 0)});
+  }
+  return entries;
+}
+
+std::vector<EntryFile> DiskStore::list_all() {
+  std::vector<EntryFile> entries;
+  for (size_t shard = 0; shard < kShards; ++shard) std::ranges::move(list(shard), std::back_inserter(entries));
+  return entries;
+}
+
+std::vector<std::string> DiskStore::makers() {
+  std::vector<std::string> compilers;
+  for (const std::string& name : list_directory(root_)) {
+    try {
+      if (name.starts_with(kMakerPrefix)) compilers.emplace_back(trim(read_start(cat(root_, '/', name), 1024)));
+    } catch (const Error& error) {
+      log_.debug(error.what());
+    }
+  }
+  return compilers;
+}
+
+void DiskStore::add_maker(const std::string& compiler) {
+  const std::string path = cat(root_, '/', kMakerPrefix, hash128(compiler).hex());
+  if (!file_status(path) && prepare()) replace_file(path, compiler + '\n', options_.access);
+}
+
 StoreHealth DiskStore::health() {
   StoreHealth health{options_.directory, options_.read_only};
-  for (const EntryFile& entry : list_entries(root_)) {
-    ++health.entries;
-    health.bytes += entry.status.size;
+  for (const EntryFile& entry : list_all()) {
+ ++health.entries;
+ health.bytes += entry.size;
   }
-  if (!is_trusted() && trust_ == Trust::kRefused) {
+  if (is_refused()) {
     health.problem = kUntrusted;
   } else if (options_.read_only && health.entries == 0) {
     health.problem = "it has no entries that this user can read. Fill it with 'kpack warm --seed'";
@@ -123,24 +150,6 @@ StoreHealth DiskStore::health() {
     health.problem = "it cannot be written. Set KPACK_CACHE_DIR to a writable folder";
   }
   return health;
-}
-
-uint64_t DiskStore::prune(uint64_t max_size, uint64_t max_age) {
-  if (!is_trusted()) return 0;
-  std::vector<EntryFile> entries = list_entries(root_);
-  std::ranges::sort(entries, {}, [](const EntryFile& entry) { return entry.status.modified; });
-  uint64_t total = 0;
-  for (const EntryFile& entry : entries) total += entry.status.size;
-
-  uint64_t goal = kUnlimited;
-  for (const EntryFile& entry : entries) {
-    const bool expired = static_cast<uint64_t>(std::max<int64_t>(age_of(entry.status), 0)) > max_age;
-    // Stopping a tenth short of the limit saves a scan at each of the next stores.
-    if (!expired && total > max_size) goal = max_size - max_size / 10;
-    if (!expired && total <= goal) break;
-    if (remove_file(entry.path)) total -= entry.status.size;
-  }
-  return total;
 }
 
 }  // namespace kpk

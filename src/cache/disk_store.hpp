@@ -1,10 +1,9 @@
 #pragma once
 
 #include <atomic>
-#include <optional>
-#include <string>
 
 #include "cache/entry.hpp"
+#include "cache/statistics.hpp"
 #include "support/files.hpp"
 #include "support/log.hpp"
 
@@ -18,41 +17,64 @@ struct StoreHealth {
   std::string problem;  ///< With its remedy, or empty.
 };
 
+/// An entry, or why there is none.
+struct Lookup {
+  std::optional<std::string> entry;
+  Miss miss = Miss::kAbsent;
+};
+
+struct EntryFile {
+  std::string path;
+  uint64_t size = 0;
+  int64_t idle_seconds = 0;  ///< Since its last use.
+};
+
 /// A folder of entries, which any number of threads and processes may use at once.
 class DiskStore {
  public:
+  /// Keys are hashes, so each shard is a fair sample of the whole.
+  static constexpr size_t kShards = 256;
+
   struct Options {
     std::string directory;
     bool read_only = false;
     bool trust_others = false;  ///< Use the folder even if other users can write it.
     Access access = Access::kPrivate;
   };
-
   DiskStore(Options options, Log log);
 
-  /// A whole, checked entry. Any fault is a miss.
-  std::optional<std::string> find(CacheKey key);
+  const Options& options() const { return options_; }
 
+  /// A whole, checked entry. Any fault is a miss.
+  Lookup find(CacheKey key);
   /// Whether there is a file for `key`, without reading it.
   bool contains(CacheKey key);
-
   /// False if the folder is not trusted. Throws if the entry cannot be written.
   bool store(CacheKey key, std::string_view entry);
 
-  /// Removes entries that were last used over `max_age` seconds ago. If the rest exceed `max_size`, it
-  /// removes the least recently used until there is some room. Returns the bytes that are left.
-  uint64_t prune(uint64_t max_size, uint64_t max_age);
+  /// Makes the store's folders and says whether they are trusted. Throws if they cannot be made.
+  bool prepare();
+  /// False too while the folder does not exist.
+  bool is_trusted();
+  bool is_refused() { return !is_trusted() && trust_ == Trust::kRefused; }
 
-  /// Looks at every entry's size, and changes nothing.
+  /// In a writable store it clears away abandoned temporary files on the way. It touches and lists nothing that
+  /// kpack did not make.
+  std::vector<EntryFile> list(size_t shard);
+  std::vector<EntryFile> list_all();
   StoreHealth health();
 
+  /// The compilers that filled a seed. Adding throws if it cannot be written.
+  std::vector<std::string> makers();
+  void add_maker(const std::string& compiler);
+
   std::string path_of(CacheKey key) const;
+  /// Where leases and statistics are.
+  std::string state_folder() const { return root_ + "/state"; }
+  std::string statistics_path() const { return state_folder() + "/statistics"; }
 
  private:
   enum class Trust { kUnknown, kTrusted, kRefused };
-
-  /// False too while the folder does not exist.
-  bool is_trusted();
 
   Options options_;
   std::string root_;

@@ -26,6 +26,11 @@ std::string encode_entry(CacheKey key, std::string_view contents, Seconds cost);
 /// What is wrong with `entry` as the one for `key`, or nothing.
 std::optional<std::string_view> entry_fault(std::string_view entry, CacheKey key);
 
+/// How many of an entry's first bytes these two need. They check nothing, and throw if there are fewer.
+constexpr size_t kEntryHeadSize = 40;
+Seconds entry_cost(std::string_view head);
+CacheKey entry_key(std::string_view head);
+
 /// The contents of an entry that has no fault.
 std::string decode_entry(std::string_view entry);
 

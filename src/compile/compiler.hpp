@@ -39,6 +39,9 @@ struct CompileControl {
 /// Throws with the compiler's log.
 std::string compile_ptx(std::string_view text, const CompileOptions& options, CompileControl control = {});
 
+/// Down to its build: "nvptxcompiler 13.0.88".
+std::string compiler_identity(Compiler compiler);
+
 /// Of the cubin that compile_ptx() makes of a text with this hash.
 CacheKey key_for(Hash128 text, const CompileOptions& options);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <thread>
 
 #include "package/spelling.hpp"
 
@@ -10,6 +11,10 @@ namespace {
 
 // Below this, the compiler's own threads cost more than they save.
 constexpr double kWorthSplitting = 0.25;
+
+// How often a process looks again while another has the unit, or the host's CPUs.
+constexpr std::chrono::milliseconds kUrgentRetry{10};
+constexpr std::chrono::milliseconds kRetry{50};
 
 size_t index_of(Priority priority) { return static_cast<size_t>(priority); }
 
@@ -51,8 +56,14 @@ void Job::want(Pool::Lock& lock, Priority priority) {
   const std::optional<Priority> before = wanted();
   ++wants_[index_of(priority)];
   if (wanted() != before) order_ = Pool::get().next_order(lock);
-  if (priority != Priority::kBackground) status_->needed = true;
+  mark_needed(lock, priority);
   reschedule(lock);
+}
+
+void Job::mark_needed(Pool::Lock& lock, Priority priority) {
+  if (priority == Priority::kBackground || status_->needed) return;
+  status_->late = priority == Priority::kDemand && context_->tracker.has_been_ready(lock);
+  status_->needed = true;
 }
 
 void Job::unwant(Pool::Lock& lock, Priority priority, Unwanted running) {
@@ -79,7 +90,7 @@ void Job::reschedule(Pool::Lock& lock) {
   });
   if (priority && !is_covered(lock, *priority)) submit(lock, *priority);
   if (!status_->finished()) {
-    const bool compiling = std::ranges::any_of(attempts_, [](const auto& a) { return a->started() && !a->quick; });
+    const bool compiling = compiling_ > 0;
     const State waiting = attempts_.empty() ? State::kIdle : State::kQueued;
     if (compiling && status_->state != State::kCompiling) status_->started = Clock::now();
     status_->state = compiling ? State::kCompiling : waiting;
@@ -104,6 +115,7 @@ void Job::submit(Pool::Lock& lock, Priority priority) {
     task->priority = priority;
     task->order = order_;
     task->budget = context_->budget;
+ task->not_before = std::min(retry_at_, Clock::now() + (priority == Priority::kDemand ? kUrgentRetry : kRetry));
     // All cache look-ups go first, so that progress knows early how much is left to compile.
     task->quick = !missed_cache_;
     if (!task->quick) {
@@ -130,36 +142,94 @@ void Job::finish(Pool::Lock& lock, State state, std::shared_ptr<const std::strin
 }
 
 bool Job::read_cache() {
-  std::optional<std::string> entry = cache_distrusted_ ? std::nullopt : context_->cache.find(spec_.key);
+  Lookup found = cache_distrusted_ ? Lookup{.miss = Miss::kRejected} : context_->cache.look_up(spec_.key);
+  const auto entry = found.entry ? std::make_shared<const std::string>(std::move(*found.entry)) : nullptr;
   Pool::Lock lock = Pool::get().lock();
   missed_cache_ = !entry;
-  if (entry) finish(lock, State::kCached, std::make_shared<const std::string>(std::move(*entry)), std::nullopt);
-  return entry.has_value();
+  miss_ = found.miss;
+  if (!entry) return false;
+  const bool is_first = !status_->finished() && status_->counted;
+  finish(lock, State::kCached, entry, std::nullopt);
+  lock.unlock();
+  if (is_first) context_->cache.count_hit(*entry);
+  return true;
 }
 
-void Job::compile(Task& task) {
-  Pool::Lock lock = Pool::get().lock();
-  reschedule(lock);
-  lock.unlock();
+/// The share has no threads if there is no point in waiting any longer.
+HostBudget::Share Job::wait_for_share(Task& task, const std::string& lock_folder) {
+  Pool& pool = Pool::get();
+  for (Pool::Lock lock = pool.lock(); !task.cancelled && wanted() && !pool.is_awaited(lock); lock.lock()) {
+    const Priority priority = task.priority;
+    lock.unlock();
+    HostBudget::Share share = context_->host_budget.try_take(lock_folder, context_->cache.access(), task, priority);
+    if (share.threads > 0 || (context_->cache.contains(spec_.key) && read_cache())) return share;
+    std::this_thread::sleep_for(kUrgentRetry);
+  }
+  return {};
+}
 
+/// Compiles the unit, unless another process does or has done.
+void Job::take_turn(Task& task) {
+  const std::string lock_folder = context_->cache.lock_folder();
+  const HostBudget::Share share = wait_for_share(task, lock_folder);
+  if (share.threads == 0) return;
+
+  Pool::Lock lock = Pool::get().lock();
+  const Lease::Urgency urgency = task.priority == Priority::kBackground ? Lease::Urgency::kBackground : Lease::Urgency::kUrgent;
+  Watch watch = watch_;
+  lock.unlock();
+  const Lease lease(lock_folder, context_->cache.access(), spec_.key, urgency, watch);
+  const bool is_taken = lease.state() == Lease::State::kTaken;
+  lock.lock();
+  watch_ = watch;
+  const bool is_news = !std::exchange(status_->elsewhere, is_taken) && is_taken;
+  if (is_taken) retry_at_ = Clock::now() + kRetry;
+  lock.unlock();
+  if (is_news) context_->log.info("another process is compiling ", describe());
+  // Whoever had the lease stored its result before it let go.
+  if (is_taken || read_cache()) return;
+  if (lease.state() == Lease::State::kSilent) {
+    context_->log.warn("waited ", format_duration(kSilenceLimit), " for a process that has stopped, so this one compiles ", describe());
+  }
+
+  std::optional<Pulse> pulse;
+  if (share.locks || lease.state() == Lease::State::kHeld) {
+    pulse.emplace([&] {
+      lease.give_sign();
+      if (share.locks) share.locks->give_sign();
+    });
+  }
+  compile(task, share.threads);
+}
+
+void Job::compile(Task& task, unsigned threads) {
+  Pool::Lock lock = Pool::get().lock();
+  ++compiling_;
+  reschedule(lock);
+  Miss miss = miss_;
+  lock.unlock();
+  const auto leave = [](Job* job) {
+    const Pool::Lock held = Pool::get().lock();
+    --job->compiling_;
+  };
+  const std::unique_ptr<Job, decltype(leave)> inside(this);
+
+  if (!spec_.options.kernels.empty()) miss = context_->cache.count_miss(miss, compiler_identity(spec_.options.compiler));
   const Clock::time_point start = Clock::now();
-  const std::string cubin = compile_ptx(spec_.read_text().view, spec_.options, {task.threads, &task.cancelled});
+  const std::string cubin = compile_ptx(spec_.read_text().view, spec_.options, {threads, &task.cancelled});
   const Seconds took = Clock::now() - start;
   auto entry = std::make_shared<const std::string>(encode_entry(spec_.key, cubin, took));
   context_->cache.store(spec_.key, *entry);
-  context_->log.info("compiled ", describe(), " for ", spec_.options.target.sm_name(), " in ", format_duration(took));
-
-  lock.lock();
-  finish(lock, State::kCompiled, std::move(entry), std::nullopt);
-  lock.unlock();
-  context_->cache.tidy();
+  context_->log.info("compiled ", describe(), " for ", spec_.options.target.sm_name(), " in ", format_duration(took), " (cache: ", miss_name(miss), ')');
+  Pool::Lock finishing = Pool::get().lock();
+  finish(finishing, State::kCompiled, std::move(entry), std::nullopt);
 }
 
 void Job::run(Task& task) {
   std::optional<Error> error;
   try {
-    // A compile looks again, since another process may have got there while this one queued.
-    if (!read_cache() && !task.quick && !task.cancelled) compile(task);
+    task.quick ? void(read_cache()) : take_turn(task);
+    context_->cache.tidy();
   } catch (...) {
     const Error cause = current_error();
     error = Error(cause.kind(), cat("cannot compile ", describe(), ": ", cause.what()));
@@ -173,7 +243,7 @@ void Job::run(Task& task) {
 std::string Job::wait() {
   Pool& pool = Pool::get();
   Pool::Lock lock = pool.lock();
-  status_->needed = true;
+ mark_needed(lock, Priority::kDemand);
   if (!status_->finished() && !missed_cache_) {
     lock.unlock();
     read_cache();

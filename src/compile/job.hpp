@@ -10,6 +10,7 @@
 #include "compile/compiler.hpp"
 #include "compile/pool.hpp"
 #include "compile/tracker.hpp"
+#include "compile/host_budget.hpp"
 
 namespace kpk {
 
@@ -24,7 +25,8 @@ struct JobContext {
   Log log;
   Cache cache;
   Budget budget;
-  Tracker tracker;
+ HostBudget host_budget;
+ Tracker tracker;
 };
 
 /// Gets one unit's cubin for one architecture: from the cache, or else from the compiler on the Pool. It
@@ -81,7 +83,10 @@ class Job : public std::enable_shared_from_this<Job> {
   void submit(Pool::Lock& lock, Priority priority);
   void run(Task& task);
   bool read_cache();
-  void compile(Task& task);
+  HostBudget::Share wait_for_share(Task& task, const std::string& lock_folder);
+  void take_turn(Task& task);
+  void compile(Task& task, unsigned threads);
+  void mark_needed(Pool::Lock& lock, Priority priority);
   void finish(Pool::Lock& lock, State state, std::shared_ptr<const std::string> entry, std::optional<Error> error);
   std::string describe() const;
 
@@ -96,6 +101,11 @@ class Job : public std::enable_shared_from_this<Job> {
   /// Compressed, and kept so that nothing depends on reading the cache again.
   std::shared_ptr<const std::string> entry_;
   uint64_t order_ = 0;
+  unsigned compiling_ = 0;  ///< Attempts that are inside the compiler.
+  Miss miss_ = Miss::kAbsent;
+  /// While another process has the lease: when to look again, and its signs of life.
+  Clock::time_point retry_at_;
+  Watch watch_;
   bool missed_cache_ = false;
   bool polled_ = false;
   bool closed_ = false;

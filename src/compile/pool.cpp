@@ -47,6 +47,12 @@ void Pool::submit(Lock& /*lock*/, const std::shared_ptr<Task>& task) {
   if (!std::exchange(exit_hooked_, true)) hook_exit();
   const Crew crew = task->priority == Priority::kBackground ? Crew::kLow : Crew::kNormal;
   Queue& waiting = queue(task->priority);
+  // The worker that postpones a task is there to look at it again.
+  if (task->not_before > Clock::now() && crew_size(crew) > 0) {
+    waiting.postponed.emplace(task->not_before, task);
+    work_available_.notify_all();
+    return;
+  }
   waiting.tasks.insert(task);
   try {
     hire(crew);
@@ -62,6 +68,11 @@ void Pool::submit(Lock& /*lock*/, const std::shared_ptr<Task>& task) {
 
 void Pool::withdraw(Lock& /*lock*/, const std::shared_ptr<Task>& task) {
   Queue& waiting = queue(task->priority);
+  const auto [first, last] = waiting.postponed.equal_range(task->not_before);
+  if (const auto found = std::find_if(first, last, [&](const auto& entry) { return entry.second == task; }); found != last) {
+    waiting.postponed.erase(found);
+    return;
+  }
   waiting.cost = waiting.tasks.size() > 1 ? waiting.cost - task->cost : 0;
   waiting.tasks.erase(task);
   work_available_.notify_all();  // It may have been what the others were queuing behind.
@@ -99,6 +110,7 @@ void Pool::hire(Crew crew) {
   auto wanted = static_cast<size_t>(std::ranges::count_if(running_, is_ours));
   for (const Priority priority : served_by(crew == Crew::kLow)) {
     const auto& tasks = queue(priority).tasks;
+    if (!queue(priority).postponed.empty()) wanted = std::max<size_t>(wanted, 1);
     if (tasks.empty()) continue;
     const auto busy = static_cast<size_t>(
         std::ranges::count_if(running_, [&](const Task* task) { return is_ours(task) && task->priority == priority; }));
@@ -116,10 +128,13 @@ void Pool::hire(Crew crew) {
 
 void Pool::work(Crew crew, const std::list<Thread>::iterator& self) {
   Lock lock(mutex_);
-  for (bool has_garbage = false; !exiting_;) {
+  Clock::time_point busy_until = Clock::now();
+ for (bool has_garbage = false; !exiting_;) {
+    const Clock::time_point next_look = admit_due();
     if (run_next(lock, crew)) {
       has_garbage = true;
-    } else if (work_available_.wait_for(lock, kIdleLimit) == std::cv_status::timeout && !has_queued(crew)) {
+      busy_until = Clock::now();
+    } else if (work_available_.wait_until(lock, next_look) == std::cv_status::timeout && Clock::now() - busy_until >= kIdleLimit && !has_queued(crew)) {
       if (!std::exchange(has_garbage, false) || crew_size(crew) > 1) break;
       lock.unlock();
       release_free_memory();
@@ -149,7 +164,20 @@ bool Pool::run_next(Lock& lock, Crew crew) {
 }
 
 bool Pool::has_queued(Crew crew) {
-  return std::ranges::any_of(served_by(crew == Crew::kLow), [&](Priority p) { return !queue(p).tasks.empty(); });
+  return std::ranges::any_of(served_by(crew == Crew::kLow), [&](Priority p) { return !queue(p).tasks.empty() || !queue(p).postponed.empty(); });
+}
+
+Clock::time_point Pool::admit_due() {
+  const Clock::time_point now = Clock::now();
+  Clock::time_point next = now + kIdleLimit;
+  for (Queue& each : queues_) {
+    while (!each.postponed.empty() && each.postponed.begin()->first <= now) {
+      each.cost += (*each.tasks.insert(each.postponed.extract(each.postponed.begin()).mapped()).first)->cost;
+      work_available_.notify_all();
+    }
+    if (!each.postponed.empty()) next = std::min(next, each.postponed.begin()->first);
+  }
+  return next;
 }
 
 std::shared_ptr<Task> Pool::take(Lock& lock, Crew crew) {

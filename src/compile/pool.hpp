@@ -10,6 +10,7 @@
 #include <optional>
 #include <set>
 #include <vector>
+#include <map>
 
 #include "support/quantity.hpp"
 #include "support/thread.hpp"
@@ -38,6 +39,7 @@ struct Task {
   uint64_t memory = 0;
   double cost = 0;
   unsigned max_threads = 1;
+  Clock::time_point not_before;  ///< Until then it holds up nothing.
 
   std::atomic<bool> cancelled = false;  ///< A request to `run` to stop early.
   unsigned threads = 0;                 ///< How many it may use. 0 until it starts.
@@ -81,6 +83,8 @@ class Pool {
   static void hook_exit();
 
   bool exiting(Lock& /*lock*/) const { return exiting_; }
+  /// Whether exit or fork is waiting, so that a task which is itself only waiting must give way.
+  bool is_awaited(Lock& /*lock*/) const { return exiting_ || forks_waiting_ > 0; }
 
  private:
   /// A thread's priority cannot be raised again, so there are two kinds of worker.
@@ -91,8 +95,9 @@ class Pool {
   };
   struct Queue {
     std::set<std::shared_ptr<Task>, Earlier> tasks;
-    double cost = 0;
-  };
+    std::multimap<Clock::time_point, std::shared_ptr<Task>> postponed;
+ double cost = 0;
+ };
 
   Pool();
   Queue& queue(Priority priority) { return queues_[static_cast<size_t>(priority)]; }
@@ -101,6 +106,8 @@ class Pool {
   void work(Crew crew, const std::list<Thread>::iterator& self);
   bool run_next(Lock& lock, Crew crew);
   bool has_queued(Crew crew);
+  /// Queues the postponed tasks that are due, and says when the next one is.
+  Clock::time_point admit_due();
   std::shared_ptr<Task> take(Lock& lock, Crew crew);
   unsigned grant(const Task& task);
   void stop_for_exit();

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "support/terminal.hpp"
+#include "support/process.hpp"
 
 namespace kpk {
 namespace {
@@ -39,7 +40,8 @@ std::string progress_bar(const Progress& progress) {
           std::string(3 - percent.size(), ' '), percent, "%  ", counts.done, '/', counts.total, " units");
   if (counts.cached > 0) line += cat(", ", counts.cached, " cached");
   if (counts.failed > 0) line += cat(", ", counts.failed, " failed");
-  if (progress.cancelled != 0) return line + ", cancelled";
+  if (progress.elsewhere_count > 0) line += cat(", ", progress.elsewhere_count, " in other processes");
+ if (progress.cancelled != 0) return line + ", cancelled";
   if (progress.done != 0) return cat(line, ", in ", format_duration(Seconds(progress.elapsed_seconds)));
   if (progress.paused != 0) return line + ", paused";
   return cat(line, ", ", format_duration(Seconds(progress.eta_seconds)), " left");
@@ -58,15 +60,20 @@ std::string progress_json(const Progress& progress, const std::optional<Annotati
       {"needed", to_json(progress.needed)},
       {"background", to_json(progress.background)},
       {"compiling", compiling_names(progress)},
+{"elsewhere", progress.elsewhere_count},
+{"compiled_after_ready", progress.compiled_after_ready},
       {"total_known", !annotation || annotation->total_known},
   };
-  if (annotation) json.update(nlohmann::ordered_json::parse(annotation->json));
+  json["pid"] = process_id();
+ json["process_start"] = process_start(process_id()).value_or(0);
+ json["time"] = Seconds(std::chrono::system_clock::now().time_since_epoch()).count();
+ if (annotation) json.update(nlohmann::ordered_json::parse(annotation->json));
   return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 void ProgressPrinter::operator()(const Progress& progress, const std::optional<Annotation>& annotation) {
   if (style_ == ProgressStyle::kJson) print_line(progress_json(progress, annotation));
-  if (style_ != ProgressStyle::kAuto || (!in_view_ && progress.compiling_count == 0)) return;
+  if (style_ != ProgressStyle::kAuto || (!in_view_ && progress.compiling_count + progress.elsewhere_count == 0)) return;
 
   const bool has_total = !annotation || annotation->total_known;
   const std::string line =

@@ -21,6 +21,10 @@ struct UnitStatus {
 
   State state = State::kIdle;
   bool needed = false;
+  /// Somebody came to wait for it after the loader had been ready.
+  bool late = false;
+  /// Another process had its lease at the last look.
+  bool elsewhere = false;
   /// False for variables that no kernel reaches: they are waited for, but are no unit.
   bool counted = true;
   double predicted_seconds = 0;
@@ -44,6 +48,9 @@ class Tracker {
 
   void add(Pool::Lock& lock, std::shared_ptr<const UnitStatus> status);
   bool reached(Pool::Lock& lock, Goal goal);
+
+  /// Whether the needed work is done now, or was at an earlier call.
+  bool has_been_ready(Pool::Lock& lock) { return was_ready_ = was_ready_ || reached(lock, Goal::kReady); }
 
   /// Takes the lock itself.
   Progress progress();
@@ -76,6 +83,8 @@ class Tracker {
   kpk_counts needed_{};
   kpk_counts background_{};
   std::vector<Failure> failures_;
+  uint64_t compiled_late_ = 0;
+  bool was_ready_ = false;
   double finished_cost_ = 0;
   double predicted_seconds_ = 0;
   double measured_seconds_ = 0;

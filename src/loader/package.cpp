@@ -104,7 +104,7 @@ std::unique_ptr<Warmup> Package::warm_up(Selection selection, Reporter::Listener
 
 std::optional<Kernel> Package::find_kernel(SymbolRef symbol, int ordinal, Blocking blocking) {
   DeviceModule& found = target(symbol.module, find_device(ordinal));
-  if (blocking == Blocking::kNo) engine_->show_progress();
+  if (blocking == Blocking::kNo || !engine_->settings().status_file.empty()) engine_->show_progress();
   const std::optional<LoadedModule::Kernel> loaded = found.kernel(*symbol.name, blocking);
   if (!loaded) return std::nullopt;
   const Kernel kernel{*loaded, symbol.name, ordinal};

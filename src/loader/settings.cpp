@@ -56,10 +56,6 @@ unsigned require_count(std::string_view text) {
   return static_cast<unsigned>(std::min<uint64_t>(require(parse_number(text), text, "a number from 0 up"), kMostJobs));
 }
 
-uint64_t require_size(std::string_view text) {
-  return require(parse_size(text), text, "a size such as 500M, 10GiB or unlimited");
-}
-
 /// Relative paths are fixed now, since the program may change its folder later.
 std::vector<std::string> parse_paths(std::string_view text) {
   std::vector<std::string> paths;
@@ -75,6 +71,10 @@ std::string default_cache_directory() {
 }
 
 }  // namespace
+
+uint64_t require_size(std::string_view text) { return require(parse_size(text), text, "a size such as 500M, 10GiB or unlimited"); }
+
+uint64_t require_age(std::string_view text) { return require(parse_age(text), text, "an age such as 12h, 90d or unlimited"); }
 
 Policy parse_policy(std::string_view text) { return choose(text, kPolicies); }
 
@@ -113,7 +113,7 @@ Settings read_settings(Settings defaults) {
   read("KPACK_CACHE_DIR", [&](Text text) { s.cache.directory = absolute_path(text); });
   read("KPACK_CACHE_MAX_SIZE", [&](Text text) { s.cache.max_size = require_size(text); });
   read("KPACK_CACHE_MAX_AGE",
-       [&](Text text) { s.cache.max_age = require(parse_age(text), text, "an age such as 12h, 90d or unlimited"); });
+       [&](Text text) { s.cache.max_age = require_age(text); });
   read("KPACK_CACHE_DISABLE", [&](Text text) { s.cache_disabled = choose(text, kSwitches); });
   read("KPACK_CACHE_SHARED", [&](Text text) { s.cache.shared = choose(text, kSwitches); });
   read("KPACK_CACHE_SEED_DIRS", [&](Text text) { s.cache.seed_directories = parse_paths(text); });

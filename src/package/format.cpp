@@ -53,7 +53,8 @@ std::vector<Section> read_sections(std::string_view file) {
          "; upgrade kpack");
   }
   const auto count = in.get<uint32_t>();
-  const auto size = in.get<uint64_t>();
+  limits::check(count, limits::kPackageSections, "sections");
+ const auto size = in.get<uint64_t>();
   // More bytes than the header says are allowed: embedding tools pad.
   if (size > file.size()) fail_damaged(cat("it is truncated to ", file.size(), " of ", size, " bytes"));
   const uint64_t table_end = kHeaderSize + uint64_t{count} * sizeof(Section);
@@ -93,7 +94,7 @@ Module read_module(ByteReader in, const SharedBytes& data) {
   module.name = in.string();
   module.kernels = in.strings();
   module.variables = in.strings();
-  module.images = in.list([&](ByteReader& images) { return read_image(ByteReader(images.string()), data); });
+  module.images = in.list([&](ByteReader& images) { return read_image(ByteReader(images.string()), data); }, limits::kImagesInModule, "images in a module");
   module.minimum_ptx = in.get<uint32_t>();
   return module;
 }
@@ -102,13 +103,15 @@ class ModuleTableWriter {
  public:
   std::string write(const std::vector<Module>& modules) {
     ByteWriter table;
-    table.count(modules.size());
+    limits::check(modules.size(), limits::kModules, "modules");
+ table.count(modules.size());
     for (const Module& module : modules) {
       ByteWriter out;
       out.string(module.name);
       out.strings(module.kernels);
       out.strings(module.variables);
-      out.count(module.images.size());
+      limits::check(module.images.size(), limits::kImagesInModule, "images in a module");
+ out.count(module.images.size());
       for (const Image& image : module.images) out.string(write(image));
       out.put<uint32_t>(module.minimum_ptx);
       table.string(out.bytes());
@@ -170,7 +173,7 @@ Contents read_package(const SharedBytes& file) {
     }
   }
   contents.modules =
-      ByteReader(modules).list([&](ByteReader& in) { return read_module(ByteReader(in.string()), data); });
+      ByteReader(modules).list([&](ByteReader& in) { return read_module(ByteReader(in.string()), data); }, limits::kModules, "modules");
   return contents;
 }
 

@@ -12,6 +12,7 @@
 namespace kpk {
 namespace {
 
+constexpr size_t kQueriesBeforeIndex = 200;
 constexpr size_t kMostCandidates = 8;
 constexpr size_t kLongestCandidate = 200;
 
@@ -88,11 +89,27 @@ std::vector<SymbolRef> NameIndex::match_mangled(const Selector& selector) const 
   return found;
 }
 
+void NameIndex::index_written_names() const {
+  for (const SymbolRef& symbol : symbols_) {
+    const std::string name = comparable(demangle(*symbol.name));
+    by_written_name_[name].push_back(symbol);
+    if (const std::string qualified(parts_of(name).qualified); qualified != name) by_written_name_[qualified].push_back(symbol);
+  }
+}
+
 std::vector<SymbolRef> NameIndex::match_written(const Selector& selector) const {
   const std::string query = comparable(selector.name);
   const bool is_glob = query.find_first_of("*?[") != std::string::npos;
   // Any C++ name would match a short glob by the letters of its mangled form.
   const bool is_mangled_glob = is_glob && query.starts_with("_Z");
+  if (!is_glob && query.starts_with("_Z")) return {};
+  // For a long profile, demangling everything once is cheaper than a search for each line.
+  if (++written_queries_ == kQueriesBeforeIndex) index_written_names();
+  if (const auto known = by_written_name_.find(query); known != by_written_name_.end()) {
+    std::vector<SymbolRef> found = known->second;
+    std::erase_if(found, [&](const SymbolRef& symbol) { return !in_module(symbol, selector.module); });
+    if (!found.empty()) return found;
+  }
   const std::string_view word = key_word(query).size() > 3 ? key_word(query) : "";
   comparable_names_.resize(symbols_.size());
 

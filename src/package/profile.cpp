@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "support/files.hpp"
+#include "support/limits.hpp"
 
 namespace kpk {
 namespace {
@@ -21,9 +22,13 @@ Selector Selector::parse(std::string_view text) {
           std::string(at == std::string_view::npos ? "" : trim(text.substr(at + 1)))};
 }
 
-std::string Selector::text() const { return module.empty() ? name : cat(name, " @ ", module); }
+std::string Selector::text() const {
+  // A module is named after a file, and that name must not start a line or a comment of its own.
+  return module.empty() ? name : cat(name, " @ ", replace_all(printable(module), " #", "?#"));
+}
 
 Profile parse_profile(std::string_view file) {
+ limits::check(file.size(), limits::kProfileBytes, "bytes of profile");
   std::string storage;
   // Concatenated files have byte order marks in the middle, and word processors leave no-break spaces.
   const std::string text = replace_all(replace_all(decode_text(file, storage), "\xEF\xBB\xBF", "\n"), "\xC2\xA0", " ");
@@ -34,6 +39,7 @@ Profile parse_profile(std::string_view file) {
   std::unordered_set<std::string> seen;
   for (const std::string_view line : split(text, "\r\n")) {
     Selector selector = Selector::parse(without_comment(line));
+ limits::check(selector.name.size(), limits::kNameBytes, "bytes in a name");
     if (!selector.name.empty() && seen.insert(selector.text()).second) profile.push_back(std::move(selector));
   }
   return profile;
@@ -42,7 +48,7 @@ Profile parse_profile(std::string_view file) {
 Profile read_profiles(const std::vector<std::string>& paths) {
   std::string all;
   for (const std::string& path : paths) {
-    const std::string file = read_file(path);
+    const std::string file = read_file(path, limits::kProfileBytes);
     all += format_profile(with_context(path, [&] { return parse_profile(file); }));
   }
   return parse_profile(all);

@@ -1,14 +1,20 @@
 #include "package/spelling.hpp"
 
-#include <cxxabi.h>
+
 
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
 #include <vector>
+#include <stdexcept>
 
 #include "ptx/normalise.hpp"
 #include "support/text.hpp"
+#include "support/limits.hpp"
+
+// What abi::__cxa_demangle is made of.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" int __gcclibcxx_demangle_callback(const char* name, void (*add)(const char*, size_t, void*), void* data);
 
 namespace kpk {
 namespace {
@@ -69,9 +75,18 @@ size_t start_of_last_group(std::string_view text, char open, char close) {
 
 std::string demangle(std::string_view name) {
   if (!name.starts_with("_Z")) return std::string(name);
-  const std::unique_ptr<char, decltype(&std::free)> text(
-      abi::__cxa_demangle(ptx::stable_name(name).c_str(), nullptr, nullptr, nullptr), &std::free);
-  return text ? replace_all(text.get(), "_INTERNAL::", "") : std::string(name);
+  // Back-references let a short name stand for an endless one, so the demangler is stopped at a limit. In this
+  // form it holds nothing but stack.
+  std::string text;
+  const auto add = [](const char* piece, size_t size, void* out) {
+    if (static_cast<std::string*>(out)->append(piece, size).size() > limits::kNameBytes) throw std::length_error("name");
+  };
+  try {
+    if (__gcclibcxx_demangle_callback(ptx::stable_name(name).c_str(), add, &text) != 0) return std::string(name);
+  } catch (const std::length_error&) {
+    return std::string(name);
+  }
+  return replace_all(text, "_INTERNAL::", "");
 }
 
 std::string short_name(std::string_view name) {

@@ -15,6 +15,8 @@ namespace {
 using Kind = Item::Kind;
 using SymbolList = std::vector<uint32_t>;
 
+constexpr uint64_t kWorkOfAStep = 16;
+
 bool is_kernel(const Symbol& symbol) { return symbol.kind == Kind::kKernel && symbol.has_body; }
 bool is_variable(const Symbol& symbol) { return symbol.kind == Kind::kVariable && !symbol.is_literal; }
 
@@ -49,11 +51,11 @@ class Splitter {
   Plan run() {
     Plan plan;
     choose_naming(plan);
-    if (graph_.obstacle.empty()) {
-      for (const SymbolList& roots : partition()) plan.units.push_back(cut_unit(roots));
-    } else if (!roots_.empty()) {
-      plan.units.push_back(whole_unit());
+    for (const SymbolList& roots : graph_.obstacle.empty() ? partition() : std::vector<SymbolList>()) {
+      if (!is_over_budget()) plan.units.push_back(cut_unit(roots));
     }
+    if (is_over_budget()) graph_.obstacle = "its kernels share so much code that each would repeat most of it";
+    if (!graph_.obstacle.empty() && !roots_.empty()) plan.units = {whole_unit()};
     for (Unit& unit : plan.units) {
       const std::string text = unit_text(text_, plan, unit);
       unit.hash = hash128(text);
@@ -63,6 +65,13 @@ class Splitter {
   }
 
  private:
+  /// Keeps the time and the plan linear in the size of the text.
+  bool is_over_budget() const {
+    constexpr uint64_t kMostRepeats = 64;
+    constexpr uint64_t kAllowance = uint64_t{64} << 20;
+    return work_ > kMostRepeats * text_.size() + kAllowance;
+  }
+
   void choose_naming(Plan& plan) const {
     if (!outline_.doubt.empty()) return;
     // The host looks kernels and variables up by name, and renumbering keeps no record of the old ones.
@@ -77,7 +86,8 @@ class Splitter {
     ++visit_;
     for (const uint32_t root : roots) seen_[root] = visit_;
     for (size_t i = 0; i < roots.size(); ++i) {
-      for (const uint32_t used : graph_.symbols[roots[i]].uses) {
+      work_ += kWorkOfAStep * (1 + graph_.symbols[roots[i]].uses.size());
+ for (const uint32_t used : graph_.symbols[roots[i]].uses) {
         if (std::exchange(seen_[used], visit_) != visit_) roots.push_back(used);
       }
     }
@@ -88,7 +98,8 @@ class Splitter {
   std::vector<SymbolList> partition() {
     DisjointSets sets(graph_.symbols.size());
     for (const uint32_t root : roots_) {
-      // A variable's own uses are enough, since each of them is a root too.
+      if (is_over_budget()) return {};
+ // A variable's own uses are enough, since each of them is a root too.
       const Symbol& symbol = graph_.symbols[root];
       for (const uint32_t reached : is_kernel(symbol) ? reach({root}) : symbol.uses) {
         if (graph_.symbols[reached].has_state) sets.join(root, reached);
@@ -138,7 +149,8 @@ class Splitter {
     size_t filler_count = 0;
     for (const uint32_t index : items_in_order(members, fillers)) {
       const Item& item = outline_.items[index];
-      if (std::ranges::binary_search(fillers, index)) {
+ work_ += kWorkOfAStep + (std::ranges::binary_search(fillers, index) ? 0 : item.text.size());
+ if (std::ranges::binary_search(fillers, index)) {
         add_filler(unit, item, filler_count++);
       } else {
         add_span(unit, item.text.begin(), item.text.end());
@@ -204,6 +216,7 @@ class Splitter {
   SymbolList constants_;
   std::vector<uint32_t> seen_;  ///< Equal to visit_ for what the latest reach() found.
   uint32_t visit_ = 0;
+ uint64_t work_ = 0;  ///< In bytes of text.
 };
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "support/error.hpp"
+#include "support/limits.hpp"
 
 namespace kpk {
 
@@ -49,6 +50,13 @@ inline std::string_view c_string_at(std::string_view bytes, uint64_t offset) {
   return rest.substr(0, rest.find('\0'));
 }
 
+/// The same for a name, which has a limit.
+inline std::string_view name_at(std::string_view bytes, uint64_t offset) {
+  const std::string_view name = c_string_at(slice(bytes, offset, bytes.size() - offset).substr(0, limits::kNameBytes + 1), 0);
+  limits::check(name.size(), limits::kNameBytes, "or more bytes in a name");
+  return name;
+}
+
 /// Reads what ByteWriter wrote, and throws at the end of the data.
 class ByteReader {
  public:
@@ -67,13 +75,18 @@ class ByteReader {
 
   /// A count, then that many items. Memory grows with the items read, never with the count claimed.
   template <class ReadItem>
-  auto list(const ReadItem& read_item) {
+  auto list(const ReadItem& read_item, uint64_t limit = limits::kSymbols, std::string_view what = "items in a list") {
     std::vector<decltype(read_item(*this))> items;
-    for (auto count = get<uint32_t>(); count > 0; --count) items.push_back(read_item(*this));
+    auto count = get<uint32_t>();
+    limits::check(count, limit, what);
+    for (; count > 0; --count) items.push_back(read_item(*this));
     return items;
   }
   std::vector<std::string> strings() {
-    return list([](ByteReader& in) { return std::string(in.string()); });
+    return list([](ByteReader& in) {
+  const std::string_view name = in.string();
+  limits::check(name.size(), limits::kNameBytes, "bytes in a name");
+  return std::string(name); });
   }
   std::string_view rest() const { return rest_; }
 

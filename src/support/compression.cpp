@@ -4,10 +4,25 @@
 #include <zstd.h>
 
 #include <climits>
+#include <algorithm>
 
 #include "support/error.hpp"
+#include "support/limits.hpp"
 
 namespace kpk {
+namespace {
+
+/// So that a false size costs no memory.
+bool could_expand_to(Encoding encoding, std::string_view stored, uint64_t size) {
+  // The most that each format can make of a byte.
+  constexpr uint64_t kLz4Ratio = 255;
+  constexpr uint64_t kZstdRatio = 32768;
+  if (encoding != Encoding::kZstd) return size <= stored.size() * (encoding == Encoding::kRaw ? 1 : kLz4Ratio);
+  const uint64_t declared = ZSTD_getFrameContentSize(stored.data(), stored.size());
+  return (declared == size || declared == ZSTD_CONTENTSIZE_UNKNOWN) && size <= stored.size() * kZstdRatio;
+}
+
+}  // namespace
 
 std::string zstd_compress(std::string_view bytes, int level) {
   std::string out(ZSTD_compressBound(bytes.size()), '\0');
@@ -22,10 +37,9 @@ std::string decode(Encoding encoding, std::string_view stored, uint64_t size) {
   if (!is_known(encoding)) {
     fail(ErrorKind::kFormat, "encoding ", static_cast<uint32_t>(encoding), " needs a newer kpack");
   }
-  if (size >= kMaxDecodedSize || stored.size() >= kMaxDecodedSize) {
-    fail(ErrorKind::kFormat, "an image claims ", size, " bytes, and the limit is 2 GiB");
-  }
-  static_assert(kMaxDecodedSize - 1 <= INT_MAX, "LZ4 takes sizes as int");
+  limits::check(std::max<uint64_t>(size, stored.size()), limits::kImageBytes, "bytes in one image");
+  static_assert(limits::kImageBytes <= INT_MAX, "LZ4 takes sizes as int");
+  if (!could_expand_to(encoding, stored, size)) fail(ErrorKind::kFormat, "compressed data is damaged");
   if (encoding == Encoding::kRaw && stored.size() == size) return std::string(stored);
 
   std::string out(size, '\0');

@@ -12,43 +12,20 @@
 #include <random>
 #include <system_error>
 #include <utility>
+#include <dirent.h>
 
 #include "support/hash.hpp"
 #include "support/process.hpp"
+#include "support/descriptor.hpp"
+#include "support/limits.hpp"
 
 namespace kpk {
 namespace {
 
 constexpr std::string_view kTemporaryPrefix = ".kpack-tmp-";
 
-[[noreturn]] void fail_errno(std::string_view action, std::string_view path) {
-  const int code = errno;
-  fail(ErrorKind::kIo, "cannot ", action, ' ', path, ": ", std::generic_category().message(code));
-}
-
-class Descriptor {
- public:
-  explicit Descriptor(int fd) : fd_(fd) {}
-  ~Descriptor() { close(); }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-
-  int get() const { return fd_; }
-  /// Network file systems report write errors here.
-  bool close() { return fd_ < 0 || ::close(std::exchange(fd_, -1)) == 0; }
-
- private:
-  int fd_;
-};
-
-int open_file(const std::string& path, int flags, mode_t mode) {
-  return static_cast<int>(TEMP_FAILURE_RETRY(open(path.c_str(), flags | O_CLOEXEC, mode)));
-}
-
-int open_for_reading(const std::string& path) {
-  const int fd = open_file(path, O_RDONLY, 0);
-  if (fd < 0) fail_errno("open", path);
-  return fd;
+void require_open(const Descriptor& file, const std::string& path) {
+  if (file.get() < 0) fail_errno("open", path);
 }
 
 struct stat status_of(const Descriptor& file, const std::string& path) {
@@ -65,7 +42,7 @@ std::string read_to_end(const Descriptor& file, const std::string& path, uint64_
   check_size(expected);
   std::string bytes(std::max<uint64_t>(expected + 1, 4096), '\0');
   for (size_t filled = 0;;) {
-    if (filled == bytes.size()) bytes.resize(2 * filled);
+    if (filled == bytes.size()) bytes.resize(filled + std::min<uint64_t>(filled, limit - filled) + 1);
     const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), bytes.data() + filled, bytes.size() - filled));
     if (count < 0) fail_errno("read", path);
     if (count == 0) {
@@ -76,15 +53,6 @@ std::string read_to_end(const Descriptor& file, const std::string& path, uint64_
     check_size(filled);
   }
 }
-
-mode_t directory_mode(Access access) {
-  if (access == Access::kPrivate) return 0700;
-  return access == Access::kPublic ? 0755 : 0777;
-}
-
-mode_t file_mode(Access access) { return directory_mode(access) & 0666; }
-
-bool overrides_umask(Access access) { return access == Access::kPublic || access == Access::kShared; }
 
 /// Random, because processes in different containers can share both a volume and a process ID.
 std::string temporary_name() {
@@ -119,14 +87,18 @@ std::optional<FileStatus> file_status(const std::string& path) {
 }
 
 std::string read_file(const std::string& path, uint64_t limit) {
-  return read_to_end(Descriptor(open_for_reading(path)), path, limit);
+  const Descriptor file(path, O_RDONLY);
+ require_open(file, path);
+ return read_to_end(file, path, limit);
 }
 
 SharedBytes map_file(const std::string& path) {
-  const Descriptor file(open_for_reading(path));
+  const Descriptor file(path, O_RDONLY);
+ require_open(file, path);
   const struct stat status = status_of(file, path);
   const auto size = static_cast<size_t>(status.st_size);
-  if (!S_ISREG(status.st_mode) || size == 0) return SharedBytes::own(read_to_end(file, path, UINT64_MAX));
+  if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) fail(ErrorKind::kIo, "cannot read ", path, ": it is a device, not a file");
+  if (!S_ISREG(status.st_mode) || size == 0) return SharedBytes::own(read_to_end(file, path, limits::kImageBytes));
 
   void* const address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (address == MAP_FAILED) fail_errno("map", path);
@@ -134,37 +106,52 @@ SharedBytes map_file(const std::string& path) {
           std::shared_ptr<void>(address, [size](void* mapped) { munmap(mapped, size); })};
 }
 
-void replace_file(const std::string& path, std::span<const std::string_view> pieces, Access access,
-                  Durability durability) {
-  const std::string temporary = cat(parent_path(path), '/', temporary_name());
-  Descriptor file(open_file(temporary, O_WRONLY | O_CREAT | O_EXCL, file_mode(access)));
-  if (file.get() < 0) fail_errno("create", path);
-  try {
-    // Some file systems have no modes; the bytes matter more.
-    if (overrides_umask(access)) fchmod(file.get(), file_mode(access));
-    for (const std::string_view piece : pieces) write_all(file, piece, path);
-    if (durability == Durability::kSynced && fsync(file.get()) != 0) fail_errno("write", path);
-    if (!file.close()) fail_errno("write", path);
-    if (rename(temporary.c_str(), path.c_str()) != 0) fail_errno("replace", path);
-  } catch (...) {
-    remove_file(temporary);
-    throw;
-  }
+FileReplacement::FileReplacement(std::string path, Access access)
+    : path_(std::move(path)), temporary_(cat(parent_path(path_), '/', temporary_name())),
+      file_(std::make_unique<Descriptor>(temporary_, O_WRONLY | O_CREAT | O_EXCL, file_mode(access))) {
+  if (file_->get() < 0) fail_errno("create", path_);
+  // Some file systems have no modes; the bytes matter more.
+  if (overrides_umask(access)) fchmod(file_->get(), file_mode(access));
+}
+
+FileReplacement::~FileReplacement() {
+  if (!temporary_.empty()) remove_file(temporary_);
+}
+
+void FileReplacement::write(std::string_view bytes) { write_all(*file_, bytes, path_); }
+
+void FileReplacement::commit(Durability durability) {
+  if (durability == Durability::kSynced && fsync(file_->get()) != 0) fail_errno("write", path_);
+  if (!file_->close()) fail_errno("write", path_);
+  if (rename(temporary_.c_str(), path_.c_str()) != 0) fail_errno("replace", path_);
+  temporary_.clear();
 }
 
 void replace_file(const std::string& path, std::string_view bytes, Access access) {
-  replace_file(path, {&bytes, 1}, access, Durability::kBuffered);
+  FileReplacement file(path, access);
+  file.write(bytes);
+  file.commit(Durability::kBuffered);
+}
+
+std::string read_start(const std::string& path, size_t size) {
+  const Descriptor file(path, O_RDONLY);
+  require_open(file, path);
+  std::string bytes(size, '\0');
+  const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), bytes.data(), size));
+  if (count < 0) fail_errno("read", path);
+  bytes.resize(static_cast<size_t>(count));
+  return bytes;
 }
 
 uint64_t append_to_file(const std::string& path, uint64_t offset,
                         const std::function<std::string(std::string_view)>& addition) {
-  const Descriptor file(open_file(path, O_RDWR | O_CREAT | O_APPEND, file_mode(Access::kDefault)));
-  if (file.get() < 0) fail_errno("open", path);
+  const Descriptor file(path, O_RDWR | O_CREAT | O_APPEND, file_mode(Access::kDefault));
+ require_open(file, path);
   if (!S_ISREG(status_of(file, path).st_mode)) fail(ErrorKind::kIo, "cannot add to ", path, ": it is not a file");
   // Where locks do not work, a single appending write is still whole.
   TEMP_FAILURE_RETRY(flock(file.get(), LOCK_EX));
   lseek(file.get(), static_cast<off_t>(offset), SEEK_SET);
-  write_all(file, addition(read_to_end(file, path, UINT64_MAX)), path);
+  write_all(file, addition(read_to_end(file, path, limits::kProfileBytes)), path);
   const auto size = static_cast<uint64_t>(status_of(file, path).st_size);
   flock(file.get(), LOCK_UN);  // A child forked meanwhile shares the lock, so closing is not enough.
   return size;
@@ -193,9 +180,10 @@ bool could_write_in(const std::string& folder) {
 
 std::vector<std::string> list_directory(const std::string& path) {
   std::vector<std::string> names;
-  std::error_code error;
-  for (std::filesystem::directory_iterator it(path, error), end; !error && it != end; it.increment(error)) {
-    names.push_back(it->path().filename());
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path.c_str()), closedir);
+  while (const dirent* const entry = folder ? readdir(folder.get()) : nullptr) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
   }
   return names;
 }

@@ -42,9 +42,29 @@ std::string read_file(const std::string& path, uint64_t limit = UINT64_MAX);
 /// Maps a regular file, and reads any other kind.
 SharedBytes map_file(const std::string& path);
 
-/// Readers see the old file or all of the new one, and a failure leaves nothing behind.
-void replace_file(const std::string& path, std::span<const std::string_view> pieces, Access access,
-                  Durability durability);
+/// Up to `size` bytes.
+std::string read_start(const std::string& path, size_t size);
+
+class Descriptor;
+
+/// Readers see the old file or all of the new one, and without commit() nothing is left behind.
+class FileReplacement {
+ public:
+  FileReplacement(std::string path, Access access);
+  ~FileReplacement();
+  FileReplacement(const FileReplacement&) = delete;
+  FileReplacement& operator=(const FileReplacement&) = delete;
+
+  void write(std::string_view bytes);
+  void commit(Durability durability);
+
+ private:
+  std::string path_;
+  std::string temporary_;
+  std::unique_ptr<Descriptor> file_;
+};
+
+/// The same, at once and buffered.
 void replace_file(const std::string& path, std::string_view bytes, Access access);
 
 /// Adds to a file that other processes add to as well, and makes it if need be. `addition` is given the file's

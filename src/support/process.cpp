@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "support/error.hpp"
+#include "support/files.hpp"
 
 namespace kpk {
 namespace {
@@ -46,6 +47,17 @@ void replace_process(const std::vector<std::string>& command) {
 }
 
 int process_id() { return getpid(); }
+
+std::optional<uint64_t> process_start(int process) {
+  constexpr size_t kStartField = 19;  // Counted from the state, which follows the name.
+  try {
+    const std::string line = read_file(cat("/proc/", process, "/stat"));
+    const std::vector<std::string_view> fields = split(std::string_view(line).substr(line.rfind(')') + 1), " ");
+    return fields.size() > kStartField && fields[0] != "Z" ? parse_number(fields[kStartField]) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
 
 std::string program_path() {
   std::error_code ignored;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include <cstdint>
 
 namespace kpk {
 
@@ -14,6 +15,10 @@ std::optional<std::string> environment_variable(const char* name);
 void set_environment_variable(const char* name, const std::string& value);
 
 int process_id();
+
+/// When a process started, in the kernel's ticks, which tells it from a later one with its ID. Empty if it has
+/// ended, or /proc does not say.
+std::optional<uint64_t> process_start(int process);
 
 /// The path of the running program.
 std::string program_path();

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <sys/stat.h>
 
 #include "support/files.hpp"
 
@@ -45,12 +46,6 @@ void apply_limits(const std::string& group, Resources& limits) {
 
 uint64_t page_size() { return static_cast<uint64_t>(sysconf(_SC_PAGESIZE)); }
 
-unsigned affinity_count() {
-  std::array<cpu_set_t, 8> mask{};  // One set holds 1,024 CPUs, and the call fails if the host has more.
-  if (sched_getaffinity(getpid(), sizeof mask, mask.data()) != 0) return 1;
-  return static_cast<unsigned>(CPU_COUNT_S(sizeof mask, mask.data()));
-}
-
 }  // namespace
 
 Resources cgroup_limits(const std::string& root) {
@@ -72,10 +67,29 @@ Resources cgroup_limits(const std::string& root) {
   return limits;
 }
 
+std::vector<unsigned> allowed_cpus() {
+  std::array<cpu_set_t, 8> mask{};  // One set holds 1,024 CPUs, and the call fails if the host has more.
+  if (sched_getaffinity(getpid(), sizeof mask, mask.data()) != 0) return {0};
+  std::vector<unsigned> cpus;
+  for (unsigned cpu = 0; cpu < 8 * sizeof mask; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+std::string host_identity() {
+  // A container has its own group mounted there, under version 2 or 1.
+  struct stat group{};
+  if (stat("/sys/fs/cgroup/memory", &group) != 0) stat("/sys/fs/cgroup", &group);
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return cat(trim(read_or_empty("/proc/sys/kernel/random/boot_id")), ' ', name.data(), ' ', group.st_ino);
+}
+
 Resources available_resources() {
   const Resources limits = cgroup_limits("");
   const uint64_t physical = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * page_size();
-  return {std::min(limits.cpus, affinity_count()), std::min({limits.memory, physical, address_space_left()})};
+  return {std::min(limits.cpus, static_cast<unsigned>(allowed_cpus().size())), std::min({limits.memory, physical, address_space_left()})};
 }
 
 uint64_t address_space_left() {

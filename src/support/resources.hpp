@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "support/quantity.hpp"
 
@@ -18,6 +19,12 @@ Resources cgroup_limits(const std::string& root);
 
 /// What this process may use, by its affinity, control groups and address-space limit.
 Resources available_resources();
+
+/// The numbers of the CPUs that this process may run on.
+std::vector<unsigned> allowed_cpus();
+
+/// The same for the processes of one container, or of a host outside its containers, until it is restarted.
+std::string host_identity();
 
 /// How much more this process may map before it reaches its address-space limit (`ulimit -v`).
 uint64_t address_space_left();

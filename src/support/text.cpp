@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <bit>
 
 namespace kpk {
 namespace {
@@ -29,6 +30,22 @@ std::string utf16_to_utf8(std::string_view bytes, bool big_endian) {
     out += static_cast<char>(0x80 | (code & 0x3F));
   }
   return out;
+}
+
+/// The length of the first character if it is valid UTF-8 and cannot steer a terminal or reorder a line; else 0.
+size_t harmless_prefix(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return lead >= ' ' && lead != 0x7F ? 1 : 0;
+  const auto size = static_cast<size_t>(std::countl_one(lead));
+  if (size < 2 || size > 4 || size > text.size()) return 0;
+  uint32_t code = lead & (0x7FU >> size);
+  for (const char c : text.substr(1, size - 1)) {
+    if ((c & 0xC0) != 0x80) return 0;
+    code = (code << 6) | (c & 0x3FU);
+  }
+  constexpr std::array<uint32_t, 5> kLowest{0, 0, 0xA0, 0x800, 0x10000};  // The first also rules out C1 controls.
+  const auto within = [&](uint32_t first, uint32_t last) { return code >= first && code <= last; };
+  return within(kLowest[size], 0x10FFFF) && !within(0xD800, 0xDFFF) && !within(0x2028, 0x202E) && !within(0x2066, 0x2069) ? size : 0;
 }
 
 }  // namespace
@@ -92,8 +109,12 @@ std::string count_of(uint64_t count, std::string_view noun) { return cat(count, 
 std::string printable(std::string_view text, size_t limit) {
   constexpr std::string_view kEllipsis = "...";
   const bool too_long = text.size() > limit;
-  std::string out(too_long ? text.substr(0, limit - std::min(limit, kEllipsis.size())) : text);
-  std::ranges::replace_if(out, [](char c) { return static_cast<unsigned char>(c) < ' ' || c == '\x7f'; }, '?');
+  std::string out;
+  for (text = too_long ? text.substr(0, limit - std::min(limit, kEllipsis.size())) : text; !text.empty();) {
+    const size_t size = harmless_prefix(text);
+    out += size > 0 ? text.substr(0, size) : "?";
+    text.remove_prefix(std::max<size_t>(size, 1));
+  }
   if (too_long) out += kEllipsis;
   return out;
 }

@@ -6,7 +6,11 @@ import sys
 from kpack_test import BUILD, IS_SANITIZED, PTX_HEADER, SOURCE, ProgramTest, kernel_ptx
 
 LIBRARY = BUILD / "lib/libkpack.so.1"
-ROUNDS = 12
+ROUNDS = 6 if IS_SANITIZED else 12
+# For the ways of ending that crash most without a guard.
+MANY_ROUNDS = ROUNDS if IS_SANITIZED else 200
+
+UNITS = 40
 
 UNLOADER = """
 import _ctypes, ctypes, os, sys, time
@@ -27,23 +31,23 @@ while len(os.listdir("/proc/self/task")) > 1:
 class Lifecycle(ProgramTest):
     def setUp(self):
         super().setUp()
-        self.write("slow.ptx", PTX_HEADER + "".join(kernel_ptx(f"k{i}", 800) for i in range(4)))
+        self.write("slow.ptx", PTX_HEADER + "".join(kernel_ptx(f"k{i}", 150) for i in range(UNITS)))
         self.kpack("build", "-o", "slow.kpk", "slow.ptx")
 
     def survives(self, how, rounds=ROUNDS):
         for turn in range(rounds):
-            settings = {"HOW": how, "PACKAGE": "slow.kpk", "DELAY_US": str(turn * 2500), "KPACK_JOBS": "2"}
-            result = self.execute(BUILD / "bin/lifecycle", env={**settings, "KPACK_CACHE_DISABLE": "1"})
+            settings = {"HOW": how, "PACKAGE": "slow.kpk", "DELAY_US": str(turn % 20 * 700), "KPACK_JOBS": "2"}
+            result = self.execute(BUILD / "bin/lifecycle", env={**settings, "KPACK_CACHE_DIR": f"cache{turn}"})
             self.assertEqual(result.stdout + result.stderr, "")
 
     def test_return_from_main(self):
-        self.survives("return")
+        self.survives("return", MANY_ROUNDS)
 
     def test_exit_from_another_thread(self):
-        self.survives("exit-from-thread")
+        self.survives("exit-from-thread", MANY_ROUNDS)
 
     def test_destroy(self):
-        self.survives("destroy")
+        self.survives("destroy", MANY_ROUNDS)
 
     def test_first_use_in_a_static_constructor(self):
         self.survives("static-constructor")
@@ -61,7 +65,9 @@ class Lifecycle(ProgramTest):
         if IS_SANITIZED:
             self.skipTest("Python cannot load a library that was built with a sanitizer")
         self.execute(sys.executable, "-c", UNLOADER, LIBRARY, env={"LD_LIBRARY_PATH": str(BUILD / "tests/fake")})
-        self.assertEqual(self.warm("slow.kpk"), (4, 0, 4, 0))
+        self.assertEqual(self.warm("slow.kpk"), (UNITS, 0, UNITS, 0))
+        for _ in range(MANY_ROUNDS):
+            self.execute(BUILD / "bin/unloader", LIBRARY, env={"KPACK_CACHE_DISABLE": "1"})
 
 
 class Boundaries(ProgramTest):

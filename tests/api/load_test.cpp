@@ -31,7 +31,7 @@ TEST_F(Load, ExactSassNeedsNoCompileAndOneLibrary) {
   EXPECT_STREQ(package.kernel("a").info().route, "exact-sass");
   package.kernel("b");
   EXPECT_THAT(compiled.all(), IsEmpty());
-  EXPECT_THAT(files_in(cache.path()), IsEmpty());
+  EXPECT_THAT(entries_in(cache.path()), IsEmpty());
   EXPECT_EQ(fake::record().library_loads, loads + 1);
 }
 
@@ -159,7 +159,7 @@ TEST_F(Load, ABadUnitFailsAloneAndIsNotStored) {
   EXPECT_EQ(status_of([&] { package.try_kernel("bad"); }), KPK_ERROR_COMPILE);
   EXPECT_EQ(status_of([&] { package.kernel("good"); }), KPK_OK);
   EXPECT_EQ(status_of([&] { package.kernel("absent"); }), KPK_ERROR_NOT_FOUND);
-  EXPECT_THAT(files_in(cache.path()), SizeIs(1));
+  EXPECT_THAT(entries_in(cache.path()), SizeIs(1));
 }
 
 TEST_F(Load, ADamagedImageNeverReachesTheDriver) {
@@ -172,7 +172,7 @@ TEST_F(Load, ADamagedImageNeverReachesTheDriver) {
 
 TEST_F(Load, ACachedCubinThatIsDamagedOrRefusedIsCompiledAgainOnce) {
   open_kernels({"a"}).kernel("a");
-  const std::string path = files_in(cache.path()).at(0);
+  const std::string path = entries_in(cache.path()).at(0);
   const CacheKey key{read_at<Hash128>(read_file(path), 8)};
   for (const std::string& entry : {std::string("short"), encode_entry(key, "a sound entry, but no cubin", {})}) {
     write_text(path, entry);
@@ -193,7 +193,7 @@ TEST_F(Load, WhatWasCompiledIsUsedEvenIfTheCacheVanishesOrIsOff) {
     options.cache_disable = disabled;
     const kpack::Package package = open_kernels({"a"});
     package.warm_up().wait();
-    EXPECT_THAT(files_in(cache.path()), SizeIs(disabled ? 0 : 1));
+    EXPECT_THAT(entries_in(cache.path()), SizeIs(disabled ? 0 : 1));
     std::filesystem::remove_all(cache.path());
     package.kernel("a");
   }

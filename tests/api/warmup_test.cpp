@@ -114,7 +114,7 @@ TEST_F(WarmUp, CancellingDropsOnlyWhatNobodyElseWants) {
   gate.open();
   other.wait();
   EXPECT_THAT(compiled.all(), ElementsAre("a", "c"));
-  EXPECT_THAT(files_in(cache.path()), SizeIs(2));
+  EXPECT_THAT(entries_in(cache.path()), SizeIs(2));
   EXPECT_EQ(status_of([&] { package.kernel("b"); }), KPK_OK);
 }
 

@@ -19,11 +19,11 @@ constexpr int64_t kDay = 86400;
 CacheKey key(int number) { return CacheKey::of({cat(number)}); }
 
 /// About a kilobyte, since its contents do not compress.
-std::string entry(int number) {
+std::string entry(int number, Seconds cost = Seconds(1)) {
   std::mt19937 random(number);
   std::string contents(1000, '\0');
   for (char& c : contents) c = static_cast<char>(random());
-  return encode_entry(key(number), contents, Seconds(1));
+  return encode_entry(key(number), contents, cost);
 }
 
 void make_older(const std::string& path, int64_t seconds) {
@@ -63,7 +63,7 @@ TEST_F(DiskCache, AnEntryOutlivesItsProcessAndIsPrivate) {
   EXPECT_FALSE(file_status(options.directory)) << "a miss must create nothing";
   store(1);
   EXPECT_EQ(open().find(key(1)), entry(1));
-  EXPECT_THAT(files_in(options.directory), ElementsAre(path(1)));
+  EXPECT_THAT(entries_in(options.directory), ElementsAre(path(1)));
   EXPECT_EQ(mode_of(path(1)), 0600U);
   EXPECT_EQ(mode_of(options.directory), 0700U);
   EXPECT_THAT(warnings.all(), IsEmpty());
@@ -92,7 +92,7 @@ TEST_F(DiskCache, AReaderNeverSeesAHalfWrittenEntry) {
     if (cache.find(key(1))) ++hits;
   });
   EXPECT_EQ(hits, 2000);
-  EXPECT_THAT(files_in(options.directory), SizeIs(1));
+  EXPECT_THAT(entries_in(options.directory), SizeIs(1));
 }
 
 TEST_F(DiskCache, TheLeastRecentlyUsedEntriesGoWhenItIsFull) {
@@ -103,7 +103,48 @@ TEST_F(DiskCache, TheLeastRecentlyUsedEntriesGoWhenItIsFull) {
   }
   ASSERT_TRUE(open().find(key(1)));
   store(5);
-  EXPECT_THAT(files_in(options.directory), UnorderedElementsAre(path(1), path(4), path(5)));
+  EXPECT_THAT(entries_in(options.directory), UnorderedElementsAre(path(1), path(4), path(5)));
+}
+
+TEST_F(DiskCache, WhatTookLongToCompileOutlastsWhatWasUsedLater) {
+  options.max_size = 3 * entry(0).size() - 100;
+  open().store(key(1), entry(1, Seconds(60)));
+  make_older(path(1), kDay);
+  open().store(key(2), entry(2, Seconds(0.02)));
+  store(3);
+  EXPECT_THAT(entries_in(options.directory), UnorderedElementsAre(path(1), path(3)));
+}
+
+TEST_F(DiskCache, ALargeCacheIsSampledWhileItIsInOrderAndCutThroughoutWhenItIsNot) {
+  Cache filler = open();
+  for (int number = 0; number < 5000; ++number) filler.store(key(number), entry(number));
+  for (int number = 0; number < 5000; number += 50) make_older(path(number), 100 * kDay);
+  store(5000);
+  const size_t expired = 5001 - entries_in(options.directory).size();
+  EXPECT_GT(expired, 0U);
+  EXPECT_LT(expired, 50U);
+  options.max_size = 2000 * entry(0).size();
+  store(5001);
+  EXPECT_THAT(entries_in(options.directory), SizeIs(AllOf(testing::Gt(1700U), testing::Le(2000U))));
+}
+
+TEST_F(DiskCache, EachMissHasAReason) {
+  EXPECT_EQ(Cache({}, Log()).look_up(key(1)).miss, Miss::kNoCache);
+  EXPECT_EQ(open().look_up(key(1)).miss, Miss::kAbsent);
+  store(1);
+  write_text(path(1), "short");
+  EXPECT_EQ(open().look_up(key(1)).miss, Miss::kDamaged);
+  ASSERT_EQ(chmod(options.directory.c_str(), 0707), 0);
+  EXPECT_EQ(open().look_up(key(1)).miss, Miss::kUntrusted);
+}
+
+TEST_F(DiskCache, AVolumeThatAGroupCanWriteIsSkippedUnlessItIsDeclaredShared) {
+  store(1);
+  if (chown(options.directory.c_str(), -1, 4242) != 0) GTEST_SKIP() << "giving a folder to another group takes root";
+  ASSERT_EQ(chmod(options.directory.c_str(), 02770), 0);
+  EXPECT_FALSE(open().find(key(1)));
+  options.shared = true;
+  EXPECT_TRUE(open().find(key(1)));
 }
 
 TEST_F(DiskCache, OldEntriesAndAbandonedFilesGoButNothingOfAnybodyElses) {
@@ -117,7 +158,7 @@ TEST_F(DiskCache, OldEntriesAndAbandonedFilesGoButNothingOfAnybodyElses) {
   for (const std::string& file : {others[0], others[1], abandoned, path(1)}) make_older(file, 31 * kDay);
   make_older(path(2), 29 * kDay);
   store(3);
-  EXPECT_THAT(files_in(options.directory), UnorderedElementsAre(others[0], others[1], path(2), path(3)));
+  EXPECT_THAT(entries_in(options.directory), UnorderedElementsAre(others[0], others[1], path(2), path(3)));
 }
 
 TEST_F(DiskCache, ALimitBelowWhatTheRunUsesIsReportedOnce) {
@@ -142,7 +183,7 @@ TEST_F(DiskCache, AFolderThatOthersCanWriteIsSkippedUnlessItIsDeclaredShared) {
   Cache cache = open();
   EXPECT_FALSE(cache.find(key(1)));
   cache.store(key(2), entry(2));
-  EXPECT_THAT(files_in(options.directory), SizeIs(1));
+  EXPECT_THAT(entries_in(options.directory), SizeIs(1));
   EXPECT_THAT(warnings.all(), ElementsAre(HasSubstr("KPACK_CACHE_SHARED")));
 
   options.shared = true;
@@ -159,7 +200,7 @@ TEST_F(DiskCache, ASeedIsReadButNeverWritten) {
   options = {folder.path() + "/own", {folder.path() + "/absent", seed}};
   EXPECT_EQ(open().find(key(1)), entry(1));
   store(2);
-  EXPECT_THAT(files_in(seed), SizeIs(1));
+  EXPECT_THAT(entries_in(seed), SizeIs(1));
 }
 
 }  // namespace

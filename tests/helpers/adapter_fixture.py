@@ -21,6 +21,12 @@ def fatbin(*images):
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(body)) + body
 
 
+def dll(contents, section=b".nv_fatb"):
+    header = b"MZ".ljust(0x3C, b"\0") + struct.pack("<I4sHH12xHH", 0x40, b"PE", 0x8664, 1, 240, 0) + bytes(240)
+    header += struct.pack("<8sIIII16x", section, len(contents), 0x1000, len(contents) + 100, 1024)
+    return header.ljust(1024, b"\0") + contents + bytes(100)
+
+
 def ptx_image(*kernels, steps=0, extra="", isa=(8, 0), arch=80):
     header = PTX_HEADER.replace("8.0", f"{isa[0]}.{isa[1]}").replace("sm_80", f"sm_{arch}")
     return PTX, arch, isa, (header + "".join(kernel_ptx(name, steps, extra) for name in kernels)).encode()

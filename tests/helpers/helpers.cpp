@@ -62,6 +62,12 @@ Names files_in(const std::string& folder) {
   return paths;
 }
 
+Names entries_in(const std::string& folder) {
+  Names files = files_in(folder);
+  std::erase_if(files, [](const std::string& path) { return contains(path, "/v1/state/") || contains(path, "/v1/made-by-"); });
+  return files;
+}
+
 void write_text(const std::string& path, std::string_view text) {
   make_directories(parent_path(path), Access::kPrivate);
   replace_file(path, text, Access::kPrivate);

@@ -46,6 +46,9 @@ std::string package_bytes(std::vector<Module> modules, const std::string& profil
 /// Every file below `folder`.
 Names files_in(const std::string& folder);
 
+/// Those of a cache, without its locks and statistics.
+Names entries_in(const std::string& folder);
+
 void write_text(const std::string& path, std::string_view text);
 
 /// Waits until `condition` holds, and fails the test after a minute.

@@ -1,17 +1,9 @@
 """explain, check, arch and doctor."""
 
-import struct
-
-from adapter_fixture import LTO_IR, SASS, AdapterTest, fatbin, ptx_image
+from adapter_fixture import LTO_IR, SASS, AdapterTest, dll, fatbin, ptx_image
 from kpack_test import BUILD, FAKE_DRIVER, NVCC, ProgramTest
 
 RDC = ("-rdc=true", "-Xcompiler=-fPIC", "-gencode=arch=compute_80,code=[sm_80,compute_80]")
-
-
-def dll(contents, section=b".nv_fatb"):
-    header = b"MZ".ljust(0x3C, b"\0") + struct.pack("<I4sHH12xHH", 0x40, b"PE", 0x8664, 1, 240, 0) + bytes(240)
-    header += struct.pack("<8sIIII16x", section, len(contents), 0x1000, len(contents) + 100, 1024)
-    return header.ljust(1024, b"\0") + contents + bytes(100)
 
 
 class Answers(AdapterTest):

@@ -226,7 +226,9 @@ int run(const BuildCommand& command) {
   warn_of_gaps(contents, engine.log());
 
   const EncodedPackage package = encode_package(contents);
-  replace_file(command.output, package.views(), Access::kDefault, Durability::kSynced);
+  FileReplacement output(command.output, Access::kDefault);
+ for (const SharedBytes& piece : package.pieces) output.write(piece.view);
+ output.commit(Durability::kSynced);
 
   uint64_t bytes = 0;
   for (const SharedBytes& piece : package.pieces) bytes += piece.view.size();

@@ -88,4 +88,22 @@ struct DoctorCommand {
 };
 int run(const DoctorCommand& command);
 
+struct CacheCommand {
+  enum class Action { kStats, kVerify, kPrune, kClear, kExport, kImport };
+  Action action = Action::kStats;
+  std::string file;
+  std::string max_size;
+  std::string max_age;
+  bool json = false;
+};
+int run(const CacheCommand& command);
+
+struct StatusCommand {
+  std::string file;
+  bool ready = false;
+  unsigned expect = 1;
+  bool json = false;
+};
+int run(const StatusCommand& command);
+
 }  // namespace kpk::tool

@@ -119,6 +119,34 @@ void describe_arch(CLI::App& app, Action& action, ArchCommand& command) {
       ->required();
 }
 
+void describe_cache(CLI::App& app, Action& action, CacheCommand& command) {
+  CLI::App& group = *app.add_subcommand("cache", "Look after the cache in KPACK_CACHE_DIR")->require_subcommand(1);
+  group.add_flag("--json", command.json, "Print one JSON object");
+ group.footer("Examples:\n  kpack cache stats\n  kpack cache export kernels.kpx");
+  const auto add = [&](CacheCommand::Action what, const char* name, const char* summary, const char* example) -> CLI::App& {
+    CLI::App& sub = add_command(group, action, command, name, summary, example);
+    sub.preparse_callback([&command, what](size_t /*arguments*/) { command.action = what; });
+    return sub;
+  };
+  using enum CacheCommand::Action;
+  add(kStats, "stats", "Show its size, hits, misses by reason and the time saved", "  kpack cache stats --json");
+  add(kVerify, "verify", "Check every entry, and remove the damaged ones", "  kpack cache verify");
+  CLI::App& prune = add(kPrune, "prune", "Enforce the limits now", "  kpack cache prune --max-size 500M --max-age 2w");
+  prune.add_option("--max-size", command.max_size, "In place of KPACK_CACHE_MAX_SIZE")->type_name("SIZE");
+  prune.add_option("--max-age", command.max_age, "In place of KPACK_CACHE_MAX_AGE")->type_name("AGE");
+  add(kClear, "clear", "Remove every entry, and the statistics", "  kpack cache clear");
+  add(kExport, "export", "Write every entry into one file", "  kpack cache export kernels.kpx").add_option("file", command.file, "The file to write")->type_name("FILE")->required();
+  add(kImport, "import", "Add the entries of an export", "  kpack cache import kernels.kpx").add_option("file", command.file, "An export from a source that you trust")->type_name("FILE")->required();
+}
+
+void describe_status(CLI::App& app, Action& action, StatusCommand& command) {
+  CLI::App& sub = add_command(app, action, command, "status", "Show the progress of running processes, or probe their readiness",
+                              "  KPACK_STATUS_FILE=/run/kpack/%p.json kpack status --ready --expect 8");
+  sub.add_option("file", command.file, "In place of KPACK_STATUS_FILE")->type_name("FILE");
+  CLI::Option* const ready = sub.add_flag("--ready", command.ready, "Fail unless every running process is ready");
+  sub.add_option("--expect", command.expect, "Fail also while there are fewer than this many")->type_name("N")->check(CLI::Range(1U, 1U << 20))->needs(ready);
+}
+
 void describe_doctor(CLI::App& app, Action& action, DoctorCommand& command) {
   add_command(app, action, command, "doctor", "Report the driver, compiler, GPUs, cache and settings",
               "  kpack doctor");
@@ -154,6 +182,8 @@ int run_tool(std::vector<std::string> arguments) {
   CheckCommand check;
   ArchCommand arch;
   DoctorCommand doctor;
+ CacheCommand cache;
+ StatusCommand status_command;
   describe_build(app, action, build);
   describe_inspect(app, action, inspect);
   describe_warm(app, action, warm);
@@ -161,7 +191,9 @@ int run_tool(std::vector<std::string> arguments) {
   describe_explain(app, action, explain);
   describe_check(app, action, check);
   describe_run(app, action, run);
-  describe_arch(app, action, arch);
+  describe_cache(app, action, cache);
+ describe_status(app, action, status_command);
+ describe_arch(app, action, arch);
   describe_doctor(app, action, doctor);
 
   const auto dashes = std::ranges::find(arguments, "--");

@@ -1,0 +1,48 @@
+#pragma once
+
+// For the files of this folder that make POSIX calls.
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "support/files.hpp"
+
+namespace kpk {
+
+[[noreturn]] inline void fail_errno(std::string_view action, std::string_view path) {
+  const int code = errno;
+  fail(ErrorKind::kIo, "cannot ", action, ' ', path, ": ", std::generic_category().message(code));
+}
+
+class Descriptor {
+ public:
+  /// It is closed across exec. After a failure get() is negative, and errno says why.
+  Descriptor(const std::string& path, int flags, mode_t mode = 0)
+      : fd_(static_cast<int>(TEMP_FAILURE_RETRY(open(path.c_str(), flags | O_CLOEXEC, mode)))) {}
+  ~Descriptor() { close(); }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+
+  int get() const { return fd_; }
+  /// Network file systems report write errors here.
+  bool close() { return fd_ < 0 || ::close(std::exchange(fd_, -1)) == 0; }
+
+ private:
+  int fd_;
+};
+
+constexpr mode_t directory_mode(Access access) {
+  if (access == Access::kPrivate) return 0700;
+  return access == Access::kPublic ? 0755 : 0777;
+}
+
+constexpr mode_t file_mode(Access access) { return directory_mode(access) & 0666; }
+
+constexpr bool overrides_umask(Access access) { return access == Access::kPublic || access == Access::kShared; }
+
+}  // namespace kpk

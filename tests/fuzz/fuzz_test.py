@@ -1,0 +1,92 @@
+"""Runs each fuzzer from generated samples: briefly and repeatably, or for FUZZ_SECONDS."""
+
+import os
+import re
+import shutil
+import subprocess
+
+from adapter_fixture import AdapterTest, dll, fatbin, ptx_image
+from kpack_test import BUILD
+
+FUZZER = BUILD / "bin/fuzz"
+PTX = """.version 8.0
+.target sm_80
+.address_size 64
+.extern .func (.param .b32 r) vprintf(.param .b64 a);
+.global .align 1 .b8 $str$1[2] = {1, 0};
+.const .u32 c[2] = {1, 2};
+.global .u64 p = generic(c);
+.extern .shared .align 16 .b8 s[];
+.func f() { ld.const.u32 %r, [c]; ret; } // note
+.visible .entry _ZN36_GLOBAL__N__a2a01643_4_t_cu_1b2c3d4e4markEPi() {
+.loc 1 2 3, function_name $L__info_string0, inlined_at 1 4 5
+$L__BB0_1: call.uni (r), vprintf, (a); mov.u64 %x, $str$1; call f; }
+.entry k() { ld.global.u64 %x, [p]; }
+.file 1 "k.cu"
+.section .debug_str { $L__info_string0: .b8 102,0 }
+"""
+
+
+class Fuzz(AdapterTest):
+    def setUp(self):
+        if not FUZZER.exists():
+            self.skipTest("the fuzzers are in the asan preset's build")
+        super().setUp()
+
+    def fuzz(self, target, *samples):
+        for number, sample in enumerate(samples):
+            self.write(f"corpus/{number}", sample)
+        seconds = os.environ.get("FUZZ_SECONDS")
+        length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", "-runs=4000"]
+        command = [FUZZER, *length, "-max_len=8192", "-timeout=60", "-malloc_limit_mb=512", f"-artifact_prefix={BUILD}/fuzz-{target}-", "corpus"]
+        run = subprocess.run(command, env=self.environment | {"FUZZ_TARGET": target}, cwd=self.folder, capture_output=True, check=False)
+        log = run.stderr.decode(errors="replace")
+        self.assertEqual(run.returncode, 0, log[-6000:])
+        first, *_, last = map(int, re.findall(r"cov: (\d+)", log))
+        self.assertGreater(last, first)
+        print(log.splitlines()[-1], f"and covered {last} edges")
+
+    def fatbins(self):
+        return [fatbin(ptx_image("a"), self.sass_image(80, "a")), *(path.read_bytes() for path in BUILD.glob("tests/saxpy-*.fatbin"))]
+
+    def filled_cache(self):
+        self.warm(self.write_ptx("k.ptx", "a"))
+        return [path.read_bytes() for path in self.cache.glob("v1/*/*.kpe")]
+
+    def test_package(self):
+        self.kpack("build", "-o", "k.kpk", "--profile", self.write("p", "k"), self.write("k.ptx", PTX), self.write("s.cubin", self.sass_image(90, "a")[3]))
+        self.fuzz("package", (self.folder / "k.kpk").read_bytes())
+
+    def test_entry(self):
+        self.fuzz("entry", *self.filled_cache())
+
+    def test_export(self):
+        self.filled_cache()
+        self.kpack("cache", "export", "k.kpx")
+        self.fuzz("export", (self.folder / "k.kpx").read_bytes())
+
+    def test_fatbin(self):
+        self.fuzz("fatbin", *self.fatbins())
+
+    def test_elf(self):
+        self.library("libk.so", one=fatbin(ptx_image("a")))
+        self.execute("cc", "-c", "library.s")
+        shutil.copy(self.folder / "library.o", self.folder / "an_object_with_a_long_name.o")
+        self.execute("ar", "rcs", "k.a", "an_object_with_a_long_name.o")
+        self.fuzz("elf", self.sass_image(90, "a")[3], *((self.folder / name).read_bytes() for name in ("library.o", "k.a")))
+
+    def test_pe(self):
+        self.fuzz("pe", dll(fatbin(ptx_image("a"))), dll(fatbin(ptx_image("a")), b"__nv_rel"))
+
+    def test_ptx(self):
+        self.fuzz("ptx", PTX, ptx_image("a", "b")[3])
+
+    def test_profile(self):
+        text = "\ufeff# c\r\ngemm<const half, 128u>(int) @ m.cu\n_Z4gemmI6__halfLi128EEvPKT_i\npl[a-z]*  # note\n"
+        self.fuzz("profile", text, text.encode("utf-16"))
+
+    def test_arch(self):
+        self.fuzz("arch", "sm_86,compute_90a;75-virtual 8.6+PTX all-major", "RTX A4000, H100 12.0 ")
+
+    def test_settings(self):
+        self.fuzz("settings", "dir\n1.5GiB\n90d\non\n0\na:b\n4\n500M\n3\nupgrade\ndriver\njson\n%p\np\nr\nwarn", "-O2 --fmad false -maxrregcount=40")
