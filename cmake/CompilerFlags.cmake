@@ -15,6 +15,8 @@ endif()
 
 if(KPACK_SANITIZE)
   add_compile_options(-O0 -g1 -fsanitize=${KPACK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # Functions from dlsym have the types of C, whose enums and pointers C++ tells apart.
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${KPACK_SANITIZE})
 endif()

@@ -1,7 +1,8 @@
 # Finds what kpack is built from. `tools/dev` installs whatever is missing, NVIDIA's parts into .deps.
 
 set(deps "${PROJECT_SOURCE_DIR}/.deps")
-set(remedy "Run tools/dev build, which installs it.")
+string(CONCAT remedy "In a checkout, tools/dev build installs it. Otherwise install a CUDA toolkit and, on Debian or "
+  "Ubuntu: libzstd-dev liblz4-dev libxxhash-dev libspdlog-dev libcli11-dev nlohmann-json3-dev.")
 
 # find_path, find_library or find_program, with a message that says what to do.
 function(kpack_find kind variable what)
@@ -21,18 +22,28 @@ find_package(Threads REQUIRED)
 
 # CMake's own CUDA modules do not cope with a toolkit made of wheels, and kpack needs only these parts.
 set(wheels "${deps}/cuda/nvidia/cu13")
-kpack_find(program KPACK_NVCC "nvcc" nvcc
-  HINTS "${wheels}" "${CUDAToolkit_ROOT}" ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
-file(REAL_PATH "${KPACK_NVCC}" toolkit)
-cmake_path(GET toolkit PARENT_PATH toolkit)
-cmake_path(GET toolkit PARENT_PATH toolkit)
-set(in_toolkit HINTS "${toolkit}" "${toolkit}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux" "${wheels}"
+find_path(KPACK_WHEEL_ROOT nvidia/cu13/include/nvPTXCompiler.h NO_CMAKE_SYSTEM_PATH)  # As in the build of a wheel.
+if(KPACK_WHEEL_ROOT)
+  set(wheels "${KPACK_WHEEL_ROOT}/nvidia/cu13")
+endif()
+get_filename_component(chosen_nvcc_folder "${CMAKE_CUDA_COMPILER}" DIRECTORY)
+find_program(KPACK_NVCC nvcc HINTS "${chosen_nvcc_folder}" "${CUDAToolkit_ROOT}" "${wheels}" ENV CUDA_HOME
+  PATHS /usr/local/cuda PATH_SUFFIXES bin)
+set(toolkit "${wheels}")
+if(KPACK_NVCC AND NOT KPACK_WHEEL_ROOT)
+  file(REAL_PATH "${KPACK_NVCC}" toolkit)
+  cmake_path(GET toolkit PARENT_PATH toolkit)
+  cmake_path(GET toolkit PARENT_PATH toolkit)
+endif()
+set(fetched "${PROJECT_BINARY_DIR}/fetched")
+set(in_toolkit HINTS "${toolkit}" "${toolkit}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux" "${wheels}" "${fetched}/nvidia/cu13"
   PATH_SUFFIXES include lib64 lib)
 
 kpack_find(path KPACK_CUDA_INCLUDE_DIR "cuda.h" cuda.h ${in_toolkit})
 kpack_import(kpack::cuda_headers "${KPACK_CUDA_INCLUDE_DIR}")
 
-if(KPACK_BUILD_TESTS OR KPACK_BUILD_EXAMPLES)
+if(KPACK_BUILD_EXAMPLES OR (KPACK_BUILD_TESTS AND KPACK_WITH_NVPTXCOMPILER))
+  kpack_find(program KPACK_NVCC "nvcc" nvcc)
   kpack_find(library KPACK_CUDART "The CUDA runtime" libcudart_static.a ${in_toolkit})
   kpack_find(library KPACK_SHARED_CUDART "The shared CUDA runtime" NAMES cudart libcudart.so.13 libcudart.so.12 ${in_toolkit})
   kpack_import(kpack::cudart "${KPACK_CUDA_INCLUDE_DIR}" "${KPACK_CUDART}" Threads::Threads ${CMAKE_DL_LIBS} rt)
@@ -48,6 +59,13 @@ endif()
 set(KPACK_NVPTX_VERSION "")
 set(KPACK_NVPTX_CANCELS 0)
 if(KPACK_WITH_NVPTXCOMPILER)
+  find_library(KPACK_NVPTX_LIBRARY libnvptxcompiler_static.a ${in_toolkit})
+  file(STRINGS "${KPACK_CUDA_INCLUDE_DIR}/cuda.h" found REGEX "^#define CUDA_VERSION 13")
+  if(NOT KPACK_NVPTX_LIBRARY AND NOT FETCHCONTENT_FULLY_DISCONNECTED AND found MATCHES " 130?([0-9]+)0$")
+    message(STATUS "The toolkit has no nvPTXCompiler, so NVIDIA's wheel for 13.${CMAKE_MATCH_1} is being fetched")
+    execute_process(COMMAND python3 -m pip install --quiet --disable-pip-version-check --no-deps --target "${fetched}"
+      "nvidia-nvptxcompiler==13.${CMAKE_MATCH_1}.*")
+  endif()
   kpack_find(path KPACK_NVPTX_INCLUDE_DIR "nvPTXCompiler.h" nvPTXCompiler.h ${in_toolkit})
   kpack_find(library KPACK_NVPTX_LIBRARY "nvPTXCompiler" libnvptxcompiler_static.a ${in_toolkit})
   kpack_import(kpack::nvptx "${KPACK_NVPTX_INCLUDE_DIR}" "${KPACK_NVPTX_LIBRARY}" Threads::Threads m)
@@ -95,5 +113,10 @@ if(NOT EXISTS "${KPACK_DEMANGLER}")
   execute_process(COMMAND "${CMAKE_AR}" rcs "${KPACK_DEMANGLER}" cp-demangle.o WORKING_DIRECTORY "${PROJECT_BINARY_DIR}" COMMAND_ERROR_IS_FATAL ANY)
 endif()
 
-find_package(nlohmann_json 3.10 REQUIRED)
-find_package(CLI11 2.1 REQUIRED)
+foreach(package "nlohmann_json;3.10" "CLI11;2.1")
+  find_package(${package} QUIET)
+  list(GET package 0 name)
+  if(NOT TARGET ${name}::${name})
+    message(FATAL_ERROR "${name} was not found. ${remedy}")
+  endif()
+endforeach()

@@ -18,6 +18,11 @@ set_property(SOURCE api/boundary.cpp PROPERTY COMPILE_DEFINITIONS KPK_VERSION="$
 set_property(SOURCE compile/nvptx_compiler.cpp PROPERTY COMPILE_DEFINITIONS KPK_NVPTX_VERSION="${KPACK_NVPTX_VERSION}"
   KPK_WITH_NVPTX=$<BOOL:${KPACK_WITH_NVPTXCOMPILER}> KPK_NVPTX_CANCELS=${KPACK_NVPTX_CANCELS})
 
+# Such symbols could not be made local in the static library.
+target_compile_options(kpack_objects PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  target_compile_options(kpack_objects PRIVATE -O2)
+endif()
 if(KPACK_FUZZ)
   target_compile_options(kpack_objects PRIVATE -fsanitize=fuzzer-no-link)
 endif()
@@ -28,8 +33,9 @@ target_link_libraries(kpack_core PUBLIC kpack_objects)
 
 add_library(kpack SHARED)
 add_library(kpack::kpack ALIAS kpack)
-target_link_libraries(kpack PRIVATE kpack_objects)
-target_include_directories(kpack INTERFACE "${PROJECT_SOURCE_DIR}/include")
+target_link_libraries(kpack PRIVATE $<BUILD_INTERFACE:kpack_objects>)
+set(headers "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>)
+target_include_directories(kpack INTERFACE ${headers})
 set_target_properties(kpack PROPERTIES SOVERSION 1 LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 # nodelete: dlclose must not unmap the compiler under a running compile.
 target_link_options(kpack PRIVATE
@@ -47,10 +53,39 @@ target_include_directories(kpack_preload PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_options(kpack_preload PRIVATE -fno-exceptions -fno-sanitize=all -fno-lto -U_GLIBCXX_ASSERTIONS)
 target_link_options(kpack_preload PRIVATE -fno-sanitize=all "LINKER:--as-needed,-z,nodelete,-z,defs")
 target_link_libraries(kpack_preload PRIVATE ${CMAKE_DL_LIBS})
-set_target_properties(kpack_preload PROPERTIES OUTPUT_NAME kpack_adapter BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
+set_target_properties(kpack_preload PROPERTIES OUTPUT_NAME kpack_adapter EXPORT_NAME preload
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
 add_dependencies(kpack_preload kpack)
 
 # A program calls nothing in it by name, so the linker must be told to keep it.
 add_library(kpack_adapter INTERFACE)
 add_library(kpack::adapter ALIAS kpack_adapter)
+set_target_properties(kpack_adapter PROPERTIES EXPORT_NAME adapter)
 target_link_libraries(kpack_adapter INTERFACE -Wl,--push-state,--no-as-needed kpack_preload -Wl,--pop-state kpack)
+
+# One prelinked object in which only the C ABI is global, so that a program may have its own zstd or spdlog.
+set(KPACK_STATIC_LIBRARY "${PROJECT_BINARY_DIR}/lib/libkpack.a" CACHE INTERNAL "")
+set(parts "${KPACK_DEMANGLER}" "${KPACK_ZSTD_LIBRARY}" "${KPACK_LZ4_LIBRARY}")
+if(KPACK_WITH_NVPTXCOMPILER)
+  list(APPEND parts "${KPACK_NVPTX_LIBRARY}")
+endif()
+set(static_links stdc++ m pthread ${CMAKE_DL_LIBS} ${parts})
+list(FILTER parts INCLUDE REGEX "\\.a$")
+list(FILTER static_links EXCLUDE REGEX "\\.a$")
+add_custom_command(OUTPUT "${KPACK_STATIC_LIBRARY}"
+  COMMAND "${CMAKE_LINKER}" -r -d --force-group-allocation -o kpack.o $<TARGET_OBJECTS:kpack_objects> ${parts}
+  COMMAND "${CMAKE_OBJCOPY}" --wildcard --keep-global-symbol=kpk_* --strip-unneeded kpack.o
+  COMMAND "${CMAKE_COMMAND}" -E rm -f "${KPACK_STATIC_LIBRARY}"
+  COMMAND "${CMAKE_AR}" rcs "${KPACK_STATIC_LIBRARY}" kpack.o
+  DEPENDS kpack_objects $<TARGET_OBJECTS:kpack_objects> VERBATIM COMMAND_EXPAND_LISTS)
+add_custom_target(kpack_prelink DEPENDS "${KPACK_STATIC_LIBRARY}")
+if(KPACK_INSTALL)
+  set_target_properties(kpack_prelink PROPERTIES EXCLUDE_FROM_ALL OFF)
+endif()
+add_library(kpack_static INTERFACE)
+add_library(kpack::static ALIAS kpack_static)
+add_dependencies(kpack_static kpack_prelink)
+set_target_properties(kpack_static PROPERTIES EXPORT_NAME static)
+target_include_directories(kpack_static INTERFACE ${headers})
+target_link_libraries(kpack_static INTERFACE
+  "$<BUILD_INTERFACE:${KPACK_STATIC_LIBRARY}>" "$<INSTALL_INTERFACE:$<INSTALL_PREFIX>/lib/libkpack.a>" ${static_links})

@@ -32,7 +32,7 @@ target_link_libraries(conformance PUBLIC test_helpers)
 
 # Linking the fake driver is what makes kpack's dlopen of libcuda.so.1 find it.
 file(GLOB unit_sources CONFIGURE_DEPENDS */*_test.cpp)
-list(FILTER unit_sources EXCLUDE REGEX "/(gpu|driver)/[^/]*$")
+list(FILTER unit_sources EXCLUDE REGEX "/(gpu|driver|portable)/[^/]*$")
 add_executable(unit_tests ${unit_sources})
 target_link_libraries(unit_tests PRIVATE conformance equivalence fake_driver kpack::nvptx)
 target_link_options(unit_tests PRIVATE "LINKER:--disable-new-dtags")  # It must win over LD_LIBRARY_PATH.
@@ -40,6 +40,8 @@ gtest_discover_tests(unit_tests DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES
 
 add_executable(file_faults cache/file_faults_main.cpp)
 target_link_libraries(file_faults PRIVATE test_helpers GTest::gtest_main fake_driver)
+# The compiler is slow under a sanitizer, so there each error gets every seventh call.
+target_compile_definitions(file_faults PRIVATE KPK_TEST_STRIDE=$<IF:$<BOOL:${KPACK_SANITIZE}>,7,1>)
 set(file_calls open read pread write pwrite ftruncate fcntl stat fstat mkdir rename unlink fchmod chmod futimens utimensat
   opendir readdir close)
 list(TRANSFORM file_calls PREPEND "LINKER:--wrap=")
@@ -114,8 +116,11 @@ foreach(script IN LISTS scripts)
     elseif(line MATCHES "def (test_[a-z0-9_]+)")
       set(name "${class}.${CMAKE_MATCH_1}")
       add_test(NAME ${label}.${name} COMMAND "${python}" -B -m unittest -v ${module}.${name} WORKING_DIRECTORY "${folder}")
-      set_tests_properties(${label}.${name} PROPERTIES LABELS ${label} TIMEOUT 300 SKIP_REGULAR_EXPRESSION "OK \\(skipped="
+      set_tests_properties(${label}.${name} PROPERTIES LABELS ${label} TIMEOUT 900 SKIP_REGULAR_EXPRESSION "OK \\(skipped="
         ENVIRONMENT "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/helpers;TEST_BUILD_DIR=${PROJECT_BINARY_DIR};CUDACXX=${KPACK_NVCC};TEST_SANITIZE=${KPACK_SANITIZE}")
     endif()
   endforeach()
 endforeach()
+set_property(TEST install.OnGpu.test_the_installed_consumer_gives_the_right_results APPEND PROPERTY LABELS gpu)
+# The longest go first.
+set_tests_properties(install.FromGit.test_fetch_content install.FromGit.test_a_wheel_in_a_clean_environment PROPERTIES COST 100)

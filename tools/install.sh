@@ -87,7 +87,9 @@ install_cuda() {
 }
 
 install_build_tools() {
-  install_packages has_program:c++:g++ has_program:cmake:cmake has_program:ninja:ninja-build has_program:python3:python3
+  install_packages has_program:c++:g++ has_program:cmake:cmake has_program:ninja:ninja-build has_program:python3:python3 \
+    has_program:make:make has_program:git:git has_program:pkg-config:pkg-config has_python_module:ensurepip:python3-venv \
+    has_python_module:pip:python3-pip
   install_packages has_header:zstd.h:libzstd-dev has_header:lz4.h:liblz4-dev has_header:xxhash.h:libxxhash-dev \
     has_header:spdlog/spdlog.h:libspdlog-dev has_header:CLI/CLI.hpp:libcli11-dev \
     has_header:nlohmann/json.hpp:nlohmann-json3-dev has_header:gtest/gtest.h:libgtest-dev \
@@ -122,5 +124,22 @@ has_package() { dpkg -s "$1" >/dev/null 2>&1; }
 
 install_sanitizers() {
   choose_llvm
-  install_packages "has_program:clang++-$llvm:clang-$llvm" "has_package:libclang-rt-$llvm-dev:libclang-rt-$llvm-dev"
+  install_packages "has_program:clang++-$llvm:clang-$llvm" "has_package:libclang-rt-$llvm-dev:libclang-rt-$llvm-dev" \
+    "has_program:llvm-symbolizer-$llvm:llvm-$llvm"
+}
+
+# Unpacked aside, so that the system gains no second architecture.
+install_arm_tools() {
+  install_packages has_program:aarch64-linux-gnu-g++:g++-aarch64-linux-gnu has_program:qemu-aarch64:qemu-user
+  [[ ! -d $deps/arm64 ]] || return 0
+  local incoming=$deps/incoming deb
+  local options=(-qq -oAPT::Architecture=arm64 -oAPT::Architectures=arm64 "-oDir::State::Lists=$incoming/lists"
+    -oDir::State::status=/dev/null "-oDir::Cache=$incoming" -oAPT::Sandbox::User=root)
+  rm -rf "$incoming"
+  mkdir -p "$incoming/lists/partial"
+  apt-get "${options[@]}" update
+  (cd "$incoming" && apt-get "${options[@]}" download libzstd-dev liblz4-dev libgtest-dev libgmock-dev)
+  for deb in "$incoming"/*.deb; do dpkg -x "$deb" "$incoming/root"; done
+  mv "$incoming/root" "$deps/arm64"
+  rm -rf "$incoming"
 }

@@ -64,6 +64,9 @@ typedef struct kpk_device_info {
 /* Initialises CUDA. */
 KPK_API kpk_status kpk_device_get_info(int32_t device, kpk_device_info* info);
 
+/* The ordinal that KPK_CURRENT_DEVICE stands for. Initialises CUDA, and after that takes no lock. */
+KPK_API kpk_status kpk_device_get_current(int32_t* device);
+
 #define KPK_ARCH_OPTION_SIZE 40
 
 /* The option to give a run-time compiler for a GPU of `arch`, such as "sm_90". `supported` is what the compiler can
@@ -255,6 +258,8 @@ typedef struct kpk_kernel_info {
   uint32_t stack_bytes;
   int32_t spills; /* Instructions that spill or refill a register; -1 if the SASS does not say. */
   uint32_t parameter_count;
+  const uint32_t* parameter_sizes; /* In bytes. */
+  const char* signature; /* As in C++, or the bare name of an extern "C" kernel. */
 } kpk_kernel_info;
 
 KPK_API kpk_status kpk_kernel_get_info(kpk_kernel* kernel, kpk_kernel_info* info);

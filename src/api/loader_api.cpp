@@ -67,6 +67,10 @@ kpk_status kpk_device_get_info(int32_t device, kpk_device_info* info) {
   });
 }
 
+kpk_status kpk_device_get_current(int32_t* device) {
+  return guarded([&] { *required(device, "device") = find_device(KPK_CURRENT_DEVICE).ordinal; });
+}
+
 kpk_status kpk_arch_get_compile_option(const char* arch, const int* supported, size_t count, char* option) {
   return guarded([&] {
     const std::string target =

@@ -5,6 +5,7 @@
 #include "package/import.hpp"
 #include "package/pack.hpp"
 #include "support/files.hpp"
+#include "package/spelling.hpp"
 
 namespace kpk {
 namespace {
@@ -28,7 +29,7 @@ kpk_status get_kernel(kpk_package* package, const char* name, int32_t device, kp
     kpk_kernel*& result = output(kernel, "kernel");
     const auto found = package_of(package).kernel(Selector::parse(required(name, "name")), device, blocking);
     if (!found) return KPK_NOT_READY;
-    result = new kpk_kernel{{}, package->package, *found};
+    result = new kpk_kernel{{}, package->package, *found, demangle(*found->name)};
     return KPK_OK;
   });
 }

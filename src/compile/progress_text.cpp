@@ -30,14 +30,16 @@ kpk_counts all_work(const Progress& progress) {
   return {a.total + b.total, a.done + b.done, a.cached + b.cached, a.failed + b.failed};
 }
 
-std::string progress_bar(const Progress& progress) {
-  const kpk_counts counts = all_work(progress);
-  const double fraction = progress.fraction > 0 ? std::min(progress.fraction, 1.0) : 0;
+std::string bar_of(double fraction) {
+  fraction = fraction > 0 ? std::min(fraction, 1.0) : 0;
   const auto filled = static_cast<size_t>(fraction * kBarWidth);
   const std::string percent = cat(static_cast<int>(fraction * 100));
-  std::string line =
-      cat('[', std::string(filled, '#'), std::string(kBarWidth - filled, '-'), "] ",
-          std::string(3 - percent.size(), ' '), percent, "%  ", counts.done, '/', counts.total, " units");
+  return cat('[', std::string(filled, '#'), std::string(kBarWidth - filled, '-'), "] ", std::string(3 - percent.size(), ' '), percent, '%');
+}
+
+std::string progress_bar(const Progress& progress) {
+  const kpk_counts counts = all_work(progress);
+  std::string line = cat(bar_of(progress.fraction), "  ", counts.done, '/', counts.total, " units");
   if (counts.cached > 0) line += cat(", ", counts.cached, " cached");
   if (counts.failed > 0) line += cat(", ", counts.failed, " failed");
   if (progress.elsewhere_count > 0) line += cat(", ", progress.elsewhere_count, " in other processes");

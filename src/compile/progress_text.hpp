@@ -13,6 +13,9 @@ kpk_counts all_work(const Progress& progress);
 
 inline uint64_t compiled_in(const kpk_counts& counts) { return counts.done - counts.cached - counts.failed; }
 
+/// "[########------------]  42%".
+std::string bar_of(double fraction);
+
 /// "[########------------]  42%  17/40 units, 3 cached, 12.0 s left".
 std::string progress_bar(const Progress& progress);
 

@@ -15,4 +15,8 @@ void print_line(std::string_view line);
 /// Shows `line` until the next call of either function. An empty one just erases.
 void print_transient(std::string_view line);
 
+enum class Stream { kOutput, kError };
+/// Whether it is a terminal, and NO_COLOR is not set.
+bool has_colour(Stream stream);
+
 }  // namespace kpk

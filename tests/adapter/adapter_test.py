@@ -208,7 +208,7 @@ class Launcher(AdapterTest):
         self.assertEqual((run.stdout, compiled_in(run.stderr)), ("libm.so.6:libkpack_adapter.so\n", ["a"]))
         (home / "lib/libkpack.so.1").unlink()
         run = self.execute(home / "bin/kpack", "run", "--", "sh", "-c", script, env=WITH_JIT)
-        self.assertIn("this program runs without kpack: libkpack.so.1", run.stderr)
+        self.assertRegex(run.stderr, "this program runs without kpack: .*libkpack.so.1")
 
     def test_bad_usage_is_explained_and_nothing_runs(self):
         self.assertIn("name the program", self.error("run", status=2))

@@ -35,6 +35,8 @@ class Lifecycle(ProgramTest):
         self.kpack("build", "-o", "slow.kpk", "slow.ptx")
 
     def survives(self, how, rounds=ROUNDS):
+        if how.startswith("fork"):  # A child inherits the memory of threads that it does not have.
+            self.environment["LSAN_OPTIONS"] = "detect_leaks=0"
         for turn in range(rounds):
             settings = {"HOW": how, "PACKAGE": "slow.kpk", "DELAY_US": str(turn % 20 * 700), "KPACK_JOBS": "2"}
             result = self.execute(BUILD / "bin/lifecycle", env={**settings, "KPACK_CACHE_DIR": f"cache{turn}"})

@@ -99,7 +99,7 @@ TEST_P(FileFaults, TheKernelArrivesWhicheverCallFailsOnceOrFromThenOn) {
   const int calls = start_twice(-1, -1);
   ASSERT_GT(calls, 15);
   ASSERT_THAT(compiled.all(), SizeIs(1));
-  for (int call = 0; call < calls; ++call) {
+  for (int call = GetParam() % KPK_TEST_STRIDE; call < calls; call += KPK_TEST_STRIDE) {
     SCOPED_TRACE(call);
     start_twice(call, call);
     start_twice(call, INT32_MAX);

@@ -158,7 +158,7 @@ class Containers(AdapterTest):
             if not copy.exists() and path.name != "libkpack.so":
                 shutil.copy(path, self.write(copy, ""))
         self.execute("chmod", "-R", "a+rX", self.folder)
-        kept = {name: self.environment[name] for name in ("CUDA_DISABLE_PTX_JIT", "FAKE_CUDA_DEVICES", "ASAN_OPTIONS")}
+        kept = {name: value for name, value in self.environment.items() if "CUDA_" in name or name.endswith("SAN_OPTIONS")}
         env = kept | {"LD_LIBRARY_PATH": str(self.folder / "lib"), "KPACK_LOG": "info", "KPACK_GUESSES": "0"} | env
         command = [str(part) for part in ("bin/kpack", "run", "--", "bin/scripted", "init", *steps)]
         run = subprocess.run(command, env=env, cwd=self.folder, user=54321, group=54321, capture_output=True, text=True, check=False)

@@ -1,6 +1,8 @@
 """The examples on a real GPU."""
 
+import importlib.util
 import re
+import sys
 
 from kpack_test import BUILD, COMPILER, NVCC, SOURCE, GpuTest
 
@@ -57,3 +59,10 @@ class Examples(GpuTest):
         for is_cold in (True, False):
             run = self.execute(BUILD / "bin/first", "linked.kpk", env={"KPACK_LOG": "info"})
             self.assertEqual((run.stdout, "compiled saxpy" in run.stderr), ("2 * 20 + 2 = 42\n", is_cold))
+
+    def test_python_launches_on_cupy_and_pytorch(self):
+        if not all(map(importlib.util.find_spec, ("cupy", "torch", "tqdm"))):
+            self.skipTest("this test needs the Python packages cupy, torch and tqdm")
+        env = {"PYTHONPATH": str(SOURCE / "python"), "KPACK_ROOT": str(BUILD), "KPACK_POLICY": "ptx"}
+        run = self.execute(sys.executable, "-B", SOURCE / "examples/python/saxpy.py", BUILD / "examples/saxpy.kpk", env=env)
+        self.assertRegex(run.stdout, r"CuPy: \[1.0, 3.0, 5.0, 7.0\]\nPyTorch: \[1.0, 1.5, 2.0, 2.5\]\n\d+ registers")

@@ -44,7 +44,6 @@ class AdapterTest(ProgramTest):
             "KPACK_GUESSES": "0",
             "KPACK_LOG": "info",
             "KPACK_STATUS_FILE": str(self.status_file),
-            "ASAN_OPTIONS": "verify_asan_link_order=0",
         }
 
     def library(self, name, **modules):

@@ -54,7 +54,7 @@ class ProgramTest(unittest.TestCase):
             cwd=cwd or self.folder,
             capture_output=True,
             text=True,
-            timeout=240,
+            timeout=600,
             check=False,
         )
         self.assertEqual(result.returncode, status, f"{command}\n{result.stdout}\n{result.stderr}")

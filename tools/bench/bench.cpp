@@ -1,7 +1,6 @@
 // What kpack adds to the compiler's own time. Needs no GPU.
 //
 //   kpack_bench PACKAGE [--benchmark_...]
-#include <benchmark/benchmark.h>
 
 #include <algorithm>
 #include <iostream>
@@ -17,8 +16,9 @@
 #include "ptx/split.hpp"
 #include "support/files.hpp"
 #include "support/quantity.hpp"
+#include "bench.hpp"
 
-namespace kpk {
+namespace kpk::bench {
 namespace {
 
 constexpr Arch kTarget{90};
@@ -44,13 +44,6 @@ std::vector<Subject> single_kernels(const Contents& contents) {
   if (subjects.empty()) fail(ErrorKind::kNotFound, "the package has no kernel in PTX for ", kTarget.sm_name());
   std::ranges::stable_sort(subjects, {}, &Subject::instructions);
   return subjects;
-}
-
-template <class Action>
-double milliseconds(const Action& action) {
-  const Clock::time_point start = Clock::now();
-  action();
-  return Seconds(Clock::now() - start).count() * 1000;
 }
 
 void open_package(benchmark::State& state, const std::string& path) {
@@ -87,36 +80,37 @@ void split_module(benchmark::State& state, const Image& image) {
 }
 
 void run(const std::string& path) {
-  const Contents contents = read_package(map_file(path));
+  add_scale_benchmarks();  // First, while this process is small.
+ const Contents contents = read_package(map_file(path));
   const std::vector<Subject> subjects = single_kernels(contents);
   const Subject median = subjects[subjects.size() / 2];
   // The most to decompress and to search, for the least to compile.
   const Subject worst = *std::ranges::max_element(subjects, {}, [](const Subject& s) { return s.image->code.size; });
 
-  const auto add = [](const char* name, const auto& body) {
+  const auto repeat = [](const char* name, const auto& body) {
     return benchmark::RegisterBenchmark(name, body)
         ->Repetitions(kRepetitions)
         ->ReportAggregatesOnly()
         ->Unit(benchmark::kMillisecond);
   };
-  add("open", [&](benchmark::State& state) { open_package(state, path); })->Iterations(20);
-  add("warm_median_kernel", [&](benchmark::State& state) { warm_one(state, path, median); })
+  repeat("open", [&](benchmark::State& state) { open_package(state, path); })->Iterations(20);
+  repeat("warm_median_kernel", [&](benchmark::State& state) { warm_one(state, path, median); })
       ->Iterations(1)
       ->UseManualTime();
-  add("warm_in_largest_module", [&](benchmark::State& state) { warm_one(state, path, worst); })
+  repeat("warm_in_largest_module", [&](benchmark::State& state) { warm_one(state, path, worst); })
       ->Iterations(1)
       ->UseManualTime();
-  add("split_largest_module", [&](benchmark::State& state) { split_module(state, *worst.image); })->Iterations(1);
+  repeat("split_largest_module", [&](benchmark::State& state) { split_module(state, *worst.image); })->Iterations(1);
   benchmark::RunSpecifiedBenchmarks();
 }
 
 }  // namespace
-}  // namespace kpk
+}  // namespace kpk::bench
 
 int main(int argc, char** argv) try {
   benchmark::Initialize(&argc, argv);
   if (argc != 2) kpk::fail(kpk::ErrorKind::kInvalidArgument, "usage: kpack_bench PACKAGE [--benchmark_...]");
-  kpk::run(argv[1]);
+  kpk::bench::run(argv[1]);
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';
   return 1;

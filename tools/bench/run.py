@@ -52,7 +52,18 @@ def report(medians: dict[str, dict[str, float]]) -> bool:
         print(f"{title:<48}{value:7.2f} ms  {'under' if value < target else 'OVER'} {target:>2} ms  {detail}".rstrip())
     speed = medians["split_largest_module"]["bytes_per_second"] / 1e6
     print(f"{'Clean, split and hash the largest module':<48}{speed:7.0f} MB/s")
-    return all(value < target for _, value, target, _ in rows)
+    hits, inputs, waits = medians["cache_size"], medians["input_size"], medians["waits"]
+    ratios = [
+        ("A hit among 100,000 entries, against 100", hits["large_us"], hits["small_us"], "us", 1.5),
+        ("Time for 44,320 kernels, against 4,432", inputs["ms_10"], inputs["ms_1"], "ms", 15),
+        ("Memory for 44,320 kernels, against 4,432", inputs["mib_10"], inputs["mib_1"], "MiB", 15),
+        ("Fork as a compile starts, against the compile", waits["fork_ms"], waits["compile_ms"], "ms", 1.2),
+        ("Exit a third into a compile, against it", waits["exit_ms"], waits["compile_ms"], "ms", 1.2),
+    ]
+    for title, value, base, unit, most in ratios:
+        verdict = "under" if value < most * base else "OVER"
+        print(f"{title:<48}{value / base:7.2f}     {verdict} {most}  {value:.0f} and {base:.0f} {unit}")
+    return all(row[1] < row[2] for row in rows) and all(row[1] < row[4] * row[2] for row in ratios)
 
 
 def main() -> int:

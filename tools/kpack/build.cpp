@@ -84,10 +84,13 @@ std::vector<Part> read_parts(const BuildCommand& command, const ArchList& archs,
     engine.log().warn("ignoring the flags for nvcc: no input is a .cu file");
   const unsigned jobs = engine.settings().budget.jobs;
   std::vector<Part> parts(command.inputs.size());
-  parallel_for(parts.size(), jobs, [&](size_t i) {
+  in_steps("reading and compiling", parts.size(), jobs, [&](size_t i) {
     const std::string& path = command.inputs[i];
     if (is_source(path)) {
-      Import made = compile_source(path, archs, command.nvcc_flags, std::max(jobs / sources, 1U));
+      const SharedBytes fatbin = SharedBytes::own(compile_source(path, archs, command.nvcc_flags, std::max(jobs / sources, 1U)));
+      Import made = with_context(path, [&] { return scan_file(fatbin, base_name(path)); });
+      with_context(path, [&] { made.require_code(); });
+      (made.modules.empty() ? made.pieces : made.modules)[0].name = base_name(path);
       parts[i] = {.contents = {std::move(made.modules)}, .relocatable = std::move(made.pieces), .is_source = true};
     } else {
       Input input(path, engine.log(), Input::Use::kWithOthers);
@@ -156,7 +159,7 @@ void add_sass(const std::vector<Assembly>& assemblies, const Budget& budget) {
   const auto workers = static_cast<unsigned>(std::clamp<uint64_t>(fitting, 1, budget.jobs));
 
   std::vector<Image> images(assemblies.size());
-  parallel_for(images.size(), workers, [&](size_t i) {
+  in_steps("assembling", images.size(), workers, [&](size_t i) {
     const Assembly& assembly = assemblies[i];
     CompileOptions options{assembly.target, translate_ptxas_options(assembly.ptx.options), {}};
     images[i] = with_context(printable(assembly.module->name), [&] {
@@ -207,6 +210,13 @@ int run(const BuildCommand& command) {
   std::vector<MinimumPtx> minimums;
   std::ranges::transform(command.minimum_ptx, std::back_inserter(minimums), read_minimum);
   check_output(command);
+  if (command.fatbin) {
+    if (command.inputs.size() != 1 || !command.inputs[0].ends_with(".cu")) fail(ErrorKind::kInvalidArgument, "--fatbin takes one .cu file");
+    replace_file(command.output, compile_source(command.inputs[0], archs, command.nvcc_flags, 1), Access::kDefault);
+    if (command.json) print_json({{"output", command.output}});
+    return kSuccess;
+  }
+
   Contents contents{.profile = format_profile(read_profiles(command.profiles))};
 
   std::vector<Part> parts = read_parts(command, archs, engine);
@@ -222,7 +232,7 @@ int run(const BuildCommand& command) {
   contents.profile = format_profile(parse_profile(contents.profile));
   make_names_unique(contents.modules);
   for (const MinimumPtx& minimum : minimums) apply(minimum, contents.modules);
-  parallel_for(contents.modules.size(), settings.budget.jobs, [&](size_t i) { pack_module(contents.modules[i]); });
+  in_steps("packing", contents.modules.size(), settings.budget.jobs, [&](size_t i) { pack_module(contents.modules[i]); });
   warn_of_gaps(contents, engine.log());
 
   const EncodedPackage package = encode_package(contents);

@@ -23,6 +23,7 @@ struct BuildCommand {
   std::vector<std::string> minimum_ptx;
   std::vector<std::string> inputs;
   std::vector<std::string> nvcc_flags;
+  bool fatbin = false;
   bool json = false;
 };
 int run(const BuildCommand& command);
@@ -105,5 +106,14 @@ struct StatusCommand {
   bool json = false;
 };
 int run(const StatusCommand& command);
+
+struct HeaderCommand {
+  std::string file;
+  std::string output;
+  std::string name;
+  std::vector<std::string> includes;
+  std::vector<std::string> kernels;
+};
+int run(const HeaderCommand& command);
 
 }  // namespace kpk::tool

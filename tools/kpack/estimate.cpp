@@ -8,6 +8,7 @@
 #include "compile/ptxas_options.hpp"
 #include "package/name_index.hpp"
 #include "support/thread.hpp"
+#include "output.hpp"
 
 namespace kpk::tool {
 namespace {
@@ -64,7 +65,7 @@ ColdStart estimate_cold_start(Engine& engine, const std::vector<Module>& modules
                               const Profile& profile) {
   std::vector<Planned> planned(modules.size());
   std::vector<Module> named(modules.size());
-  parallel_for(modules.size(), engine.settings().budget.jobs, [&](size_t i) {
+  in_steps("scanning", modules.size(), engine.settings().budget.jobs, [&](size_t i) {
     planned[i].choice = choose_route(modules[i], device, engine.settings().rules);
     named[i].name = modules[i].name;
     if (!planned[i].choice.compiles()) return;

@@ -11,6 +11,7 @@
 #include "package/pack.hpp"
 #include "support/files.hpp"
 #include "support/thread.hpp"
+#include "output.hpp"
 
 namespace kpk::tool {
 namespace {
@@ -64,7 +65,7 @@ Input read_indexed(const std::string& path, Engine& engine, const std::vector<De
   Input input(path, engine.log());
   if (input.is_package) return input;
   std::vector<Module>& modules = input.contents.modules;
-  parallel_for(modules.size(), engine.settings().budget.jobs, [&](size_t i) {
+  in_steps("scanning", modules.size(), engine.settings().budget.jobs, [&](size_t i) {
     drop_useless_images(modules[i], devices, engine.settings().rules);
     index_module(modules[i], [&](const Image& image) { return engine.plan_for(image); });
   });

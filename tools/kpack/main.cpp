@@ -5,162 +5,12 @@
 #include <functional>
 #include <iostream>
 
-#include "commands.hpp"
+#include "usage.hpp"
 #include "compile/nvptx_compiler.hpp"
 #include "output.hpp"
 
 namespace kpk::tool {
 namespace {
-
-using Action = std::function<int()>;
-
-constexpr const char* kFileHelp = "A package, or anything that 'build' can import";
-
-/// A subcommand that fills in `command` and, if it is the one chosen, makes running it the `action`.
-template <class Command>
-CLI::App& add_command(CLI::App& app, Action& action, Command& command, const char* name, const char* summary,
-                      const char* examples) {
-  CLI::App& sub = *app.add_subcommand(name, summary)->footer(cat("Examples:\n", examples));
-  if constexpr (requires { command.json; }) sub.add_flag("--json", command.json, "Print one JSON object");
-  sub.callback([&] { action = [&] { return run(command); }; });
-  return sub;
-}
-
-void add_list(CLI::App& sub, const char* name, std::vector<std::string>& values, const char* type, const char* help) {
-  sub.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
-}
-
-void add_device_flags(CLI::App& sub, DeviceFlags& flags, const char* help) {
-  CLI::Option* const device = sub.add_option("--device", flags.devices, help)->type_name("LIST");
-  device->multi_option_policy(CLI::MultiOptionPolicy::Join);
-  sub.add_option("--driver", flags.driver, "The driver to assume: its CUDA version (12.4) or its own (550)")
-      ->type_name("VERSION")
-      ->needs(device);
-}
-
-void describe_build(CLI::App& app, Action& action, BuildCommand& command) {
-  CLI::App& sub =
-      add_command(app, action, command, "build", "Make a package",
-                  "  kpack build -o model.kpk --arch sm_86,sm_90,compute_80 gemm.cu attention.cu -- -lineinfo\n"
-                  "  kpack build -o ggml.kpk libggml-cuda.so");
-  sub.add_option("-o,--output", command.output, "The package to write")->type_name("FILE")->required();
-  sub.add_option("--arch", command.archs, "What to build .cu files for, and the SASS to add to imported PTX")
-      ->type_name("LIST")
-      ->multi_option_policy(CLI::MultiOptionPolicy::Join);
-  add_list(sub, "--profile", command.profiles, "FILE", "Kernels to compile first; stored in the package");
-  add_list(sub, "--min-ptx", command.minimum_ptx, "ARCH[@MODULE]",
-           "Never use older PTX than this, or with 'none' any PTX");
-  sub.add_option("input", command.inputs,
-                 ".cu, .ptx, .cubin or .fatbin files, objects, archives, libraries, programs or packages. "
-                 "What follows -- goes to nvcc")
-      ->type_name("FILE")
-      ->required();
-}
-
-void describe_inspect(CLI::App& app, Action& action, InspectCommand& command) {
-  CLI::App& sub = add_command(app, action, command, "inspect", "Show architectures, sizes, kernels and units",
-                              "  kpack inspect model.kpk\n"
-                              "  kpack inspect libggml-cuda.so --kernels --device sm_90");
-  sub.add_option("file", command.file, kFileHelp)->type_name("FILE")->required();
-  sub.add_flag("--kernels", command.kernels, "List each kernel with its unit and resources");
-  add_device_flags(sub, command.device, "Show the code that this GPU would run, compiling it if need be");
-}
-
-void describe_warm(CLI::App& app, Action& action, WarmCommand& command) {
-  CLI::App& sub = add_command(app, action, command, "warm", "Fill the cache, or a seed for other machines",
-                              "  kpack warm model.kpk\n"
-                              "  kpack warm model.kpk --device sm_90 --kernel 'gemm<*' --seed /opt/model/kernels");
-  sub.add_option("file", command.file, kFileHelp)->type_name("FILE")->required();
-  add_device_flags(sub, command.device, "Compile for these GPUs, such as sm_90, and not for this machine's");
-  add_list(sub, "--kernel", command.kernels, "GLOB", "Only these kernels");
-  add_list(sub, "--profile", command.profiles, "FILE", "Only this profile's kernels");
-  sub.add_option("--seed", command.seed, "Fill this folder, readable by everyone, and not the cache")->type_name("DIR");
-  sub.add_flag("--check", command.check, "Compile nothing, and fail if anything would have to be");
-}
-
-void describe_verify(CLI::App& app, Action& action, VerifyCommand& command) {
-  CLI::App& sub = add_command(app, action, command, "verify", "Check every checksum, and that the PTX assembles",
-                              "  kpack verify model.kpk\n"
-                              "  kpack verify model.kpk --device sm_90,sm_120");
-  sub.add_option("file", command.file, kFileHelp)->type_name("FILE")->required();
-  add_device_flags(sub, command.device, "Assemble the PTX for these GPUs");
-}
-
-void describe_explain(CLI::App& app, Action& action, ExplainCommand& command) {
-  CLI::App& sub = add_command(app, action, command, "explain",
-                              "Say which route each module takes, why, and how long a cold start is",
-                              "  kpack explain ./server\n"
-                              "  kpack explain model.kpk --device 'RTX A4000' --driver 550");
-  sub.add_option("file", command.file, cat(kFileHelp, ". A program's shared libraries are followed"))
-      ->type_name("FILE")
-      ->required();
-  add_device_flags(sub, command.device, "Answer for these GPUs and not for this machine's");
-  add_list(sub, "--profile", command.profiles, "FILE", "Also estimate a start that needs only these kernels");
-}
-
-void describe_check(CLI::App& app, Action& action, CheckCommand& command) {
-  CLI::App& sub = add_command(app, action, command, "check", "Show modules against GPUs, and fail if there is a gap",
-                              "  kpack check model.kpk --device sm_80,sm_90,sm_120\n"
-                              "  kpack check libengine.so --device 'A100,L4,H100' --require sass");
-  sub.add_option("file", command.file, kFileHelp)->type_name("FILE")->required();
-  add_device_flags(sub, command.device, "The GPUs that must be covered");
-  sub.get_option("--device")->required();
-  sub.add_option("--require", command.require, "With 'sass', needing a compiler is a gap too")
-      ->transform(CLI::IsMember({"sass"}, CLI::ignore_case));
-}
-
-void describe_arch(CLI::App& app, Action& action, ArchCommand& command) {
-  CLI::App& sub =
-      add_command(app, action, command, "arch", "Show a GPU's architecture, its toolkits and the images that it runs",
-                  "  kpack arch RTX A4000\n"
-                  "  kpack arch sm_120");
-  sub.add_option("name", command.words, "A product, or an architecture such as sm_86 or 8.6")
-      ->type_name("NAME")
-      ->required();
-}
-
-void describe_cache(CLI::App& app, Action& action, CacheCommand& command) {
-  CLI::App& group = *app.add_subcommand("cache", "Look after the cache in KPACK_CACHE_DIR")->require_subcommand(1);
-  group.add_flag("--json", command.json, "Print one JSON object");
- group.footer("Examples:\n  kpack cache stats\n  kpack cache export kernels.kpx");
-  const auto add = [&](CacheCommand::Action what, const char* name, const char* summary, const char* example) -> CLI::App& {
-    CLI::App& sub = add_command(group, action, command, name, summary, example);
-    sub.preparse_callback([&command, what](size_t /*arguments*/) { command.action = what; });
-    return sub;
-  };
-  using enum CacheCommand::Action;
-  add(kStats, "stats", "Show its size, hits, misses by reason and the time saved", "  kpack cache stats --json");
-  add(kVerify, "verify", "Check every entry, and remove the damaged ones", "  kpack cache verify");
-  CLI::App& prune = add(kPrune, "prune", "Enforce the limits now", "  kpack cache prune --max-size 500M --max-age 2w");
-  prune.add_option("--max-size", command.max_size, "In place of KPACK_CACHE_MAX_SIZE")->type_name("SIZE");
-  prune.add_option("--max-age", command.max_age, "In place of KPACK_CACHE_MAX_AGE")->type_name("AGE");
-  add(kClear, "clear", "Remove every entry, and the statistics", "  kpack cache clear");
-  add(kExport, "export", "Write every entry into one file", "  kpack cache export kernels.kpx").add_option("file", command.file, "The file to write")->type_name("FILE")->required();
-  add(kImport, "import", "Add the entries of an export", "  kpack cache import kernels.kpx").add_option("file", command.file, "An export from a source that you trust")->type_name("FILE")->required();
-}
-
-void describe_status(CLI::App& app, Action& action, StatusCommand& command) {
-  CLI::App& sub = add_command(app, action, command, "status", "Show the progress of running processes, or probe their readiness",
-                              "  KPACK_STATUS_FILE=/run/kpack/%p.json kpack status --ready --expect 8");
-  sub.add_option("file", command.file, "In place of KPACK_STATUS_FILE")->type_name("FILE");
-  CLI::Option* const ready = sub.add_flag("--ready", command.ready, "Fail unless every running process is ready");
-  sub.add_option("--expect", command.expect, "Fail also while there are fewer than this many")->type_name("N")->check(CLI::Range(1U, 1U << 20))->needs(ready);
-}
-
-void describe_doctor(CLI::App& app, Action& action, DoctorCommand& command) {
-  add_command(app, action, command, "doctor", "Report the driver, compiler, GPUs, cache and settings",
-              "  kpack doctor");
-}
-
-void describe_run(CLI::App& app, Action& action, RunCommand& command) {
-  CLI::App& sub = add_command(app, action, command, "run", "Run an unmodified CUDA program on kpack",
-                              "  kpack run -- ./server --port 8080\n"
-                              "  kpack run --profile server.profile --record server.profile -- ./server");
-  add_list(sub, "--profile", command.profiles, "FILE", "Compile these kernels from the start, in parallel");
-  sub.add_option("--record", command.record, "Add the kernels that the program uses to this profile")
-      ->type_name("FILE");
-  sub.add_option("command", command.command, "The program and its arguments, after --")->type_name("COMMAND");
-}
 
 int report(const std::string& message, bool json, int status) {
   print_error(message);
@@ -173,32 +23,12 @@ int run_tool(std::vector<std::string> arguments) {
   app.set_version_flag("--version", cat("kpack ", kpk_version(), " (", describe_nvptx(), ')'));
   app.require_subcommand(0, 1);
   Action action;
-  BuildCommand build;
-  InspectCommand inspect;
-  WarmCommand warm;
-  VerifyCommand verify;
-  RunCommand run;
-  ExplainCommand explain;
-  CheckCommand check;
-  ArchCommand arch;
-  DoctorCommand doctor;
- CacheCommand cache;
- StatusCommand status_command;
-  describe_build(app, action, build);
-  describe_inspect(app, action, inspect);
-  describe_warm(app, action, warm);
-  describe_verify(app, action, verify);
-  describe_explain(app, action, explain);
-  describe_check(app, action, check);
-  describe_run(app, action, run);
-  describe_cache(app, action, cache);
- describe_status(app, action, status_command);
- describe_arch(app, action, arch);
-  describe_doctor(app, action, doctor);
+  Commands commands;
+  describe_commands(app, commands, action);
 
   const auto dashes = std::ranges::find(arguments, "--");
   if (dashes != arguments.end() && (arguments[0] == "build" || arguments[0] == "run")) {
-    (arguments[0] == "build" ? build.nvcc_flags : run.command).assign(dashes + 1, arguments.end());
+    (arguments[0] == "build" ? commands.build.nvcc_flags : commands.run.command).assign(dashes + 1, arguments.end());
     arguments.erase(dashes, arguments.end());
   }
   const bool json = std::ranges::find(arguments, "--json") != arguments.end();

@@ -6,6 +6,7 @@
 #include "support/files.hpp"
 #include "support/process.hpp"
 #include "support/terminal.hpp"
+#include "support/error.hpp"
 
 namespace kpk::tool {
 namespace {
@@ -39,7 +40,7 @@ void make_reproducible(std::vector<std::string>& command, const std::string& pat
 
 }  // namespace
 
-Import compile_source(const std::string& path, const ArchList& archs, const std::vector<std::string>& flags,
+std::string compile_source(const std::string& path, const ArchList& archs, const std::vector<std::string>& flags,
                       unsigned threads) {
   read_file(path);  // For a plainer message than nvcc's if it cannot be read.
   const TemporaryDirectory scratch;
@@ -57,12 +58,7 @@ Import compile_source(const std::string& path, const ArchList& archs, const std:
   const ProcessResult result = run_process(command);
   if (result.status != 0) fail(ErrorKind::kCompile, "nvcc failed on ", path, ":\n", trim(result.output));
   if (!trim(result.output).empty()) print_line(trim(result.output));
-  return with_context(path, [&] {
-    Import made = scan_file(SharedBytes::own(read_file(output)), base_name(path));
-    made.require_code();
-    (made.modules.empty() ? made.pieces : made.modules)[0].name = base_name(path);
-    return made;
-  });
+  return read_file(output);
 }
 
 }  // namespace kpk::tool

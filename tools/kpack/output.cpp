@@ -4,6 +4,8 @@
 #include <iostream>
 
 #include "support/terminal.hpp"
+#include "loader/settings.hpp"
+#include "support/thread.hpp"
 
 namespace kpk::tool {
 
@@ -13,7 +15,7 @@ void print_json(const Json& json) { print(json.dump(2, ' ', false, Json::error_h
 
 void print_error(std::string_view message) {
   std::cout.flush();
-  print_line(cat("error: ", message));
+  print_line(cat(has_colour(Stream::kError) ? "\x1b[1;31merror:\x1b[0m " : "error: ", message));
 }
 
 std::vector<std::string> print_errors(const std::vector<Error>& errors) {
@@ -38,8 +40,24 @@ void print_table(const std::vector<Row>& rows, std::string_view alignment) {
       const std::string padding(widths[i] - row[i].size(), ' ');
       line += alignment[i] == 'r' ? cat("  ", padding, row[i]) : cat("  ", row[i], padding);
     }
-    print(printable(line.substr(0, line.find_last_not_of(' ') + 1)));
+    const std::string text = printable(line.substr(0, line.find_last_not_of(' ') + 1));
+    print(has_colour(Stream::kOutput) ? replace_all(text, "  GAP (", "  \x1b[1;31mGAP\x1b[0m (") : text);
   }
+}
+
+void in_steps(std::string_view label, size_t count, unsigned threads, const std::function<void(size_t)>& body) {
+  constexpr Seconds kWorthShowing{0.5};
+  const bool may_show = terminal_width() && read_settings(Settings::talkative()).progress == ProgressStyle::kAuto;
+  const Clock::time_point start = Clock::now();
+  std::atomic<size_t> done = 0;
+  parallel_for(count, threads, [&](size_t i) {
+    body(i);
+    const double fraction = static_cast<double>(++done) / static_cast<double>(count);
+    const Seconds elapsed = Clock::now() - start;
+    if (!may_show || elapsed < kWorthShowing) return;
+    print_transient(cat("kpack: ", label, ' ', bar_of(fraction), "  ", done.load(), '/', count, ", ", format_duration(elapsed * (1 / fraction - 1)), " left"));
+  });
+  if (may_show) print_transient("");
 }
 
 }  // namespace kpk::tool

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <functional>
 
 #include "support/error.hpp"
 
@@ -25,5 +26,8 @@ constexpr size_t kMostAlikeRows = 8;
 
 /// `alignment` has an 'l' or an 'r' for each column.
 void print_table(const std::vector<Row>& rows, std::string_view alignment);
+
+/// parallel_for(), with a bar on a terminal if it takes long.
+void in_steps(std::string_view label, size_t count, unsigned threads, const std::function<void(size_t)>& body);
 
 }  // namespace kpk::tool

@@ -21,7 +21,7 @@ void check_image(const Image& image) {
 
 std::vector<Error> check_images(const Contents& contents, unsigned jobs) {
   std::vector<std::vector<Error>> by_module(contents.modules.size());
-  parallel_for(by_module.size(), jobs, [&](size_t i) {
+  in_steps("checking", by_module.size(), jobs, [&](size_t i) {
     const Module& module = contents.modules[i];
     for (const Image& image : module.images) {
       try {

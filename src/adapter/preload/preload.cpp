@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <climits>
 
 #include "adapter/hook_list.hpp"
 
@@ -104,9 +105,20 @@ void* driver_function(const char* symbol, int mode = RTLD_NOLOAD) {
   return driver != nullptr ? real_dlsym()(driver, symbol) : nullptr;
 }
 
+void* open_engine() {
+  constexpr const char* kEngine = "libkpack.so.1";
+  if (void* const engine = dlopen(kEngine, RTLD_LAZY)) return engine;
+  // Where another library stands in front of dlopen, as a sanitizer does, this one's RUNPATH does not count.
+  Dl_info self{};
+  std::array<char, PATH_MAX> path{};
+  const char* const slash = dladdr(hooks.data(), &self) != 0 ? std::strrchr(self.dli_fname, '/') : nullptr;
+  if (slash != nullptr) std::snprintf(path.data(), path.size(), "%.*s/%s", static_cast<int>(slash - self.dli_fname), self.dli_fname, kEngine);
+  return dlopen(slash != nullptr ? path.data() : kEngine, RTLD_LAZY);
+}
+
 void* stand_in_front(Hook& hook, void* function) {
   if (void* const known = hook.target) return known;
-  void* const engine = dlopen("libkpack.so.1", RTLD_LAZY);
+  void* const engine = open_engine();
   void* const ask = engine != nullptr ? real_dlsym()(engine, "kpk_adapter_hook") : nullptr;
   if (!was_asked.exchange(true) && ask == nullptr) warn("this program runs without kpack", dlerror());
   dlerror();

@@ -1,0 +1,97 @@
+# kpack_add_package(NAME [SOURCES file.cu...] [INPUTS prebuilt...] [ARCHITECTURES arch...] [EMBED | DESTINATION dir]
+#                   [INCLUDE_DIRECTORIES dir...] [DEFINITIONS name[=value]...] [FLAGS nvcc-flag...]
+#                   [PROFILE file...] [MIN_PTX arch[@module]...] [HEADERS file...] [LAUNCHERS glob...] [STATIC])
+#
+# Makes NAME.kpk, and a library NAME with the header NAME.hpp. docs/install.md describes the arguments.
+cmake_policy(VERSION 3.22)
+
+function(kpack_add_package name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "EMBED;STATIC" "DESTINATION"
+    "SOURCES;INPUTS;ARCHITECTURES;INCLUDE_DIRECTORIES;DEFINITIONS;FLAGS;PROFILE;MIN_PTX;HEADERS;LAUNCHERS")
+  if(arg_UNPARSED_ARGUMENTS OR NOT (arg_SOURCES OR arg_INPUTS) OR NOT name MATCHES "^[A-Za-z_][A-Za-z0-9_]*$")
+    message(FATAL_ERROR "kpack_add_package(${name} ${arg_UNPARSED_ARGUMENTS}): it takes a name that suits a C++ "
+      "namespace, and then SOURCES or INPUTS.")
+  endif()
+  if(NOT arg_ARCHITECTURES)
+    set(arg_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES})
+  endif()
+  if(arg_SOURCES AND NOT arg_ARCHITECTURES)
+    message(FATAL_ERROR "kpack_add_package(${name}): give ARCHITECTURES, such as 80-real 90, or set "
+      "CMAKE_CUDA_ARCHITECTURES.")
+  endif()
+  list(JOIN arg_ARCHITECTURES "," archs)
+
+  # Each item of the list `arg_${kind}` gets `prefix`, and with PATHS is made absolute.
+  macro(kpack_add_each list kind prefix)
+    foreach(item IN LISTS arg_${kind})
+      if("${ARGN}" STREQUAL "PATHS" AND NOT item MATCHES "^\\$<")
+        cmake_path(ABSOLUTE_PATH item NORMALIZE)
+      endif()
+      list(APPEND ${list} "${prefix}${item}")
+    endforeach()
+  endmacro()
+  foreach(list flags inputs profiles sources pack_flags header_flags environment)
+    set(${list} "")
+  endforeach()
+  kpack_add_each(flags INCLUDE_DIRECTORIES -I PATHS)
+  kpack_add_each(flags DEFINITIONS -D)
+  kpack_add_each(flags FLAGS "")
+  kpack_add_each(sources SOURCES "" PATHS)
+  kpack_add_each(inputs INPUTS "" PATHS)
+  kpack_add_each(profiles PROFILE "" PATHS)
+  kpack_add_each(pack_flags PROFILE --profile= PATHS)
+  kpack_add_each(pack_flags MIN_PTX --min-ptx=)
+  kpack_add_each(header_flags HEADERS --include= PATHS)
+  kpack_add_each(header_flags LAUNCHERS --kernel=)
+  if(CMAKE_CUDA_COMPILER)
+    set(environment "CUDACXX=${CMAKE_CUDA_COMPILER}")
+  endif()
+  if(CMAKE_CUDA_HOST_COMPILER)
+    list(APPEND flags -ccbin "${CMAKE_CUDA_HOST_COMPILER}")
+  endif()
+
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}.dir")
+  set(fatbins "")
+  foreach(source IN LISTS sources)
+    cmake_path(GET source FILENAME file)
+    string(MD5 place "${source}")
+    set(fatbin "${folder}/${place}/${file}.fatbin")
+    # nvcc writes the rule's target as it is given, and make's syntax has no other way to hold a space.
+    string(REPLACE " " "\\ " rule_target "${fatbin}")
+    add_custom_command(OUTPUT "${fatbin}"
+      COMMAND "${CMAKE_COMMAND}" -E make_directory "${folder}/${place}"
+      COMMAND "${CMAKE_COMMAND}" -E env ${environment} "$<TARGET_FILE:kpack::tool>" build --fatbin -o "${fatbin}"
+        --arch "${archs}" "${source}" -- ${flags} -MD -MF "${fatbin}.d" -MT "${rule_target}"
+      DEPENDS "${source}" DEPFILE "${fatbin}.d" WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+      COMMENT "Compiling ${file} for ${name}" VERBATIM COMMAND_EXPAND_LISTS)
+    list(APPEND fatbins "${fatbin}")
+  endforeach()
+
+  set(package "${CMAKE_CURRENT_BINARY_DIR}/${name}.kpk")
+  add_custom_command(OUTPUT "${package}" BYPRODUCTS "${folder}/${name}.hpp"
+    COMMAND "$<TARGET_FILE:kpack::tool>" build -o "${package}" ${pack_flags} ${fatbins} ${inputs}
+    COMMAND "$<TARGET_FILE:kpack::tool>" header "${package}" -o "${folder}/${name}.hpp" --namespace ${name} ${header_flags}
+    DEPENDS kpack::tool ${fatbins} ${inputs} ${profiles} COMMENT "Packing ${name}" VERBATIM)
+
+  set(embed 0)
+  if(arg_EMBED)
+    set(embed 1)
+    set_property(SOURCE "${folder}/${name}.cpp" PROPERTY OBJECT_DEPENDS "${package}")
+  elseif(DEFINED arg_DESTINATION)
+    install(FILES "${package}" DESTINATION "${arg_DESTINATION}")
+  else()
+    install(FILES "${package}" TYPE BIN)
+  endif()
+  string(REGEX REPLACE "([\\\\\"])" "\\\\\\\\\\\\\\1" quoted_package "${package}")
+  configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/package.cpp.in" "${folder}/${name}.cpp" @ONLY)
+
+  set(library kpack::kpack)
+  if(arg_STATIC)
+    set(library kpack::static)
+  endif()
+  add_library(${name} STATIC "${folder}/${name}.cpp" "${package}")
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF KPACK_FILE "${package}")
+  target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${folder}>")
+  target_link_libraries(${name} PUBLIC ${library} PRIVATE ${CMAKE_DL_LIBS})
+  target_compile_features(${name} PUBLIC cxx_std_17)
+endfunction()

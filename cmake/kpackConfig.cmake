@@ -1,0 +1,2 @@
+include("${CMAKE_CURRENT_LIST_DIR}/kpackTargets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/KpackAddPackage.cmake")

@@ -1,0 +1,110 @@
+"""kpack.h for ctypes, which releases the GIL during every call."""
+
+import ctypes
+import functools
+import os
+from ctypes import c_char, c_char_p, c_double, c_int32, c_size_t, c_uint8, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+
+# Where bin/ and lib/ are. The variable lets the package run from a checkout.
+ROOT = Path(os.environ.get("KPACK_ROOT") or Path(__file__).parent)
+NOT_READY = 1
+
+
+class Error(RuntimeError):
+    """Its message names the cause and the remedy. `status` is the kpk_status."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Sized(ctypes.Structure):
+    def __init__(self, **fields: object) -> None:
+        super().__init__(size=ctypes.sizeof(self), **fields)
+
+
+class Counts(ctypes.Structure):
+    _fields_ = [(name, c_uint64) for name in ("total", "done", "cached", "failed")]
+
+
+class Progress(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("needed", Counts),
+        ("background", Counts),
+        *((name, c_double) for name in ("fraction", "elapsed_seconds", "eta_seconds")),
+        *((name, c_uint8) for name in ("ready", "done", "paused", "cancelled")),
+        ("compiling_count", c_uint32),
+        ("elsewhere_count", c_uint64),
+        ("compiled_after_ready", c_uint64),
+        ("compiling", c_char * 1024),
+    ]
+
+
+class Options(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("cache_dir", c_char_p),
+        ("cache_max_size", c_uint64),
+        ("cache_max_age", c_uint64),
+        ("cache_disable", c_uint32),
+        ("jobs", c_uint32),
+        ("compile_memory", c_uint64),
+        *((name, c_char_p) for name in ("policy", "compiler", "progress", "log")),
+        ("log_callback", c_void_p),
+        ("log_user_data", c_void_p),
+    ]
+
+
+class Request(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("kernels", ctypes.POINTER(c_char_p)),
+        ("kernel_count", c_size_t),
+        ("profiles", ctypes.POINTER(c_char_p)),
+        ("profile_count", c_size_t),
+        ("arch", c_char_p),
+        ("device", c_int32),
+        ("needed_only", c_uint32),
+    ]
+
+
+class KernelInfo(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("handle", c_void_p),
+        *((name, c_char_p) for name in ("name", "module_name", "route")),
+        *((name, c_uint32) for name in ("virtual_arch", "registers", "shared_bytes", "stack_bytes")),
+        ("spills", c_int32),
+        ("parameter_count", c_uint32),
+        ("parameter_sizes", ctypes.POINTER(c_uint32)),
+        ("signature", c_char_p),
+    ]
+
+
+class LaunchConfig(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("grid", c_uint32 * 3),
+        ("block", c_uint32 * 3),
+        ("shared_bytes", c_uint32),
+        ("cooperative", c_uint32),
+        ("stream", c_void_p),
+    ]
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(ROOT / "lib/libkpack.so.1"))
+    loaded.kpk_last_error.restype = c_char_p
+    loaded.kpk_package_get_kernel_count.restype = c_size_t
+    return loaded
+
+
+def call(function: str, *arguments: object) -> bool:
+    """False for KPK_NOT_READY."""
+    status: int = getattr(library(), function)(*arguments)
+    if status > NOT_READY:
+        raise Error(status, library().kpk_last_error().decode(errors="replace"))
+    return status != NOT_READY

@@ -1,0 +1,8 @@
+#pragma once
+
+namespace nn {
+enum class Mode { kAdd, kMultiply };
+struct Params {
+  int offset;
+};
+}  // namespace nn

@@ -1,0 +1,83 @@
+"""The Python package, from the checkout and on the fake driver."""
+
+import ctypes
+import os
+import signal
+import struct
+import sys
+import threading
+from types import SimpleNamespace
+
+from adapter_fixture import ptx_image
+from kpack_test import BUILD, FAKE_DRIVER, IS_SANITIZED, SOURCE, ProgramTest
+
+os.environ["KPACK_ROOT"] = str(BUILD)
+sys.path.insert(0, str(SOURCE / "python"))
+import kpack  # noqa: E402
+from kpack import _abi  # noqa: E402
+from kpack._arguments import encode, parameter_types, stream_handle  # noqa: E402
+
+ARRAY = SimpleNamespace(__cuda_array_interface__={"data": (0x1234, False)})
+
+
+class Python(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        if IS_SANITIZED:
+            self.skipTest("Python cannot load a library that was built with a sanitizer")
+        ctypes.CDLL(f"{FAKE_DRIVER['LD_LIBRARY_PATH']}/libcuda.so.1")
+        self.loader = kpack.Loader(cache_dir=self.cache, jobs=1)
+
+    def slow_package(self):
+        return self.loader.open_code(ptx_image(*(f"k{i}" for i in range(30)), steps=1500)[3])
+
+    def test_its_structures_are_the_headers(self):
+        record = (SOURCE / "tests/released/abi.txt").read_text().splitlines()
+        structures = {"counts": _abi.Counts, "progress": _abi.Progress, "options": _abi.Options, "request": _abi.Request, "kernel_info": _abi.KernelInfo, "launch_config": _abi.LaunchConfig}
+        for name, structure in structures.items():
+            fields = {f"kpk_{name}.{field} at {getattr(structure, field).offset}, size {getattr(structure, field).size}" for field, _ in structure._fields_}
+            self.assertEqual(fields, {line for line in record if line.startswith(f"kpk_{name}.")})
+
+    def test_a_warm_up_moves_a_bar_on_the_calling_thread(self):
+        class Bar:
+            n = total = 0
+
+            def update(self, more):
+                self.n += more
+                self.thread = threading.current_thread()
+
+        package, bar = self.loader.open_code(ptx_image("a", "b")[3].decode()), Bar()
+        self.assertEqual(package.kernel_names(), ["a", "b"])
+        self.assertEqual(package.warm_up(kpack.show_in(bar), arch="sm_90").cached, 0)
+        self.assertEqual((bar.n, bar.total, bar.thread), (2, 2, threading.current_thread()))
+        self.assertEqual(package.warm_up(kernels="a", arch="sm_90").total, 1)
+
+    def test_other_threads_run_during_a_wait_and_ctrl_c_ends_it(self):
+        package = self.slow_package()
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
+        for wait in (lambda: package.warm_up(arch="sm_90"), lambda: [package.kernel(f"k{i}") for i in range(30)]):
+            threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+            self.assertRaises(KeyboardInterrupt, wait)
+        self.assertLess(len(list(self.cache.glob("v1/*/*.kpe"))), 30)
+
+    def test_a_launch_is_checked_against_the_kernel(self):
+        saxpy = self.loader.open(BUILD / "examples/saxpy.kpk").kernel("saxpy")
+        self.assertEqual((saxpy.info.route, saxpy.info.parameter_sizes), ("exact-sass", [4, 8, 8]))
+        self.assertGreater(saxpy.info.registers, 0)
+        saxpy((1, 2), 32, 2, ARRAY, None)
+        for arguments, message in (((2, ARRAY), "takes 3 arguments"), ((ARRAY, ARRAY, ARRAY), "argument 1 .* not an array"), ((2, 1.5, ARRAY), "argument 2 .* not a float")):
+            self.assertRaisesRegex(TypeError, message, saxpy, 1, 1, *arguments)
+        self.assertRaisesRegex(kpack.Error, "argument 2 .* has 3 bytes", saxpy, 1, 1, 2, b"abc", ARRAY)
+        self.assertRaisesRegex(ValueError, "grid or block", saxpy, -1, 1, 2, ARRAY, ARRAY)
+        self.assertRaisesRegex(kpack.Error, "cannot open absent", kpack.open, "absent")
+
+    def test_values_take_their_parameters_types(self):
+        self.assertEqual(parameter_types("void f<A<1, 2>>(B<int, (E)1> const*, unsigned long)", 2), ["B<int, (E)1> const*", "unsigned long"])
+        self.assertEqual((parameter_types("f()", 0), parameter_types("plain", 1)), ([], [""]))
+        for value, kind, expected in ((2, "float", struct.pack("f", 2)), (2.5, "", struct.pack("d", 2.5)), (-1, "short", b"\xff\xff"),
+                                      (2**31, "unsigned int", b"\0\0\0\x80"), (ARRAY, "float*", struct.pack("P", 0x1234)), (ctypes.c_int32(7), "", b"\7\0\0\0")):
+            self.assertEqual(encode(value, kind, len(expected)), expected)
+        self.assertRaises(OverflowError, encode, 2**31, "int", 4)
+        self.assertRaisesRegex(TypeError, "not on a GPU", encode, SimpleNamespace(ndim=1), "float*", 8)
+        streams = (5, SimpleNamespace(ptr=5), SimpleNamespace(cuda_stream=5), None)
+        self.assertEqual([stream_handle(stream, ()).value for stream in streams], [5, 5, 5, None])

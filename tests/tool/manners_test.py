@@ -1,0 +1,51 @@
+"""Help, colour and Ctrl-C."""
+
+import os
+import pty
+import re
+import signal
+import subprocess
+import time
+
+from adapter_fixture import ptx_image
+from kpack_test import TOOL, ProgramTest
+
+
+class Manners(ProgramTest):
+    def on_terminal(self, *arguments, **env):
+        reader, writer = pty.openpty()
+        environment = self.environment | {"TERM": "xterm", "NO_COLOR": ""} | env
+        subprocess.run([TOOL, *arguments], env=environment, cwd=self.folder, stdout=writer, stderr=writer, check=False)
+        with os.fdopen(reader, "rb") as shown, os.fdopen(writer):
+            return shown.read1().decode()
+
+    def test_every_command_has_examples(self):
+        commands = re.findall(r"^  (\w+) ", self.kpack("--help").stdout.split("Subcommands:")[1], flags=re.M)
+        self.assertEqual(len(commands), 12)
+        for command in commands:
+            self.assertRegex(self.kpack(command, "--help").stdout, f"Examples:\n.*kpack {command}")
+
+    def test_colour_is_for_terminals_that_want_it(self):
+        check = ("check", self.write_ptx("k.ptx", "a"), "--device", "sm_75")
+        self.assertEqual(self.on_terminal(*check).count("\x1b[1;31m"), 2)
+        self.assertNotIn("\x1b", self.on_terminal(*check, NO_COLOR="1"))
+        self.assertNotIn("\x1b", self.error(*check))
+
+    def test_a_long_build_shows_a_bar(self):
+        inputs = [self.write(f"{name}.ptx", ptx_image(name, steps=6000)[3]) for name in "ab"]
+        shown = self.on_terminal("build", "-o", "k.kpk", "--arch", "sm_90", *inputs, KPACK_JOBS="1")
+        self.assertRegex(shown, r"assembling \[#+-*\] +\d+%  [12]/2, .* left")
+
+    def test_ctrl_c_keeps_what_is_finished(self):
+        self.kpack("build", "-o", "k.kpk", self.write("k.ptx", ptx_image(*"abcdefgh", steps=1000)[3]))
+        command = [TOOL, "warm", "k.kpk", "--device", "sm_90"]
+        with subprocess.Popen(command, env=self.environment | {"KPACK_JOBS": "1"}, cwd=self.folder, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as child:
+            while not any(self.cache.glob("v1/*/*.kpe")):
+                time.sleep(0.005)
+            child.send_signal(signal.SIGINT)
+        self.assertEqual(child.returncode, -signal.SIGINT)
+        self.assertGreater(self.warm("k.kpk")[2], 0)
+
+    def test_a_header_never_replaces_a_file_of_the_users(self):
+        flags = (self.write_ptx("k.ptx", "a"), "--namespace", "model")
+        self.assertIn("kpack did not make it", self.error("header", "-o", "k.ptx", *flags, status=2))

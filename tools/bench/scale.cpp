@@ -1,0 +1,122 @@
+// How costs grow with the cache and with the input, and what a process waits for.
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <kpack/kpack.hpp>
+#include <random>
+#include <thread>
+
+#include "bench.hpp"
+#include "cache/cache.hpp"
+#include "support/files.hpp"
+#include "support/thread.hpp"
+
+namespace kpk::bench {
+namespace {
+
+using Counters = benchmark::UserCounters;
+constexpr int kLlamaKernels = 4432;
+
+CacheKey numbered_key(size_t number) { return CacheKey::of({cat(number)}); }
+
+class FilledCache {
+ public:
+  explicit FilledCache(size_t entries) : entries_(entries) {
+    Cache cache({folder_.path()}, Log());
+    for (size_t i = 0; i < entries; ++i) cache.store(numbered_key(i), encode_entry(numbered_key(i), std::string(20000, 'x'), {}));
+  }
+
+  /// Each with a cache that has just been opened, as at a start.
+  double microseconds_for_a_hit() {
+    constexpr int kHits = 1000;
+    return milliseconds([&] {
+      for (int i = 0; i < kHits; ++i) decode_entry(Cache({folder_.path()}, Log()).find(numbered_key(random_() % entries_)).value());
+    });
+  }
+
+ private:
+  TemporaryDirectory folder_;
+  size_t entries_;
+  std::mt19937 random_;
+};
+
+void compare_hits(Counters& counters) {
+  static FilledCache small(100);
+  static FilledCache large(100'000);
+  counters["small_us"] = small.microseconds_for_a_hit();
+  counters["large_us"] = large.microseconds_for_a_hit();
+}
+
+std::string module_of(int kernels, int steps) {
+  std::string text = ".version 8.0\n.target sm_80\n.address_size 64\n";
+  for (int kernel = 0; kernel < kernels; ++kernel) {
+    text += cat(".entry _Z4workILi", kernel, "EEvPj(.param .u64 data)\n{\n.reg .b32 %x, %y;\n.reg .b64 %p;\nld.param.u64 %p, [data];\n");
+    for (int step = 0; step < steps; ++step) text += cat("ld.volatile.u32 %x, [%p+", 4 * step, "];\nmad.lo.u32 %y, %y, %x, ", kernel, ";\n");
+    text += "st.u32 [%p], %y;\nret;\n}\n";
+  }
+  return text;
+}
+
+/// Runs `body` in a child. Returns its milliseconds and peak MiB.
+std::pair<double, double> in_child(const std::function<void()>& body) {
+  rusage usage{};
+  int status = 0;
+  const double took = milliseconds([&] {
+    const pid_t child = fork();
+    if (child == 0) {
+      release_free_memory();
+      body();
+      _exit(0);
+    }
+    wait4(child, &status, 0, &usage);
+  });
+  if (status != 0) fail(ErrorKind::kInternal, "a child of the benchmark failed");
+  return {took, static_cast<double>(usage.ru_maxrss) / 1024};
+}
+
+/// Scans one module, and chooses every kernel by its C++ name.
+void compare_inputs(Counters& counters) {
+  for (const int factor : {1, 10}) {
+    const auto [took, peak] = in_child([&] {
+      kpack::Request request{.arch = "sm_90"};
+      for (int kernel = 0; kernel < factor * kLlamaKernels; ++kernel) request.kernels.push_back(cat("work<", kernel, '>'));
+      kpack::Loader({.cache_disable = true}).open_code(module_of(factor * kLlamaKernels, 50)).estimate(request);
+    });
+    counters[cat("ms_", factor)] = took;
+    counters[cat("mib_", factor)] = peak;
+  }
+}
+
+/// Each from the start of the process to its end.
+void measure_waits(Counters& counters) {
+  const std::string text = module_of(1, 4000);
+  const auto start = [&](const std::string& cache) {
+    const kpack::Package package = kpack::Loader({.cache_dir = cache}).open_code(text);
+    const kpack::Warmup warmup = package.warm_up({.kernels = {"*"}, .arch = "sm_90"});
+    while (warmup.progress().compiling_count == 0) std::this_thread::yield();
+    return warmup;
+  };
+  const std::array<TemporaryDirectory, 3> caches;
+  counters["compile_ms"] = in_child([&] { start(caches[0].path()).wait(); }).first;
+  counters["fork_ms"] = in_child([&] {
+    const kpack::Warmup running = start(caches[1].path());
+    fork();
+  }).first;
+  counters["exit_ms"] = in_child([&] {
+    const kpack::Warmup running = start(caches[2].path());
+    std::this_thread::sleep_for(std::chrono::milliseconds(static_cast<int>(counters["compile_ms"] / 3)));
+    std::exit(0);
+  }).first;
+}
+
+}  // namespace
+
+void add_scale_benchmarks() {
+  add("input_size", 3, compare_inputs);
+  add("waits", 3, measure_waits);
+  add("cache_size", 9, compare_hits);
+}
+
+}  // namespace kpk::bench

@@ -1,0 +1,35 @@
+#pragma once
+
+// The subcommands' flags and help.
+
+#include <functional>
+
+#include "commands.hpp"
+
+namespace CLI {
+class App;
+}
+
+namespace kpk::tool {
+
+using Action = std::function<int()>;
+
+struct Commands {
+  BuildCommand build;
+  HeaderCommand header;
+  WarmCommand warm;
+  VerifyCommand verify;
+  RunCommand run;
+  ExplainCommand explain;
+  CheckCommand check;
+  ArchCommand arch;
+  DoctorCommand doctor;
+  InspectCommand inspect;
+  CacheCommand cache;
+  StatusCommand status;
+};
+
+/// Parsing then fills in one of the `commands`, and makes running it the `action`.
+void describe_commands(CLI::App& app, Commands& commands, Action& action);
+
+}  // namespace kpk::tool
