@@ -98,7 +98,7 @@ typedef struct kpk_progress {
   uint32_t compiling_count;
   uint64_t elsewhere_count;      /* Units that another process is compiling for this one. */
   uint64_t compiled_after_ready; /* Units that somebody had to wait for after `ready`: a profile lacks them. */
-  char compiling[1024]; /* A kernel of each unit being compiled, one a line, as many as fit. */
+  char compiling[1024];          /* A kernel of each unit being compiled, one a line, as many as fit. */
 } kpk_progress;
 
 /* Runs on a thread of kpack's, one call at a time: after a change, at most ten times a second; at least
@@ -259,7 +259,7 @@ typedef struct kpk_kernel_info {
   int32_t spills; /* Instructions that spill or refill a register; -1 if the SASS does not say. */
   uint32_t parameter_count;
   const uint32_t* parameter_sizes; /* In bytes. */
-  const char* signature; /* As in C++, or the bare name of an extern "C" kernel. */
+  const char* signature;           /* As in C++, or the bare name of an extern "C" kernel. */
 } kpk_kernel_info;
 
 KPK_API kpk_status kpk_kernel_get_info(kpk_kernel* kernel, kpk_kernel_info* info);

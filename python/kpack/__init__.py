@@ -89,14 +89,24 @@ class Kernel:
         name, signature, module, route = map(os.fsdecode, (raw.name, raw.signature, raw.module_name, raw.route))
         resources = (raw.virtual_arch, raw.registers, raw.shared_bytes, raw.stack_bytes)
         spills = raw.spills if raw.spills >= 0 else None
-        self.info = KernelInfo(name, signature, module, route, *resources, spills, raw.parameter_sizes[: raw.parameter_count])
+        self.info = KernelInfo(
+            name, signature, module, route, *resources, spills, raw.parameter_sizes[: raw.parameter_count]
+        )
         self._types = parameter_types(signature, raw.parameter_count)
 
     def set_attribute(self, attribute: int, value: int) -> None:
         """Takes a CUfunction_attribute: 8 is the limit on dynamic shared memory."""
         call("kpk_kernel_set_attribute", self._handle, attribute, value)
 
-    def __call__(self, grid: _Shape, block: _Shape, *arguments: object, shared_bytes: int = 0, stream: object = None, cooperative: bool = False) -> None:
+    def __call__(
+        self,
+        grid: _Shape,
+        block: _Shape,
+        *arguments: object,
+        shared_bytes: int = 0,
+        stream: object = None,
+        cooperative: bool = False,
+    ) -> None:
         if len(arguments) != len(self._types):
             raise TypeError(f"{self.info.signature} takes {len(self._types)} arguments, not {len(arguments)}")
         values = []
@@ -105,7 +115,13 @@ class Kernel:
                 values.append(encode(*parts))
             except (TypeError, OverflowError, struct.error) as error:
                 raise TypeError(f"argument {number} of {self.info.signature}: {error}") from None
-        config = _abi.LaunchConfig(grid=_dimensions(grid), block=_dimensions(block), shared_bytes=shared_bytes, cooperative=cooperative, stream=stream_handle(stream, arguments))
+        config = _abi.LaunchConfig(
+            grid=_dimensions(grid),
+            block=_dimensions(block),
+            shared_bytes=shared_bytes,
+            cooperative=cooperative,
+            stream=stream_handle(stream, arguments),
+        )
         pointers = (ctypes.c_char_p * len(values))(*values)
         sizes = (ctypes.c_size_t * len(values))(*map(len, values))
         call("kpk_kernel_launch", self._handle, ctypes.byref(config), pointers, sizes, ctypes.c_size_t(len(values)))
@@ -127,7 +143,11 @@ class Package:
     def try_kernel(self, name: str, device: int = _CURRENT_DEVICE) -> Kernel | None:
         """Never waits. The first call starts the compile."""
         handle = ctypes.c_void_p()
-        return Kernel(handle) if call("kpk_package_try_get_kernel", self._handle, _text(name), device, ctypes.byref(handle)) else None
+        return (
+            Kernel(handle)
+            if call("kpk_package_try_get_kernel", self._handle, _text(name), device, ctypes.byref(handle))
+            else None
+        )
 
     def kernel(self, name: str, device: int = _CURRENT_DEVICE) -> Kernel:
         """Waits for this kernel alone."""
@@ -136,14 +156,30 @@ class Package:
             time.sleep(0.002)
         return kernel
 
-    def warm_up(self, callback: Callable[[Progress], object] | None = None, *, kernels: str | Sequence[str] = (), profiles: _Path | Sequence[_Path] = (),
-                arch: str | None = None, device: int = _CURRENT_DEVICE, needed_only: bool = False) -> Progress:
+    def warm_up(
+        self,
+        callback: Callable[[Progress], object] | None = None,
+        *,
+        kernels: str | Sequence[str] = (),
+        profiles: _Path | Sequence[_Path] = (),
+        arch: str | None = None,
+        device: int = _CURRENT_DEVICE,
+        needed_only: bool = False,
+    ) -> Progress:
         """Compiles and waits, calling `callback` on this thread ten times a second and at the end.
 
         Ctrl-C or an exception from the callback cancels the rest. What is finished stays in the cache.
         """
         names, paths = _texts(kernels), _texts(profiles)
-        request = _abi.Request(kernels=names, kernel_count=len(names), profiles=paths, profile_count=len(paths), arch=_text(arch), device=device, needed_only=needed_only)
+        request = _abi.Request(
+            kernels=names,
+            kernel_count=len(names),
+            profiles=paths,
+            profile_count=len(paths),
+            arch=_text(arch),
+            device=device,
+            needed_only=needed_only,
+        )
         warmup = ctypes.c_void_p()
         call("kpk_package_warm_up", self._handle, ctypes.byref(request), None, None, ctypes.byref(warmup))
         try:
@@ -151,8 +187,20 @@ class Package:
                 is_done = call("kpk_warmup_wait", warmup, 0, ctypes.c_int64(100))
                 raw = _abi.Progress()
                 call("kpk_warmup_get_progress", warmup, ctypes.byref(raw))
-                done, total, cached, failed = (getattr(raw.needed, key) + getattr(raw.background, key) for key in ("done", "total", "cached", "failed"))
-                progress = Progress(done, total, cached, failed, raw.fraction, raw.eta_seconds, bool(raw.ready), os.fsdecode(raw.compiling).splitlines())
+                done, total, cached, failed = (
+                    getattr(raw.needed, key) + getattr(raw.background, key)
+                    for key in ("done", "total", "cached", "failed")
+                )
+                progress = Progress(
+                    done,
+                    total,
+                    cached,
+                    failed,
+                    raw.fraction,
+                    raw.eta_seconds,
+                    bool(raw.ready),
+                    os.fsdecode(raw.compiling).splitlines(),
+                )
                 if callback:
                     callback(progress)
                 if is_done:
@@ -165,8 +213,24 @@ class Package:
 class Loader:
     """An option that is left out comes from its KPACK_ variable."""
 
-    def __init__(self, *, cache_dir: _Path | None = None, cache_disable: bool = False, jobs: int = 0, policy: str | None = None, compiler: str | None = None, log: str | None = None) -> None:
-        options = _abi.Options(cache_dir=_text(cache_dir), cache_disable=cache_disable, jobs=jobs, policy=_text(policy), compiler=_text(compiler), log=_text(log))
+    def __init__(
+        self,
+        *,
+        cache_dir: _Path | None = None,
+        cache_disable: bool = False,
+        jobs: int = 0,
+        policy: str | None = None,
+        compiler: str | None = None,
+        log: str | None = None,
+    ) -> None:
+        options = _abi.Options(
+            cache_dir=_text(cache_dir),
+            cache_disable=cache_disable,
+            jobs=jobs,
+            policy=_text(policy),
+            compiler=_text(compiler),
+            log=_text(log),
+        )
         handle = ctypes.c_void_p()
         call("kpk_loader_create", ctypes.byref(options), ctypes.byref(handle))
         self._handle = _own(self, handle, "kpk_loader_release")

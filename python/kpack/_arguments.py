@@ -44,7 +44,11 @@ def encode(value: Any, kind: str, size: int) -> bytes:
         raise TypeError("this array is not on a GPU")
     if kind in FLOAT_FORMATS:
         return struct.pack(FLOAT_FORMATS[kind], value)
-    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and (is_integer or kind.endswith("*")):
+    if (
+        isinstance(value, numbers.Real)
+        and not isinstance(value, numbers.Integral)
+        and (is_integer or kind.endswith("*"))
+    ):
         raise TypeError(f"it takes a {kind}, not a float")
     if isinstance(value, int) or (is_integer and isinstance(value, numbers.Integral)):
         number = int(value)

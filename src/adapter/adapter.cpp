@@ -311,7 +311,7 @@ void Adapter::finish() {
   if (process_ != process_id()) return;
   try {
     usage_.save();
- engine_->context()->cache.save_statistics();
+    engine_->context()->cache.save_statistics();
     engine_->close_status_file();
     const Report last = report();
     const ProgressStyle style = engine_->settings().progress;

@@ -105,5 +105,5 @@ struct kpk_warmup : kpk::Counted {
 struct kpk_kernel : kpk::Counted {
   std::shared_ptr<kpk::Package> package;
   kpk::Kernel kernel;
- std::string signature;
+  std::string signature;
 };

@@ -21,8 +21,8 @@ kpk_status kpk_kernel_get_info(kpk_kernel* kernel, kpk_kernel_info* info) {
         .stack_bytes = resources.stack_bytes,
         .spills = resources.spills ? static_cast<int32_t>(*resources.spills) : -1,
         .parameter_count = static_cast<uint32_t>(resources.parameter_sizes.size()),
-.parameter_sizes = resources.parameter_sizes.data(),
-.signature = kernel->signature.c_str(),
+        .parameter_sizes = resources.parameter_sizes.data(),
+        .signature = kernel->signature.c_str(),
     };
     write_sized(info, result, "info");
   });

@@ -4,8 +4,8 @@
 #include "package/format.hpp"
 #include "package/import.hpp"
 #include "package/pack.hpp"
-#include "support/files.hpp"
 #include "package/spelling.hpp"
+#include "support/files.hpp"
 
 namespace kpk {
 namespace {

@@ -101,7 +101,7 @@ bool is_variable(const ElfFile& elf, const ElfFile::Symbol& symbol) {
 
 const CubinKernel* Cubin::find_kernel(std::string_view name) const {
   const auto found = std::ranges::lower_bound(kernels, name, {}, &CubinKernel::name);
- return found == kernels.end() || found->name != name ? nullptr : &*found;
+  return found == kernels.end() || found->name != name ? nullptr : &*found;
 }
 
 bool looks_like_cubin(std::string_view bytes) {
@@ -143,16 +143,16 @@ Cubin read_cubin(std::string_view bytes) {
     KernelResources& resources = by_symbol[i];
     if (cubin.toolkit >= 1300 || resources.stack_bytes == 0) resources.spills = 0;
     const ElfFile::Section* const info = section_named(cat(".nv.info.", symbol.name));
- work += info != nullptr ? info->data.size() : 0;
- read_kernel_info(info, resources);
+    work += info != nullptr ? info->data.size() : 0;
+    read_kernel_info(info, resources);
     if (const auto* shared = section_named(cat(".nv.shared.", symbol.name))) {
       const bool has_reserve = cubin.arch.number >= 90 && !cubin.relocatable && shared->size >= kReservedShared;
       resources.shared_bytes = static_cast<uint32_t>(shared->size - (has_reserve ? kReservedShared : 0));
     }
     cubin.kernels.push_back({std::string(symbol.name), std::move(resources)});
- }
- std::ranges::sort(cubin.kernels, {}, &CubinKernel::name);
- return cubin;
+  }
+  std::ranges::sort(cubin.kernels, {}, &CubinKernel::name);
+  return cubin;
 }
 
 }  // namespace kpk

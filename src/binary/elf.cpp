@@ -43,7 +43,7 @@ ElfFile::ElfFile(std::string_view bytes) {
   // Numbers too large for the file header are kept in section 0.
   const uint64_t count = file.e_shnum != 0 ? file.e_shnum : header(0).sh_size;
   limits::check(count, limits::kSymbols, "sections");
- const Elf64_Shdr names = header(file.e_shstrndx != SHN_XINDEX ? file.e_shstrndx : header(0).sh_link);
+  const Elf64_Shdr names = header(file.e_shstrndx != SHN_XINDEX ? file.e_shstrndx : header(0).sh_link);
   const std::string_view name_table = slice(bytes, names.sh_offset, names.sh_size);
   for (uint64_t i = 0; i < count; ++i) {
     const Elf64_Shdr section = header(i);
@@ -70,7 +70,7 @@ std::vector<ElfFile::Symbol> ElfFile::symbols() const {
   const auto wide_indices = std::ranges::find(sections_, SHT_SYMTAB_SHNDX, &Section::type);
 
   limits::check(table->data.size() / sizeof(Elf64_Sym), limits::kSymbols, "symbols");
- std::vector<Symbol> symbols;
+  std::vector<Symbol> symbols;
   for (size_t i = 0; i < table->data.size() / sizeof(Elf64_Sym); ++i) {
     const auto symbol = read_at<Elf64_Sym>(table->data, i * sizeof(Elf64_Sym));
     const bool wide = symbol.st_shndx == SHN_XINDEX && wide_indices != sections_.end();

@@ -129,8 +129,8 @@ std::vector<std::string_view> split_fatbins(std::string_view bytes) {
            " is damaged, or of a kind that kpack does not know");
     }
     limits::check(fatbins.size() + 1, limits::kModules, "or more modules");
- const std::string_view head = in.take(header.header_size);
- fatbins.emplace_back(head.data(), head.size() + in.take(header.entries_size).size());
+    const std::string_view head = in.take(header.header_size);
+    fatbins.emplace_back(head.data(), head.size() + in.take(header.entries_size).size());
   }
 }
 
@@ -140,7 +140,7 @@ Fatbin read_fatbin(std::string_view bytes) {
   Fatbin fatbin;
   for (ByteReader in(slice(bytes, header.header_size, header.entries_size)); !in.rest().empty();) {
     fatbin.push_back(read_entry(in));
- limits::check(fatbin.size(), limits::kImagesInModule, "or more images in a module");
+    limits::check(fatbin.size(), limits::kImagesInModule, "or more images in a module");
   }
   return fatbin;
 }

@@ -1,9 +1,10 @@
 #include "cache/cache.hpp"
-#include "cache/eviction.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <utility>
+
+#include "cache/eviction.hpp"
 
 namespace kpk {
 
@@ -117,8 +118,9 @@ bool Cache::has_seed_from_another(const std::string& compiler) {
     const std::vector<std::string> makers = store->options().read_only ? store->makers() : std::vector<std::string>();
     if (makers.empty() || std::ranges::count(makers, compiler) > 0) continue;
     known->second = true;
-    log_.warn("the seed in ", store->options().directory, " is of no use: it was made by ", printable(join(makers, " and ")),
-              ", and this process compiles with ", compiler, ". Make it again with this kpack");
+    log_.warn("the seed in ", store->options().directory, " is of no use: it was made by ",
+              printable(join(makers, " and ")), ", and this process compiles with ", compiler,
+              ". Make it again with this kpack");
   }
   return known->second;
 }
@@ -137,7 +139,7 @@ Miss Cache::count_miss(Miss miss, const std::string& compiler) {
 std::string Cache::lock_folder() {
   try {
     // A seed holds nothing that depends on how it was made.
- if (writable_ == nullptr || options_.make_seed || !writable_->prepare()) return {};
+    if (writable_ == nullptr || options_.make_seed || !writable_->prepare()) return {};
     make_directories(writable_->state_folder(), access());
     return writable_->state_folder();
   } catch (const Error&) {

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <list>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
-#include <map>
-#include <functional>
 
 #include "cache/disk_store.hpp"
 
@@ -64,8 +64,8 @@ class Cache {
 
  private:
   void warn_of_loss(std::string_view cause);
- void count(const std::function<void(Statistics&)>& change);
- bool has_seed_from_another(const std::string& compiler);
+  void count(const std::function<void(Statistics&)>& change);
+  bool has_seed_from_another(const std::string& compiler);
 
   CacheOptions options_;
   Log log_;

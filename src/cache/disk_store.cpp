@@ -71,7 +71,8 @@ Lookup DiskStore::find(CacheKey key) {
   try {
     std::string entry = status->size <= limits::kImageBytes ? read_file(path, limits::kImageBytes) : std::string();
     if (const auto fault = entry_fault(entry, key)) {
-      log_.warn("ignoring a cache entry: ", path, " is damaged: ", status->size > limits::kImageBytes ? "its size is absurd" : *fault);
+      log_.warn("ignoring a cache entry: ", path,
+                " is damaged: ", status->size > limits::kImageBytes ? "its size is absurd" : *fault);
       return {.miss = Miss::kDamaged};
     }
     if (!options_.read_only && age_of(*status) > kUseResolution) touch_file(path);
@@ -139,8 +140,8 @@ void DiskStore::add_maker(const std::string& compiler) {
 StoreHealth DiskStore::health() {
   StoreHealth health{options_.directory, options_.read_only};
   for (const EntryFile& entry : list_all()) {
- ++health.entries;
- health.bytes += entry.size;
+    ++health.entries;
+    health.bytes += entry.size;
   }
   if (is_refused()) {
     health.problem = kUntrusted;

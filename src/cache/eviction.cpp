@@ -17,7 +17,8 @@ double worth_of(const EntryFile& entry) {
   constexpr double kLeastIdle = 3600;
   try {
     const double cost = entry_cost(read_start(entry.path, kEntryHeadSize)).count();
-    return (cost + kLeastCost) / static_cast<double>(entry.size) / (static_cast<double>(entry.idle_seconds) + kLeastIdle);
+    return (cost + kLeastCost) / static_cast<double>(entry.size) /
+           (static_cast<double>(entry.idle_seconds) + kLeastIdle);
   } catch (const Error&) {
     return 0;
   }
@@ -60,7 +61,8 @@ Evicted evict(DiskStore& store, uint64_t max_size, uint64_t max_age, Sweep sweep
   for (size_t visited = 0; visited < DiskStore::kShards;) {
     std::vector<EntryFile> entries;
     size_t shards = 0;
-    for (; visited < DiskStore::kShards && (sweep == Sweep::kAll || entries.size() < kSampleSize); ++shards, ++visited) {
+    for (; visited < DiskStore::kShards && (sweep == Sweep::kAll || entries.size() < kSampleSize);
+         ++shards, ++visited) {
       std::ranges::move(store.list((first + visited) % DiskStore::kShards), std::back_inserter(entries));
     }
     const uint64_t share = shards == DiskStore::kShards ? max_size : max_size / DiskStore::kShards * shards;

@@ -36,10 +36,12 @@ void ExportWriter::finish() {
 bool looks_like_export(std::string_view file) { return file.starts_with(kExportMagic); }
 
 std::vector<std::string_view> read_export(std::string_view file) {
-  if (!consume_prefix(file, kExportMagic)) fail(ErrorKind::kFormat, "it is not an export; make one with 'kpack cache export'");
+  if (!consume_prefix(file, kExportMagic))
+    fail(ErrorKind::kFormat, "it is not an export; make one with 'kpack cache export'");
   ByteReader in(file);
   if (const auto version = in.get<uint32_t>(); version != kExportVersion) {
-    fail(ErrorKind::kFormat, "the export has format ", version, " and this kpack reads format ", kExportVersion, "; upgrade kpack");
+    fail(ErrorKind::kFormat, "the export has format ", version, " and this kpack reads format ", kExportVersion,
+         "; upgrade kpack");
   }
   std::vector<std::string_view> entries;
   while (const auto size = in.get<uint64_t>()) {
@@ -48,7 +50,8 @@ std::vector<std::string_view> read_export(std::string_view file) {
       fail(ErrorKind::kFormat, "entry ", entries.size(), " is damaged: ", *fault, "; copy the export again");
     }
   }
-  if (in.get<uint64_t>() != entries.size() || !in.rest().empty()) fail(ErrorKind::kFormat, "the export's end is damaged; copy it again");
+  if (in.get<uint64_t>() != entries.size() || !in.rest().empty())
+    fail(ErrorKind::kFormat, "the export's end is damaged; copy it again");
   return entries;
 }
 

@@ -12,9 +12,12 @@ bool Watch::has_gone_silent(int64_t sign) {
 
 Lease::Lease(const std::string& folder, Access access, CacheKey key, Urgency urgency, Watch& watch) {
   if (folder.empty()) return;
-  const auto defer_to = [&](const LockFile& other) { state_ = watch.has_gone_silent(other.last_sign()) ? State::kSilent : State::kTaken; };
+  const auto defer_to = [&](const LockFile& other) {
+    state_ = watch.has_gone_silent(other.last_sign()) ? State::kSilent : State::kTaken;
+  };
   const std::string urgent_path = cat(folder, '/', key.hash.hex(), ".lock");
-  if (const auto urgent = urgency == Urgency::kBackground ? LockFile::open_existing(urgent_path) : nullptr; urgent && urgent->end_of_lock_in(0, 1)) {
+  if (const auto urgent = urgency == Urgency::kBackground ? LockFile::open_existing(urgent_path) : nullptr;
+      urgent && urgent->end_of_lock_in(0, 1)) {
     defer_to(*urgent);
     return;
   }

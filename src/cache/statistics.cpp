@@ -24,7 +24,8 @@ Counters parse_counters(const std::string& text) {
   Counters counters;
   for (const std::string_view line : split(text, "\r\n")) {
     const std::vector<std::string_view> words = split(line, " ");
-    if (const auto number = words.size() == 2 ? parse_number(words[1]) : std::nullopt) counters[std::string(words[0])] = *number;
+    if (const auto number = words.size() == 2 ? parse_number(words[1]) : std::nullopt)
+      counters[std::string(words[0])] = *number;
   }
   return counters;
 }

@@ -17,7 +17,8 @@ enum class Miss {
   kDamaged,
   kRejected,  ///< By the driver.
 };
-constexpr auto kMissNames = std::to_array<std::string_view>({"absent", "no_cache", "other_compiler", "untrusted", "unreadable", "damaged", "rejected"});
+constexpr auto kMissNames = std::to_array<std::string_view>(
+    {"absent", "no_cache", "other_compiler", "untrusted", "unreadable", "damaged", "rejected"});
 inline std::string_view miss_name(Miss miss) { return kMissNames[static_cast<size_t>(miss)]; }
 
 /// What a cache has done for all the processes that use it.

@@ -53,11 +53,13 @@ std::string compile_ptx(std::string_view text, const CompileOptions& options, Co
 }
 
 std::string compiler_identity(Compiler compiler) {
-  return compiler == Compiler::kDriver ? cat("driver ", driver().version, ' ', driver().build) : cat("nvptxcompiler ", nvptx_version());
+  return compiler == Compiler::kDriver ? cat("driver ", driver().version, ' ', driver().build)
+                                       : cat("nvptxcompiler ", nvptx_version());
 }
 
 CacheKey key_for(Hash128 text, const CompileOptions& options) {
-  return CacheKey::of({compiler_identity(options.compiler), options.target.sm_name(), join(options.ptxas, " "), text.hex()});
+  return CacheKey::of(
+      {compiler_identity(options.compiler), options.target.sm_name(), join(options.ptxas, " "), text.hex()});
 }
 
 // Both formulas are fits to llama.cpp's kernels under version 13.0.

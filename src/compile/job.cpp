@@ -1,8 +1,8 @@
 #include "compile/job.hpp"
 
 #include <algorithm>
-#include <utility>
 #include <thread>
+#include <utility>
 
 #include "package/spelling.hpp"
 
@@ -115,7 +115,7 @@ void Job::submit(Pool::Lock& lock, Priority priority) {
     task->priority = priority;
     task->order = order_;
     task->budget = context_->budget;
- task->not_before = std::min(retry_at_, Clock::now() + (priority == Priority::kDemand ? kUrgentRetry : kRetry));
+    task->not_before = std::min(retry_at_, Clock::now() + (priority == Priority::kDemand ? kUrgentRetry : kRetry));
     // All cache look-ups go first, so that progress knows early how much is left to compile.
     task->quick = !missed_cache_;
     if (!task->quick) {
@@ -175,7 +175,8 @@ void Job::take_turn(Task& task) {
   if (share.threads == 0) return;
 
   Pool::Lock lock = Pool::get().lock();
-  const Lease::Urgency urgency = task.priority == Priority::kBackground ? Lease::Urgency::kBackground : Lease::Urgency::kUrgent;
+  const Lease::Urgency urgency =
+      task.priority == Priority::kBackground ? Lease::Urgency::kBackground : Lease::Urgency::kUrgent;
   Watch watch = watch_;
   lock.unlock();
   const Lease lease(lock_folder, context_->cache.access(), spec_.key, urgency, watch);
@@ -189,7 +190,8 @@ void Job::take_turn(Task& task) {
   // Whoever had the lease stored its result before it let go.
   if (is_taken || read_cache()) return;
   if (lease.state() == Lease::State::kSilent) {
-    context_->log.warn("waited ", format_duration(kSilenceLimit), " for a process that has stopped, so this one compiles ", describe());
+    context_->log.warn("waited ", format_duration(kSilenceLimit),
+                       " for a process that has stopped, so this one compiles ", describe());
   }
 
   std::optional<Pulse> pulse;
@@ -214,13 +216,15 @@ void Job::compile(Task& task, unsigned threads) {
   };
   const std::unique_ptr<Job, decltype(leave)> inside(this);
 
-  if (!spec_.options.kernels.empty()) miss = context_->cache.count_miss(miss, compiler_identity(spec_.options.compiler));
+  if (!spec_.options.kernels.empty())
+    miss = context_->cache.count_miss(miss, compiler_identity(spec_.options.compiler));
   const Clock::time_point start = Clock::now();
   const std::string cubin = compile_ptx(spec_.read_text().view, spec_.options, {threads, &task.cancelled});
   const Seconds took = Clock::now() - start;
   auto entry = std::make_shared<const std::string>(encode_entry(spec_.key, cubin, took));
   context_->cache.store(spec_.key, *entry);
-  context_->log.info("compiled ", describe(), " for ", spec_.options.target.sm_name(), " in ", format_duration(took), " (cache: ", miss_name(miss), ')');
+  context_->log.info("compiled ", describe(), " for ", spec_.options.target.sm_name(), " in ", format_duration(took),
+                     " (cache: ", miss_name(miss), ')');
   Pool::Lock finishing = Pool::get().lock();
   finish(finishing, State::kCompiled, std::move(entry), std::nullopt);
 }
@@ -243,7 +247,7 @@ void Job::run(Task& task) {
 std::string Job::wait() {
   Pool& pool = Pool::get();
   Pool::Lock lock = pool.lock();
- mark_needed(lock, Priority::kDemand);
+  mark_needed(lock, Priority::kDemand);
   if (!status_->finished() && !missed_cache_) {
     lock.unlock();
     read_cache();

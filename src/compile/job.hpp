@@ -8,9 +8,9 @@
 
 #include "cache/cache.hpp"
 #include "compile/compiler.hpp"
+#include "compile/host_budget.hpp"
 #include "compile/pool.hpp"
 #include "compile/tracker.hpp"
-#include "compile/host_budget.hpp"
 
 namespace kpk {
 
@@ -25,8 +25,8 @@ struct JobContext {
   Log log;
   Cache cache;
   Budget budget;
- HostBudget host_budget;
- Tracker tracker;
+  HostBudget host_budget;
+  Tracker tracker;
 };
 
 /// Gets one unit's cubin for one architecture: from the cache, or else from the compiler on the Pool. It

@@ -69,7 +69,8 @@ void Pool::submit(Lock& /*lock*/, const std::shared_ptr<Task>& task) {
 void Pool::withdraw(Lock& /*lock*/, const std::shared_ptr<Task>& task) {
   Queue& waiting = queue(task->priority);
   const auto [first, last] = waiting.postponed.equal_range(task->not_before);
-  if (const auto found = std::find_if(first, last, [&](const auto& entry) { return entry.second == task; }); found != last) {
+  if (const auto found = std::find_if(first, last, [&](const auto& entry) { return entry.second == task; });
+      found != last) {
     waiting.postponed.erase(found);
     return;
   }
@@ -129,12 +130,13 @@ void Pool::hire(Crew crew) {
 void Pool::work(Crew crew, const std::list<Thread>::iterator& self) {
   Lock lock(mutex_);
   Clock::time_point busy_until = Clock::now();
- for (bool has_garbage = false; !exiting_;) {
+  for (bool has_garbage = false; !exiting_;) {
     const Clock::time_point next_look = admit_due();
     if (run_next(lock, crew)) {
       has_garbage = true;
       busy_until = Clock::now();
-    } else if (work_available_.wait_until(lock, next_look) == std::cv_status::timeout && Clock::now() - busy_until >= kIdleLimit && !has_queued(crew)) {
+    } else if (work_available_.wait_until(lock, next_look) == std::cv_status::timeout &&
+               Clock::now() - busy_until >= kIdleLimit && !has_queued(crew)) {
       if (!std::exchange(has_garbage, false) || crew_size(crew) > 1) break;
       lock.unlock();
       release_free_memory();
@@ -164,7 +166,8 @@ bool Pool::run_next(Lock& lock, Crew crew) {
 }
 
 bool Pool::has_queued(Crew crew) {
-  return std::ranges::any_of(served_by(crew == Crew::kLow), [&](Priority p) { return !queue(p).tasks.empty() || !queue(p).postponed.empty(); });
+  return std::ranges::any_of(served_by(crew == Crew::kLow),
+                             [&](Priority p) { return !queue(p).tasks.empty() || !queue(p).postponed.empty(); });
 }
 
 Clock::time_point Pool::admit_due() {

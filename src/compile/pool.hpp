@@ -5,12 +5,12 @@
 #include <condition_variable>
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <set>
 #include <vector>
-#include <map>
 
 #include "support/quantity.hpp"
 #include "support/thread.hpp"
@@ -96,8 +96,8 @@ class Pool {
   struct Queue {
     std::set<std::shared_ptr<Task>, Earlier> tasks;
     std::multimap<Clock::time_point, std::shared_ptr<Task>> postponed;
- double cost = 0;
- };
+    double cost = 0;
+  };
 
   Pool();
   Queue& queue(Priority priority) { return queues_[static_cast<size_t>(priority)]; }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "support/terminal.hpp"
 #include "support/process.hpp"
+#include "support/terminal.hpp"
 
 namespace kpk {
 namespace {
@@ -34,7 +34,8 @@ std::string bar_of(double fraction) {
   fraction = fraction > 0 ? std::min(fraction, 1.0) : 0;
   const auto filled = static_cast<size_t>(fraction * kBarWidth);
   const std::string percent = cat(static_cast<int>(fraction * 100));
-  return cat('[', std::string(filled, '#'), std::string(kBarWidth - filled, '-'), "] ", std::string(3 - percent.size(), ' '), percent, '%');
+  return cat('[', std::string(filled, '#'), std::string(kBarWidth - filled, '-'), "] ",
+             std::string(3 - percent.size(), ' '), percent, '%');
 }
 
 std::string progress_bar(const Progress& progress) {
@@ -43,7 +44,7 @@ std::string progress_bar(const Progress& progress) {
   if (counts.cached > 0) line += cat(", ", counts.cached, " cached");
   if (counts.failed > 0) line += cat(", ", counts.failed, " failed");
   if (progress.elsewhere_count > 0) line += cat(", ", progress.elsewhere_count, " in other processes");
- if (progress.cancelled != 0) return line + ", cancelled";
+  if (progress.cancelled != 0) return line + ", cancelled";
   if (progress.done != 0) return cat(line, ", in ", format_duration(Seconds(progress.elapsed_seconds)));
   if (progress.paused != 0) return line + ", paused";
   return cat(line, ", ", format_duration(Seconds(progress.eta_seconds)), " left");
@@ -62,14 +63,14 @@ std::string progress_json(const Progress& progress, const std::optional<Annotati
       {"needed", to_json(progress.needed)},
       {"background", to_json(progress.background)},
       {"compiling", compiling_names(progress)},
-{"elsewhere", progress.elsewhere_count},
-{"compiled_after_ready", progress.compiled_after_ready},
+      {"elsewhere", progress.elsewhere_count},
+      {"compiled_after_ready", progress.compiled_after_ready},
       {"total_known", !annotation || annotation->total_known},
   };
   json["pid"] = process_id();
- json["process_start"] = process_start(process_id()).value_or(0);
- json["time"] = Seconds(std::chrono::system_clock::now().time_since_epoch()).count();
- if (annotation) json.update(nlohmann::ordered_json::parse(annotation->json));
+  json["process_start"] = process_start(process_id()).value_or(0);
+  json["time"] = Seconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  if (annotation) json.update(nlohmann::ordered_json::parse(annotation->json));
   return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 

@@ -11,8 +11,8 @@ constexpr std::chrono::milliseconds kTick{100};
 constexpr std::chrono::milliseconds kHeartbeat{800};
 
 auto essence(const Progress& p) {
-  return std::tuple(p.needed.total, p.needed.done, p.background.total, p.background.done, p.compiling_count, p.elsewhere_count, p.ready, p.done,
-                    p.paused);
+  return std::tuple(p.needed.total, p.needed.done, p.background.total, p.background.done, p.compiling_count,
+                    p.elsewhere_count, p.ready, p.done, p.paused);
 }
 
 }  // namespace

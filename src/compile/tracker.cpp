@@ -55,7 +55,7 @@ void Tracker::count_finished(const UnitStatus& unit, bool was_waiting) {
   finished_cost_ += unit.predicted_seconds;
   if (!unit.counted) return;
   if (compiled && unit.late) ++compiled_late_;
- kpk_counts& counts = unit.needed ? needed_ : background_;
+  kpk_counts& counts = unit.needed ? needed_ : background_;
   ++counts.total;
   ++counts.done;
   if (unit.state == State::kFailed) {
@@ -100,7 +100,7 @@ Progress Tracker::measure(std::vector<std::string>& compiling) {
   progress.size = sizeof progress;
   progress.needed = needed_;
   progress.background = background_;
- progress.compiled_after_ready = compiled_late_;
+  progress.compiled_after_ready = compiled_late_;
   bool any_pending = false;
   bool needed_pending = false;
   double cost_left = 0;
@@ -112,7 +112,7 @@ Progress Tracker::measure(std::vector<std::string>& compiling) {
     needed_pending = needed_pending || unit->needed;
     (unit->needed ? progress.needed : progress.background).total += unit->counted ? 1 : 0;
     if (unit->elsewhere && unit->counted) ++progress.elsewhere_count;
- double begun = 0;
+    double begun = 0;
     if (unit->state == State::kCompiling) {
       begun = std::min(Seconds(now - unit->started).count() / slowness, kFurthestRunning * unit->predicted_seconds);
       if (unit->counted) compiling.push_back(unit->label);

@@ -72,9 +72,13 @@ std::string default_cache_directory() {
 
 }  // namespace
 
-uint64_t require_size(std::string_view text) { return require(parse_size(text), text, "a size such as 500M, 10GiB or unlimited"); }
+uint64_t require_size(std::string_view text) {
+  return require(parse_size(text), text, "a size such as 500M, 10GiB or unlimited");
+}
 
-uint64_t require_age(std::string_view text) { return require(parse_age(text), text, "an age such as 12h, 90d or unlimited"); }
+uint64_t require_age(std::string_view text) {
+  return require(parse_age(text), text, "an age such as 12h, 90d or unlimited");
+}
 
 Policy parse_policy(std::string_view text) { return choose(text, kPolicies); }
 
@@ -112,8 +116,7 @@ Settings read_settings(Settings defaults) {
   using Text = const std::string&;
   read("KPACK_CACHE_DIR", [&](Text text) { s.cache.directory = absolute_path(text); });
   read("KPACK_CACHE_MAX_SIZE", [&](Text text) { s.cache.max_size = require_size(text); });
-  read("KPACK_CACHE_MAX_AGE",
-       [&](Text text) { s.cache.max_age = require_age(text); });
+  read("KPACK_CACHE_MAX_AGE", [&](Text text) { s.cache.max_age = require_age(text); });
   read("KPACK_CACHE_DISABLE", [&](Text text) { s.cache_disabled = choose(text, kSwitches); });
   read("KPACK_CACHE_SHARED", [&](Text text) { s.cache.shared = choose(text, kSwitches); });
   read("KPACK_CACHE_SEED_DIRS", [&](Text text) { s.cache.seed_directories = parse_paths(text); });

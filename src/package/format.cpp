@@ -54,7 +54,7 @@ std::vector<Section> read_sections(std::string_view file) {
   }
   const auto count = in.get<uint32_t>();
   limits::check(count, limits::kPackageSections, "sections");
- const auto size = in.get<uint64_t>();
+  const auto size = in.get<uint64_t>();
   // More bytes than the header says are allowed: embedding tools pad.
   if (size > file.size()) fail_damaged(cat("it is truncated to ", file.size(), " of ", size, " bytes"));
   const uint64_t table_end = kHeaderSize + uint64_t{count} * sizeof(Section);
@@ -94,7 +94,8 @@ Module read_module(ByteReader in, const SharedBytes& data) {
   module.name = in.string();
   module.kernels = in.strings();
   module.variables = in.strings();
-  module.images = in.list([&](ByteReader& images) { return read_image(ByteReader(images.string()), data); }, limits::kImagesInModule, "images in a module");
+  module.images = in.list([&](ByteReader& images) { return read_image(ByteReader(images.string()), data); },
+                          limits::kImagesInModule, "images in a module");
   module.minimum_ptx = in.get<uint32_t>();
   return module;
 }
@@ -104,14 +105,14 @@ class ModuleTableWriter {
   std::string write(const std::vector<Module>& modules) {
     ByteWriter table;
     limits::check(modules.size(), limits::kModules, "modules");
- table.count(modules.size());
+    table.count(modules.size());
     for (const Module& module : modules) {
       ByteWriter out;
       out.string(module.name);
       out.strings(module.kernels);
       out.strings(module.variables);
       limits::check(module.images.size(), limits::kImagesInModule, "images in a module");
- out.count(module.images.size());
+      out.count(module.images.size());
       for (const Image& image : module.images) out.string(write(image));
       out.put<uint32_t>(module.minimum_ptx);
       table.string(out.bytes());
@@ -172,8 +173,8 @@ Contents read_package(const SharedBytes& file) {
       fail(ErrorKind::kFormat, "the package needs section ", tag, ", which this kpack does not know; upgrade kpack");
     }
   }
-  contents.modules =
-      ByteReader(modules).list([&](ByteReader& in) { return read_module(ByteReader(in.string()), data); }, limits::kModules, "modules");
+  contents.modules = ByteReader(modules).list(
+      [&](ByteReader& in) { return read_module(ByteReader(in.string()), data); }, limits::kModules, "modules");
   return contents;
 }
 

@@ -169,7 +169,7 @@ Import scan_file(const SharedBytes& file, std::string_view name) {
   Importer importer(file.owner);
   if (looks_like_fatbin(file.view)) {
     // "gemm.cu.fatbin" is the module gemm.cu.
- importer.add_fatbin_file(file.view, name.ends_with(".cu.fatbin") ? name.substr(0, name.rfind('.')) : name);
+    importer.add_fatbin_file(file.view, name.ends_with(".cu.fatbin") ? name.substr(0, name.rfind('.')) : name);
   } else if (looks_like_elf(file.view)) {
     importer.add_elf(file.view, name);
   } else if (looks_like_pe(file.view)) {

@@ -93,7 +93,8 @@ void NameIndex::index_written_names() const {
   for (const SymbolRef& symbol : symbols_) {
     const std::string name = comparable(demangle(*symbol.name));
     by_written_name_[name].push_back(symbol);
-    if (const std::string qualified(parts_of(name).qualified); qualified != name) by_written_name_[qualified].push_back(symbol);
+    if (const std::string qualified(parts_of(name).qualified); qualified != name)
+      by_written_name_[qualified].push_back(symbol);
   }
 }
 

@@ -43,7 +43,7 @@ class NameIndex {
   std::vector<SymbolRef> match_mangled(const Selector& selector) const;
   std::vector<SymbolRef> match_written(const Selector& selector) const;
   void index_written_names() const;
- bool in_module(const SymbolRef& symbol, const std::string& module) const;
+  bool in_module(const SymbolRef& symbol, const std::string& module) const;
   std::vector<SymbolRef> lookalikes(const Selector& selector) const;
   std::string describe(const std::vector<SymbolRef>& symbols) const;
 
@@ -54,8 +54,8 @@ class NameIndex {
   mutable std::mutex mutex_;
   mutable std::unordered_map<std::string, std::vector<SymbolRef>> by_stable_name_;
   mutable std::unordered_map<std::string, std::vector<SymbolRef>> by_written_name_;
- mutable size_t written_queries_ = 0;
- mutable std::vector<std::string> comparable_names_;  ///< Empty where not yet needed.
+  mutable size_t written_queries_ = 0;
+  mutable std::vector<std::string> comparable_names_;  ///< Empty where not yet needed.
 };
 
 }  // namespace kpk

@@ -28,7 +28,7 @@ std::string Selector::text() const {
 }
 
 Profile parse_profile(std::string_view file) {
- limits::check(file.size(), limits::kProfileBytes, "bytes of profile");
+  limits::check(file.size(), limits::kProfileBytes, "bytes of profile");
   std::string storage;
   // Concatenated files have byte order marks in the middle, and word processors leave no-break spaces.
   const std::string text = replace_all(replace_all(decode_text(file, storage), "\xEF\xBB\xBF", "\n"), "\xC2\xA0", " ");
@@ -39,7 +39,7 @@ Profile parse_profile(std::string_view file) {
   std::unordered_set<std::string> seen;
   for (const std::string_view line : split(text, "\r\n")) {
     Selector selector = Selector::parse(without_comment(line));
- limits::check(selector.name.size(), limits::kNameBytes, "bytes in a name");
+    limits::check(selector.name.size(), limits::kNameBytes, "bytes in a name");
     if (!selector.name.empty() && seen.insert(selector.text()).second) profile.push_back(std::move(selector));
   }
   return profile;

@@ -1,16 +1,14 @@
 #include "package/spelling.hpp"
 
-
-
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
-#include <vector>
 #include <stdexcept>
+#include <vector>
 
 #include "ptx/normalise.hpp"
-#include "support/text.hpp"
 #include "support/limits.hpp"
+#include "support/text.hpp"
 
 // What abi::__cxa_demangle is made of.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
@@ -79,7 +77,8 @@ std::string demangle(std::string_view name) {
   // form it holds nothing but stack.
   std::string text;
   const auto add = [](const char* piece, size_t size, void* out) {
-    if (static_cast<std::string*>(out)->append(piece, size).size() > limits::kNameBytes) throw std::length_error("name");
+    if (static_cast<std::string*>(out)->append(piece, size).size() > limits::kNameBytes)
+      throw std::length_error("name");
   };
   try {
     if (__gcclibcxx_demangle_callback(ptx::stable_name(name).c_str(), add, &text) != 0) return std::string(name);

@@ -31,13 +31,13 @@ bool is_callee(std::string_view body, size_t start) {
     before = trim(before.substr(0, before.size() - 1));
     if (!before.ends_with(')')) return false;
     // A call's results are a few names, and looking further back could take quadratic time.
- constexpr size_t kLongestResults = 1024;
- before.remove_prefix(before.size() - std::min(before.size(), kLongestResults));
- before = trim(before.substr(0, before.rfind('(')));
+    constexpr size_t kLongestResults = 1024;
+    before.remove_prefix(before.size() - std::min(before.size(), kLongestResults));
+    before = trim(before.substr(0, before.rfind('(')));
   }
   constexpr size_t kLongerThanAnyCall = 16;
- before.remove_prefix(before.size() - std::min(before.size(), kLongerThanAnyCall));
- const std::string_view opcode = before.substr(before.find_last_of(" \n;{}:") + 1);
+  before.remove_prefix(before.size() - std::min(before.size(), kLongerThanAnyCall));
+  const std::string_view opcode = before.substr(before.find_last_of(" \n;{}:") + 1);
   return opcode == "call" || opcode == "call.uni";
 }
 

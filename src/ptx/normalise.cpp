@@ -21,7 +21,8 @@ constexpr std::array<Marker, 2> kMarkers{{{"_INTERNAL_", "9_INTERNAL"}, {"_GLOBA
 std::string_view tag_at(std::string_view text, size_t at, std::string_view prefix) {
   constexpr size_t kHashSize = 8;
   constexpr size_t kLongestTagged = 1000;  // Its length has at most three digits.
- const std::string_view rest = text.substr(at + prefix.size(), word_end(text.substr(0, at + kLongestTagged), at) - at - prefix.size());
+  const std::string_view rest =
+      text.substr(at + prefix.size(), word_end(text.substr(0, at + kLongestTagged), at) - at - prefix.size());
   if (rest.size() <= kHashSize || !std::ranges::all_of(rest.substr(0, kHashSize), is_hex_digit)) return {};
   const size_t file = rest.find('_', kHashSize + 1);
   if (file == std::string_view::npos) return {};

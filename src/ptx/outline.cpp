@@ -49,8 +49,8 @@ class OutlineReader {
     const size_t end = in_.skip_space();
     item.text = text_.substr(start_, end - start_);
     outline_.items.push_back(item);
- limits::check(outline_.items.size(), limits::kSymbols, "or more declarations");
- limits::check(item.name.size(), limits::kNameBytes, "bytes in a name");
+    limits::check(outline_.items.size(), limits::kSymbols, "or more declarations");
+    limits::check(item.name.size(), limits::kNameBytes, "bytes in a name");
     start_ = end;
   }
 

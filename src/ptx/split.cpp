@@ -87,7 +87,7 @@ class Splitter {
     for (const uint32_t root : roots) seen_[root] = visit_;
     for (size_t i = 0; i < roots.size(); ++i) {
       work_ += kWorkOfAStep * (1 + graph_.symbols[roots[i]].uses.size());
- for (const uint32_t used : graph_.symbols[roots[i]].uses) {
+      for (const uint32_t used : graph_.symbols[roots[i]].uses) {
         if (std::exchange(seen_[used], visit_) != visit_) roots.push_back(used);
       }
     }
@@ -99,7 +99,7 @@ class Splitter {
     DisjointSets sets(graph_.symbols.size());
     for (const uint32_t root : roots_) {
       if (is_over_budget()) return {};
- // A variable's own uses are enough, since each of them is a root too.
+      // A variable's own uses are enough, since each of them is a root too.
       const Symbol& symbol = graph_.symbols[root];
       for (const uint32_t reached : is_kernel(symbol) ? reach({root}) : symbol.uses) {
         if (graph_.symbols[reached].has_state) sets.join(root, reached);
@@ -149,8 +149,8 @@ class Splitter {
     size_t filler_count = 0;
     for (const uint32_t index : items_in_order(members, fillers)) {
       const Item& item = outline_.items[index];
- work_ += kWorkOfAStep + (std::ranges::binary_search(fillers, index) ? 0 : item.text.size());
- if (std::ranges::binary_search(fillers, index)) {
+      work_ += kWorkOfAStep + (std::ranges::binary_search(fillers, index) ? 0 : item.text.size());
+      if (std::ranges::binary_search(fillers, index)) {
         add_filler(unit, item, filler_count++);
       } else {
         add_span(unit, item.text.begin(), item.text.end());
@@ -216,7 +216,7 @@ class Splitter {
   SymbolList constants_;
   std::vector<uint32_t> seen_;  ///< Equal to visit_ for what the latest reach() found.
   uint32_t visit_ = 0;
- uint64_t work_ = 0;  ///< In bytes of text.
+  uint64_t work_ = 0;  ///< In bytes of text.
 };
 
 }  // namespace

@@ -52,7 +52,8 @@ inline std::string_view c_string_at(std::string_view bytes, uint64_t offset) {
 
 /// The same for a name, which has a limit.
 inline std::string_view name_at(std::string_view bytes, uint64_t offset) {
-  const std::string_view name = c_string_at(slice(bytes, offset, bytes.size() - offset).substr(0, limits::kNameBytes + 1), 0);
+  const std::string_view name =
+      c_string_at(slice(bytes, offset, bytes.size() - offset).substr(0, limits::kNameBytes + 1), 0);
   limits::check(name.size(), limits::kNameBytes, "or more bytes in a name");
   return name;
 }
@@ -84,9 +85,10 @@ class ByteReader {
   }
   std::vector<std::string> strings() {
     return list([](ByteReader& in) {
-  const std::string_view name = in.string();
-  limits::check(name.size(), limits::kNameBytes, "bytes in a name");
-  return std::string(name); });
+      const std::string_view name = in.string();
+      limits::check(name.size(), limits::kNameBytes, "bytes in a name");
+      return std::string(name);
+    });
   }
   std::string_view rest() const { return rest_; }
 

@@ -3,8 +3,8 @@
 #include <lz4.h>
 #include <zstd.h>
 
-#include <climits>
 #include <algorithm>
+#include <climits>
 
 #include "support/error.hpp"
 #include "support/limits.hpp"

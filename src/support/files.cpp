@@ -1,5 +1,6 @@
 #include "support/files.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -12,12 +13,11 @@
 #include <random>
 #include <system_error>
 #include <utility>
-#include <dirent.h>
 
-#include "support/hash.hpp"
-#include "support/process.hpp"
 #include "support/descriptor.hpp"
+#include "support/hash.hpp"
 #include "support/limits.hpp"
+#include "support/process.hpp"
 
 namespace kpk {
 namespace {
@@ -88,16 +88,17 @@ std::optional<FileStatus> file_status(const std::string& path) {
 
 std::string read_file(const std::string& path, uint64_t limit) {
   const Descriptor file(path, O_RDONLY);
- require_open(file, path);
- return read_to_end(file, path, limit);
+  require_open(file, path);
+  return read_to_end(file, path, limit);
 }
 
 SharedBytes map_file(const std::string& path) {
   const Descriptor file(path, O_RDONLY);
- require_open(file, path);
+  require_open(file, path);
   const struct stat status = status_of(file, path);
   const auto size = static_cast<size_t>(status.st_size);
-  if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) fail(ErrorKind::kIo, "cannot read ", path, ": it is a device, not a file");
+  if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode))
+    fail(ErrorKind::kIo, "cannot read ", path, ": it is a device, not a file");
   if (!S_ISREG(status.st_mode) || size == 0) return SharedBytes::own(read_to_end(file, path, limits::kImageBytes));
 
   void* const address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
@@ -107,7 +108,8 @@ SharedBytes map_file(const std::string& path) {
 }
 
 FileReplacement::FileReplacement(std::string path, Access access)
-    : path_(std::move(path)), temporary_(cat(parent_path(path_), '/', temporary_name())),
+    : path_(std::move(path)),
+      temporary_(cat(parent_path(path_), '/', temporary_name())),
       file_(std::make_unique<Descriptor>(temporary_, O_WRONLY | O_CREAT | O_EXCL, file_mode(access))) {
   if (file_->get() < 0) fail_errno("create", path_);
   // Some file systems have no modes; the bytes matter more.
@@ -146,7 +148,7 @@ std::string read_start(const std::string& path, size_t size) {
 uint64_t append_to_file(const std::string& path, uint64_t offset,
                         const std::function<std::string(std::string_view)>& addition) {
   const Descriptor file(path, O_RDWR | O_CREAT | O_APPEND, file_mode(Access::kDefault));
- require_open(file, path);
+  require_open(file, path);
   if (!S_ISREG(status_of(file, path).st_mode)) fail(ErrorKind::kIo, "cannot add to ", path, ": it is not a file");
   // Where locks do not work, a single appending write is still whole.
   TEMP_FAILURE_RETRY(flock(file.get(), LOCK_EX));

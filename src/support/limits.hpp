@@ -21,7 +21,9 @@ constexpr uint64_t kProfileBytes = uint64_t{64} << 20;
 
 /// Throws if `count` is past `limit`.
 inline void check(uint64_t count, uint64_t limit, std::string_view what) {
-  if (count > limit) fail(ErrorKind::kFormat, "it has ", count, ' ', what, ", and the limit is ", limit, "; it is damaged, or must be split up");
+  if (count > limit)
+    fail(ErrorKind::kFormat, "it has ", count, ' ', what, ", and the limit is ", limit,
+         "; it is damaged, or must be split up");
 }
 
 }  // namespace kpk::limits

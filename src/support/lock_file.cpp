@@ -9,7 +9,10 @@ namespace {
 constexpr int kLockFlags = O_RDWR | O_NOFOLLOW | O_NONBLOCK;
 
 struct flock range_of(uint64_t start, uint64_t length) {
-  return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(start), .l_len = static_cast<off_t>(length)};
+  return {.l_type = F_WRLCK,
+          .l_whence = SEEK_SET,
+          .l_start = static_cast<off_t>(start),
+          .l_len = static_cast<off_t>(length)};
 }
 
 }  // namespace
@@ -50,7 +53,8 @@ std::optional<uint64_t> LockFile::end_of_lock_in(uint64_t start, uint64_t length
 bool LockFile::is_at(const std::string& path) const {
   struct stat own{};
   struct stat named{};
-  return fstat(file_->get(), &own) == 0 && stat(path.c_str(), &named) == 0 && own.st_ino == named.st_ino && own.st_dev == named.st_dev;
+  return fstat(file_->get(), &own) == 0 && stat(path.c_str(), &named) == 0 && own.st_ino == named.st_ino &&
+         own.st_dev == named.st_dev;
 }
 
 void LockFile::give_sign() const { futimens(file_->get(), nullptr); }
@@ -69,7 +73,8 @@ std::string LockFile::read() const {
 
 void LockFile::write(std::string_view bytes) const {
   // Nothing depends on it, so a failure is no error.
-  [[maybe_unused]] const bool worked = pwrite(file_->get(), bytes.data(), bytes.size(), 0) > 0 && ftruncate(file_->get(), static_cast<off_t>(bytes.size())) == 0;
+  [[maybe_unused]] const bool worked = pwrite(file_->get(), bytes.data(), bytes.size(), 0) > 0 &&
+                                       ftruncate(file_->get(), static_cast<off_t>(bytes.size())) == 0;
 }
 
 }  // namespace kpk

@@ -1,10 +1,10 @@
 // This process's surroundings, and running others.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
-#include <cstdint>
 
 namespace kpk {
 

@@ -2,11 +2,11 @@
 
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <sys/stat.h>
 
 #include "support/files.hpp"
 
@@ -89,7 +89,8 @@ std::string host_identity() {
 Resources available_resources() {
   const Resources limits = cgroup_limits("");
   const uint64_t physical = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * page_size();
-  return {std::min(limits.cpus, static_cast<unsigned>(allowed_cpus().size())), std::min({limits.memory, physical, address_space_left()})};
+  return {std::min(limits.cpus, static_cast<unsigned>(allowed_cpus().size())),
+          std::min({limits.memory, physical, address_space_left()})};
 }
 
 uint64_t address_space_left() {

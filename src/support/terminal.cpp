@@ -38,7 +38,8 @@ void print_line(std::string_view line) { emit(line, false); }
 void print_transient(std::string_view line) { emit(line, true); }
 
 bool has_colour(Stream stream) {
-  return isatty(stream == Stream::kOutput ? STDOUT_FILENO : STDERR_FILENO) != 0 && environment_variable("TERM") != "dumb" && !environment_variable("NO_COLOR");
+  return isatty(stream == Stream::kOutput ? STDOUT_FILENO : STDERR_FILENO) != 0 &&
+         environment_variable("TERM") != "dumb" && !environment_variable("NO_COLOR");
 }
 
 }  // namespace kpk

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <bit>
+#include <charconv>
 
 namespace kpk {
 namespace {
@@ -45,7 +45,10 @@ size_t harmless_prefix(std::string_view text) {
   }
   constexpr std::array<uint32_t, 5> kLowest{0, 0, 0xA0, 0x800, 0x10000};  // The first also rules out C1 controls.
   const auto within = [&](uint32_t first, uint32_t last) { return code >= first && code <= last; };
-  return within(kLowest[size], 0x10FFFF) && !within(0xD800, 0xDFFF) && !within(0x2028, 0x202E) && !within(0x2066, 0x2069) ? size : 0;
+  return within(kLowest[size], 0x10FFFF) && !within(0xD800, 0xDFFF) && !within(0x2028, 0x202E) &&
+                 !within(0x2066, 0x2069)
+             ? size
+             : 0;
 }
 
 }  // namespace

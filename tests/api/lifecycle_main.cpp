@@ -2,13 +2,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstdlib>
+#include <filesystem>
 #include <iostream>
 #include <kpack/kpack.hpp>
 #include <thread>
-#include <algorithm>
-#include <atomic>
-#include <filesystem>
 
 namespace {
 
@@ -21,14 +21,17 @@ std::atomic<bool> is_destroyed = false;
 
 bool holds_a_lock_file() {
   return std::ranges::any_of(std::filesystem::directory_iterator("/proc/self/fd"), [](const auto& entry) {
- std::error_code ignored;
- return std::filesystem::read_symlink(entry, ignored).string().find(".lock") != std::string::npos; });
+    std::error_code ignored;
+    return std::filesystem::read_symlink(entry, ignored).string().find(".lock") != std::string::npos;
+  });
 }
 
 /// Returns while a worker is inside the compiler.
 kpack::Warmup start_compiling() {
   const kpack::Warmup warmup =
-      kpack::Loader().open(setting("PACKAGE")).warm_up({.kernels = {"*"}, .arch = "sm_90"}, [](const kpack::Progress&) { if (is_destroyed) std::abort(); });
+      kpack::Loader().open(setting("PACKAGE")).warm_up({.kernels = {"*"}, .arch = "sm_90"}, [](const kpack::Progress&) {
+        if (is_destroyed) std::abort();
+      });
   while (warmup.progress().compiling_count == 0) std::this_thread::yield();
   usleep(std::stoi(setting("DELAY_US")));
   if (warmup.progress().done != 0) throw std::runtime_error("the compile was over too soon");
@@ -49,7 +52,7 @@ int fork_and_wait(bool child_compiles) {
   const pid_t child = fork();
   if (child == 0) {
     alarm(60);
- if (holds_a_lock_file()) std::abort();
+    if (holds_a_lock_file()) std::abort();
     if (!child_compiles) std::exit(0);
     warmup.wait();
     return warmup.progress().ready != 0 ? 0 : 1;
@@ -71,9 +74,9 @@ int main() try {
       std::exit(0);
     }).join();
   } else if (how == "destroy") {
- start_compiling();
- is_destroyed = true;
- usleep(2000);
+    start_compiling();
+    is_destroyed = true;
+    usleep(2000);
   } else if (how == "static-destructor") {
     destroyed_after_main = start_compiling();
   } else if (how == "fork-exit" || how == "fork-compile") {

@@ -13,7 +13,8 @@ int main(int argc, char** argv) {
   kpk_warmup* warmup = nullptr;
   kpk_request request = KPK_REQUEST_INIT;
   request.arch = "sm_90";
-  if (library == nullptr || FIND(kpk_loader_create)(nullptr, &loader) != KPK_OK || FIND(kpk_package_open)(loader, "slow.kpk", &package) != KPK_OK ||
+  if (library == nullptr || FIND(kpk_loader_create)(nullptr, &loader) != KPK_OK ||
+      FIND(kpk_package_open)(loader, "slow.kpk", &package) != KPK_OK ||
       FIND(kpk_package_warm_up)(package, &request, nullptr, nullptr, &warmup) != KPK_OK) {
     return 1;
   }

@@ -22,7 +22,8 @@ struct Faults {
 } faults;
 
 bool is_to_fail(std::string_view function) {
-  const bool takes_room = function == "write" || function == "pwrite" || function == "mkdir" || function == "rename" || function == "close" || function == "open";
+  const bool takes_room = function == "write" || function == "pwrite" || function == "mkdir" || function == "rename" ||
+                          function == "close" || function == "open";
   if (faults.writes_only && !takes_room) return false;
   const int call = faults.calls++;
   if (call < faults.first || call > faults.last) return false;
@@ -53,7 +54,7 @@ WRAP(chmod, int, -1, (const char* path, mode_t mode), (path, mode))
 WRAP(futimens, int, -1, (int fd, const timespec* times), (fd, times))
 WRAP(utimensat, int, -1, (int folder, const char* path, const timespec* times, int flags), (folder, path, times, flags))
 WRAP(opendir, DIR*, nullptr, (const char* path), (path))
-WRAP(readdir, dirent*, nullptr, (DIR* folder), (folder))
+WRAP(readdir, dirent*, nullptr, (DIR * folder), (folder))
 
 extern "C" int __real_close(int fd);
 extern "C" int __wrap_close(int fd) { return __real_close(fd) != 0 || is_to_fail("close") ? -1 : 0; }

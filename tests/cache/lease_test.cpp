@@ -11,7 +11,9 @@ class Leases : public testing::Test {
   using enum Lease::State;
   using enum Lease::Urgency;
 
-  Lease take(Lease::Urgency urgency, const char* unit = "a") { return {folder.path(), Access::kPrivate, CacheKey::of({unit}), urgency, watch}; }
+  Lease take(Lease::Urgency urgency, const char* unit = "a") {
+    return {folder.path(), Access::kPrivate, CacheKey::of({unit}), urgency, watch};
+  }
 
   HostBudget::Share share(Priority priority, uint64_t mebibytes = 1, unsigned threads = 1) {
     Task task{.budget = {2, 100 * kMiB}, .memory = mebibytes * kMiB - 1, .threads = threads};

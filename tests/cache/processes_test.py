@@ -145,7 +145,9 @@ class Processes(AdapterTest):
             self.assertLessEqual(payloads().items(), right.items())
         self.assertGreater(self.json("cache", "stats")["evictions"], 0)
         self.kpack("cache", "verify")
-        self.assertNotIn("warning", self.run_steps("init", f"open={library}", "load=one", *(f"kernel={n}" for n in names)))
+        self.assertNotIn(
+            "warning", self.run_steps("init", f"open={library}", "load=one", *(f"kernel={n}" for n in names))
+        )
 
 
 class Containers(AdapterTest):
@@ -158,10 +160,14 @@ class Containers(AdapterTest):
             if not copy.exists() and path.name != "libkpack.so":
                 shutil.copy(path, self.write(copy, ""))
         self.execute("chmod", "-R", "a+rX", self.folder)
-        kept = {name: value for name, value in self.environment.items() if "CUDA_" in name or name.endswith("SAN_OPTIONS")}
+        kept = {
+            name: value for name, value in self.environment.items() if "CUDA_" in name or name.endswith("SAN_OPTIONS")
+        }
         env = kept | {"LD_LIBRARY_PATH": str(self.folder / "lib"), "KPACK_LOG": "info", "KPACK_GUESSES": "0"} | env
         command = [str(part) for part in ("bin/kpack", "run", "--", "bin/scripted", "init", *steps)]
-        run = subprocess.run(command, env=env, cwd=self.folder, user=54321, group=54321, capture_output=True, text=True, check=False)
+        run = subprocess.run(
+            command, env=env, cwd=self.folder, user=54321, group=54321, capture_output=True, text=True, check=False
+        )
         self.assertEqual(run.returncode, 0, run.stderr)
         return run.stderr
 
@@ -193,7 +199,7 @@ class Containers(AdapterTest):
 
     def test_accents_cjk_and_spaces_in_every_path(self):
         name = "résumé 模型 ü"
-        text = '\ufeff// naïve 注释\r\n' + ptx_image("a")[3].decode().replace("\n", "\r\n") + f'.file 1 "/{name}/k.cu"'
+        text = "\ufeff// naïve 注释\r\n" + ptx_image("a")[3].decode().replace("\n", "\r\n") + f'.file 1 "/{name}/k.cu"'
         env = {"KPACK_CACHE_DIR": f"{name}/cache", "KPACK_STATUS_FILE": f"{name}/%p.json"}
         self.kpack("build", "-o", f"{name}/{name}.kpk", self.write(f"{name}/{name}.ptx", text))
         self.assertEqual([self.warm(f"{name}/{name}.kpk", env=env)[1] for _ in range(2)], [1, 0])
@@ -210,7 +216,9 @@ class Probes(AdapterTest):
             for rank in range(8):
                 self.kpack(*probe, env=env, status=1)
                 steps = (f"open={library}", "init", "pause", "load=one", "kernel=late")
-                last = pod.enter_context(self.paused(*steps, flags=flags, env=env | {"KPACK_CACHE_DISABLE": str(rank // 7)}))
+                last = pod.enter_context(
+                    self.paused(*steps, flags=flags, env=env | {"KPACK_CACHE_DISABLE": str(rank // 7)})
+                )
             deadline = time.monotonic() + 60
             while not (report := self.json("status", env=env))["ready"] or len(report["processes"]) < 8:
                 self.assertLess(time.monotonic(), deadline)

@@ -69,11 +69,14 @@ void entry(std::string bytes) {
 }
 
 void exported(std::string bytes) {
-  for (uint64_t at = 12; const auto size = read_at<uint64_t>(bytes, at); at += 8 + size) seal_entry(bytes, at + 8, size);
+  for (uint64_t at = 12; const auto size = read_at<uint64_t>(bytes, at); at += 8 + size)
+    seal_entry(bytes, at + 8, size);
   for (const std::string_view each : read_export(bytes)) decode_entry(each);
 }
 
-void imported(std::string_view magic, std::string bytes) { use_modules(import_file({bytes.replace(0, magic.size(), magic)}, "input").modules); }
+void imported(std::string_view magic, std::string bytes) {
+  use_modules(import_file({bytes.replace(0, magic.size(), magic)}, "input").modules);
+}
 
 void ptx_text(const std::string& bytes) {
   const std::string text = ptx::clean(bytes);
@@ -102,7 +105,8 @@ void arch_list(const std::string& bytes) {
 void settings(const std::string& bytes) {
   const std::vector<std::string_view> lines = split(bytes, "\n");
   size_t line = 0;
-  for (const auto& [name, value] : describe_settings({})) set_environment_variable(name.c_str(), line < lines.size() ? std::string(lines[line++]) : "");
+  for (const auto& [name, value] : describe_settings({}))
+    set_environment_variable(name.c_str(), line < lines.size() ? std::string(lines[line++]) : "");
   const Settings read = read_settings();
   require(read.budget.jobs >= 1 && read.budget.jobs <= kMostJobs && read.budget.memory > 0);
   describe_settings(read);

@@ -38,8 +38,18 @@ class Fuzz(AdapterTest):
             self.write(f"corpus/{number}", sample)
         seconds = os.environ.get("FUZZ_SECONDS")
         length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", "-runs=4000"]
-        command = [FUZZER, *length, "-max_len=8192", "-timeout=60", "-malloc_limit_mb=512", f"-artifact_prefix={BUILD}/fuzz-{target}-", "corpus"]
-        run = subprocess.run(command, env=self.environment | {"FUZZ_TARGET": target}, cwd=self.folder, capture_output=True, check=False)
+        command = [
+            FUZZER,
+            *length,
+            "-max_len=8192",
+            "-timeout=60",
+            "-malloc_limit_mb=512",
+            f"-artifact_prefix={BUILD}/fuzz-{target}-",
+            "corpus",
+        ]
+        run = subprocess.run(
+            command, env=self.environment | {"FUZZ_TARGET": target}, cwd=self.folder, capture_output=True, check=False
+        )
         log = run.stderr.decode(errors="replace")
         self.assertEqual(run.returncode, 0, log[-6000:])
         first, *_, last = map(int, re.findall(r"cov: (\d+)", log))
@@ -47,14 +57,25 @@ class Fuzz(AdapterTest):
         print(log.splitlines()[-1], f"and covered {last} edges")
 
     def fatbins(self):
-        return [fatbin(ptx_image("a"), self.sass_image(80, "a")), *(path.read_bytes() for path in BUILD.glob("tests/saxpy-*.fatbin"))]
+        return [
+            fatbin(ptx_image("a"), self.sass_image(80, "a")),
+            *(path.read_bytes() for path in BUILD.glob("tests/saxpy-*.fatbin")),
+        ]
 
     def filled_cache(self):
         self.warm(self.write_ptx("k.ptx", "a"))
         return [path.read_bytes() for path in self.cache.glob("v1/*/*.kpe")]
 
     def test_package(self):
-        self.kpack("build", "-o", "k.kpk", "--profile", self.write("p", "k"), self.write("k.ptx", PTX), self.write("s.cubin", self.sass_image(90, "a")[3]))
+        self.kpack(
+            "build",
+            "-o",
+            "k.kpk",
+            "--profile",
+            self.write("p", "k"),
+            self.write("k.ptx", PTX),
+            self.write("s.cubin", self.sass_image(90, "a")[3]),
+        )
         self.fuzz("package", (self.folder / "k.kpk").read_bytes())
 
     def test_entry(self):
@@ -73,7 +94,9 @@ class Fuzz(AdapterTest):
         self.execute("cc", "-c", "library.s")
         shutil.copy(self.folder / "library.o", self.folder / "an_object_with_a_long_name.o")
         self.execute("ar", "rcs", "k.a", "an_object_with_a_long_name.o")
-        self.fuzz("elf", self.sass_image(90, "a")[3], *((self.folder / name).read_bytes() for name in ("library.o", "k.a")))
+        self.fuzz(
+            "elf", self.sass_image(90, "a")[3], *((self.folder / name).read_bytes() for name in ("library.o", "k.a"))
+        )
 
     def test_pe(self):
         self.fuzz("pe", dll(fatbin(ptx_image("a"))), dll(fatbin(ptx_image("a")), b"__nv_rel"))
@@ -89,4 +112,8 @@ class Fuzz(AdapterTest):
         self.fuzz("arch", "sm_86,compute_90a;75-virtual 8.6+PTX all-major", "RTX A4000, H100 12.0 ")
 
     def test_settings(self):
-        self.fuzz("settings", "dir\n1.5GiB\n90d\non\n0\na:b\n4\n500M\n3\nupgrade\ndriver\njson\n%p\np\nr\nwarn", "-O2 --fmad false -maxrregcount=40")
+        self.fuzz(
+            "settings",
+            "dir\n1.5GiB\n90d\non\n0\na:b\n4\n500M\n3\nupgrade\ndriver\njson\n%p\np\nr\nwarn",
+            "-O2 --fmad false -maxrregcount=40",
+        )

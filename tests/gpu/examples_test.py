@@ -64,5 +64,7 @@ class Examples(GpuTest):
         if not all(map(importlib.util.find_spec, ("cupy", "torch", "tqdm"))):
             self.skipTest("this test needs the Python packages cupy, torch and tqdm")
         env = {"PYTHONPATH": str(SOURCE / "python"), "KPACK_ROOT": str(BUILD), "KPACK_POLICY": "ptx"}
-        run = self.execute(sys.executable, "-B", SOURCE / "examples/python/saxpy.py", BUILD / "examples/saxpy.kpk", env=env)
+        run = self.execute(
+            sys.executable, "-B", SOURCE / "examples/python/saxpy.py", BUILD / "examples/saxpy.kpk", env=env
+        )
         self.assertRegex(run.stdout, r"CuPy: \[1.0, 3.0, 5.0, 7.0\]\nPyTorch: \[1.0, 1.5, 2.0, 2.5\]\n\d+ registers")

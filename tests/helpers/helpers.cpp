@@ -64,7 +64,8 @@ Names files_in(const std::string& folder) {
 
 Names entries_in(const std::string& folder) {
   Names files = files_in(folder);
-  std::erase_if(files, [](const std::string& path) { return contains(path, "/v1/state/") || contains(path, "/v1/made-by-"); });
+  std::erase_if(files,
+                [](const std::string& path) { return contains(path, "/v1/state/") || contains(path, "/v1/made-by-"); });
   return files;
 }
 

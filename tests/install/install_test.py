@@ -75,7 +75,10 @@ class Installed(Consumers):
         for right, wrong in (("out, 4, {0}", "flag, 4, {0}"), ("out, 4, {0}", "out, 4"), ("<int, 3,", "<int, 4,")):
             includes = (f"-I{prefix}/include", "-Iout/model_kernels.dir", "-Iout/side_kernels.dir")
             wrong_file = self.write("wrong.cpp", source.replace(right, wrong))
-            self.assertIn("no matching function", self.execute("c++", "-std=c++17", "-fsyntax-only", *includes, wrong_file, status=1).stderr)
+            self.assertIn(
+                "no matching function",
+                self.execute("c++", "-std=c++17", "-fsyntax-only", *includes, wrong_file, status=1).stderr,
+            )
 
         self.execute("cmake", "--install", "out", "--prefix", "installed")
         shutil.rmtree(self.folder / "out")
@@ -83,14 +86,20 @@ class Installed(Consumers):
         self.execute("installed/bin/app", env=env)
         (self.folder / "installed/bin/side_kernels.kpk").unlink()
         self.assertIn("installed/bin/side_kernels.kpk", self.execute("installed/bin/app", env=env, status=1).stderr)
-        self.assertIn("libkpack_adapter.so", self.execute(prefix / "bin/kpack", "run", "--", "cat", "/proc/self/maps").stdout)
+        self.assertIn(
+            "libkpack_adapter.so", self.execute(prefix / "bin/kpack", "run", "--", "cat", "/proc/self/maps").stdout
+        )
 
     def test_with_pkg_config(self):
         prefix = self.folder / "prefix"
         self.execute("cmake", "--install", BUILD, "--prefix", prefix)
 
         def ask(*question):
-            return shlex.split(self.execute("pkg-config", *question, "kpack", env={"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}).stdout)
+            return shlex.split(
+                self.execute(
+                    "pkg-config", *question, "kpack", env={"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
+                ).stdout
+            )
 
         self.execute(*ask("--variable=tool"), "build", "-o", "k.kpk", self.project / "prebuilt.ptx")
         shared = ask("--cflags", "--libs")
@@ -109,12 +118,20 @@ class FromGit(Consumers):
 
     def test_a_wheel_in_a_clean_environment(self):
         self.execute(sys.executable, "-m", "venv", "clean")
-        self.execute("clean/bin/pip", "wheel", "--no-deps", f"git+{self.repository()}", "--config-settings=cmake.build-type=None")
+        self.execute(
+            "clean/bin/pip", "wheel", "--no-deps", f"git+{self.repository()}", "--config-settings=cmake.build-type=None"
+        )
         self.execute("clean/bin/pip", "install", "--no-index", *self.folder.glob("kpack-*-py3-none-*.whl"))
         self.execute("clean/bin/kpack", "build", "-o", "k.kpk", self.project / "prebuilt.ptx")
-        self.assertIn("libkpack_adapter.so", self.execute("clean/bin/kpack", "run", "--", "cat", "/proc/self/maps").stdout)
-        script = "import kpack; k = kpack.open('k.kpk').kernel('prebuilt'); k(1, 1); print(k.info.route, kpack.__file__)"
-        self.assertRegex(self.execute("clean/bin/python", "-c", script, env=WITH_FAKE | {"PYTHONPATH": ""}).stdout, "^ptx .*/clean/")
+        self.assertIn(
+            "libkpack_adapter.so", self.execute("clean/bin/kpack", "run", "--", "cat", "/proc/self/maps").stdout
+        )
+        script = (
+            "import kpack; k = kpack.open('k.kpk').kernel('prebuilt'); k(1, 1); print(k.info.route, kpack.__file__)"
+        )
+        self.assertRegex(
+            self.execute("clean/bin/python", "-c", script, env=WITH_FAKE | {"PYTHONPATH": ""}).stdout, "^ptx .*/clean/"
+        )
 
 
 class OnGpu(Consumers, GpuTest):

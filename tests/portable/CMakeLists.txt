@@ -21,6 +21,6 @@ add_executable(portable_tests ${sources})
 set_target_properties(portable_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 5)
 target_include_directories(portable_tests PRIVATE ..)
 target_link_libraries(portable_tests PRIVATE kpack_core GTest::gmock GTest::gtest_main)
-target_compile_definitions(portable_tests PRIVATE KPK_TEST_BUILD_DIR="${KPACK_FIXTURES_FROM}/tests"
+target_compile_definitions(portable_tests PRIVATE KPK_TEST_PTXAS="" KPK_TEST_BUILD_DIR="${KPACK_FIXTURES_FROM}/tests"
   KPK_TEST_RELEASED="${CMAKE_CURRENT_SOURCE_DIR}/../released")
 gtest_discover_tests(portable_tests DISCOVERY_TIMEOUT 60 TEST_FILTER "-*AgreesWithTheCompiler*:Cubin.*:Process.*")

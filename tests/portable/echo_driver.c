@@ -10,7 +10,8 @@ EXPORT int cuCtxGetCurrent(void** context) {
   return 3; /* Not initialised, so the adapter passes everything on. */
 }
 
-EXPORT int cuLibraryLoadData(intptr_t* out, const char* image, void* c, void* d, unsigned e, void* f, void* g, unsigned h) {
+EXPORT int cuLibraryLoadData(intptr_t* out, const char* image, void* c, void* d, unsigned e, void* f, void* g,
+                             unsigned h) {
   *out = image[0] + (intptr_t)c + (intptr_t)d + e + (intptr_t)f + (intptr_t)g + h;
   return 42;
 }

@@ -19,5 +19,7 @@ int main(void) {
   void* (*unhooked)(void*, const char*) = 0;
   *(void**)&unhooked = dlsym(dlopen(0, RTLD_NOW), "kpk_unhooked_dlsym");
   *(void**)&original = unhooked(driver, "cuLibraryLoadData");
-  return echo_marker && echoes(cuLibraryLoadData) && echoes(hook) && hook != original && dlsym(driver, "echo_marker") ? 0 : 1;
+  return echo_marker && echoes(cuLibraryLoadData) && echoes(hook) && hook != original && dlsym(driver, "echo_marker")
+             ? 0
+             : 1;
 }

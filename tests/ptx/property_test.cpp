@@ -38,7 +38,8 @@ struct Generated {
 
   std::string body(size_t functions, std::set<size_t>& reached) {
     std::string code = cat("$L__BB", labels++, "_1:\n");
-    if (pick(3) == 0) code += cat("atom.global.add.u32 %r1, [v", *reached.insert(pick(6)).first, "], ", pick(99), ";\n");
+    if (pick(3) == 0)
+      code += cat("atom.global.add.u32 %r1, [v", *reached.insert(pick(6)).first, "], ", pick(99), ";\n");
     if (functions > 0 && pick(3) == 0) {
       const size_t callee = pick(functions);
       code += cat("call.uni f", callee, ", ();\n");
@@ -102,7 +103,8 @@ TEST(Property, ANewKernelAndAnotherWayOfSavingChangeNoOtherHash) {
   };
   for (unsigned seed = 0; seed < 200; ++seed) {
     const std::string text = Generated(seed).text;
-    const std::string grown = replace_all(replace_all(text, "$L__BB", "$L__BB7"), kPtxHeader, kPtxHeader + kernel_ptx("fresh"));
+    const std::string grown =
+        replace_all(replace_all(text, "$L__BB", "$L__BB7"), kPtxHeader, kPtxHeader + kernel_ptx("fresh"));
     const std::string saved = "\xEF\xBB\xBF" + replace_all(replace_all(grown, " ", " \t"), "\n", " // note\r\n\r\n");
     ASSERT_THAT(hashes(saved), AllOf(testing::IsSupersetOf(hashes(text)), SizeIs(hashes(text).size() + 1))) << text;
     ASSERT_EQ(ptx::clean(ptx::clean(saved)), ptx::clean(grown));
@@ -120,7 +122,8 @@ TEST(Property, PackagesPlansEntriesAndExportsComeBackAsTheyWent) {
 
     std::string exported;
     ExportWriter writer([&](std::string_view piece) { exported += piece; });
-    for (unsigned i = 0; i < seed % 4; ++i) writer.add(encode_entry(CacheKey::of({cat(i)}), bytes.substr(0, i * seed), {}));
+    for (unsigned i = 0; i < seed % 4; ++i)
+      writer.add(encode_entry(CacheKey::of({cat(i)}), bytes.substr(0, i * seed), {}));
     writer.finish();
     const std::vector<std::string_view> entries = read_export(exported);
     ASSERT_THAT(entries, SizeIs(seed % 4));

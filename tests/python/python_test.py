@@ -13,9 +13,9 @@ from kpack_test import BUILD, FAKE_DRIVER, IS_SANITIZED, SOURCE, ProgramTest
 
 os.environ["KPACK_ROOT"] = str(BUILD)
 sys.path.insert(0, str(SOURCE / "python"))
-import kpack  # noqa: E402
-from kpack import _abi  # noqa: E402
-from kpack._arguments import encode, parameter_types, stream_handle  # noqa: E402
+import kpack
+from kpack import _abi
+from kpack._arguments import encode, parameter_types, stream_handle
 
 ARRAY = SimpleNamespace(__cuda_array_interface__={"data": (0x1234, False)})
 
@@ -33,9 +33,19 @@ class Python(ProgramTest):
 
     def test_its_structures_are_the_headers(self):
         record = (SOURCE / "tests/released/abi.txt").read_text().splitlines()
-        structures = {"counts": _abi.Counts, "progress": _abi.Progress, "options": _abi.Options, "request": _abi.Request, "kernel_info": _abi.KernelInfo, "launch_config": _abi.LaunchConfig}
+        structures = {
+            "counts": _abi.Counts,
+            "progress": _abi.Progress,
+            "options": _abi.Options,
+            "request": _abi.Request,
+            "kernel_info": _abi.KernelInfo,
+            "launch_config": _abi.LaunchConfig,
+        }
         for name, structure in structures.items():
-            fields = {f"kpk_{name}.{field} at {getattr(structure, field).offset}, size {getattr(structure, field).size}" for field, _ in structure._fields_}
+            fields = {
+                f"kpk_{name}.{field} at {getattr(structure, field).offset}, size {getattr(structure, field).size}"
+                for field, _ in structure._fields_
+            }
             self.assertEqual(fields, {line for line in record if line.startswith(f"kpk_{name}.")})
 
     def test_a_warm_up_moves_a_bar_on_the_calling_thread(self):
@@ -65,17 +75,30 @@ class Python(ProgramTest):
         self.assertEqual((saxpy.info.route, saxpy.info.parameter_sizes), ("exact-sass", [4, 8, 8]))
         self.assertGreater(saxpy.info.registers, 0)
         saxpy((1, 2), 32, 2, ARRAY, None)
-        for arguments, message in (((2, ARRAY), "takes 3 arguments"), ((ARRAY, ARRAY, ARRAY), "argument 1 .* not an array"), ((2, 1.5, ARRAY), "argument 2 .* not a float")):
+        for arguments, message in (
+            ((2, ARRAY), "takes 3 arguments"),
+            ((ARRAY, ARRAY, ARRAY), "argument 1 .* not an array"),
+            ((2, 1.5, ARRAY), "argument 2 .* not a float"),
+        ):
             self.assertRaisesRegex(TypeError, message, saxpy, 1, 1, *arguments)
         self.assertRaisesRegex(kpack.Error, "argument 2 .* has 3 bytes", saxpy, 1, 1, 2, b"abc", ARRAY)
         self.assertRaisesRegex(ValueError, "grid or block", saxpy, -1, 1, 2, ARRAY, ARRAY)
         self.assertRaisesRegex(kpack.Error, "cannot open absent", kpack.open, "absent")
 
     def test_values_take_their_parameters_types(self):
-        self.assertEqual(parameter_types("void f<A<1, 2>>(B<int, (E)1> const*, unsigned long)", 2), ["B<int, (E)1> const*", "unsigned long"])
+        self.assertEqual(
+            parameter_types("void f<A<1, 2>>(B<int, (E)1> const*, unsigned long)", 2),
+            ["B<int, (E)1> const*", "unsigned long"],
+        )
         self.assertEqual((parameter_types("f()", 0), parameter_types("plain", 1)), ([], [""]))
-        for value, kind, expected in ((2, "float", struct.pack("f", 2)), (2.5, "", struct.pack("d", 2.5)), (-1, "short", b"\xff\xff"),
-                                      (2**31, "unsigned int", b"\0\0\0\x80"), (ARRAY, "float*", struct.pack("P", 0x1234)), (ctypes.c_int32(7), "", b"\7\0\0\0")):
+        for value, kind, expected in (
+            (2, "float", struct.pack("f", 2)),
+            (2.5, "", struct.pack("d", 2.5)),
+            (-1, "short", b"\xff\xff"),
+            (2**31, "unsigned int", b"\0\0\0\x80"),
+            (ARRAY, "float*", struct.pack("P", 0x1234)),
+            (ctypes.c_int32(7), "", b"\7\0\0\0"),
+        ):
             self.assertEqual(encode(value, kind, len(expected)), expected)
         self.assertRaises(OverflowError, encode, 2**31, "int", 4)
         self.assertRaisesRegex(TypeError, "not on a GPU", encode, SimpleNamespace(ndim=1), "float*", 8)

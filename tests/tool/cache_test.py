@@ -35,7 +35,9 @@ class CacheCommands(ProgramTest):
         mine = self.write(self.entries()[0].with_suffix(".txt"), "mine")
         os.utime(self.entries()[0], (0, 0))
         self.assertEqual(self.json("cache", "prune")["removed"], 1)
-        self.assertEqual(self.json("cache", "prune", "--max-size", str(self.entries()[0].stat().st_size * 3 // 2))["entries"], 1)
+        self.assertEqual(
+            self.json("cache", "prune", "--max-size", str(self.entries()[0].stat().st_size * 3 // 2))["entries"], 1
+        )
         self.assertIn("not a size", self.error("cache", "prune", "--max-size", "big", status=2))
         self.assertEqual(self.json("cache", "clear")["entries"], 0)
         self.assertEqual((self.json("cache", "stats")["misses"]["absent"], mine.read_text()), (0, "mine"))
@@ -52,8 +54,14 @@ class CacheCommands(ProgramTest):
         self.kpack("cache", "export", "all.kpx")
         whole = (self.folder / "all.kpx").read_bytes()
         flipped = whole[:-40] + bytes([whole[-40] ^ 1]) + whole[-39:]
-        for damaged, cause in ((whole[:-16], "truncated"), (flipped, "entry 3 is damaged"), (b"../../etc", "not an export")):
-            self.assertIn(cause, self.error("cache", "import", self.write("bad.kpx", damaged), env={"KPACK_CACHE_DIR": "other"}))
+        for damaged, cause in (
+            (whole[:-16], "truncated"),
+            (flipped, "entry 3 is damaged"),
+            (b"../../etc", "not an export"),
+        ):
+            self.assertIn(
+                cause, self.error("cache", "import", self.write("bad.kpx", damaged), env={"KPACK_CACHE_DIR": "other"})
+            )
         self.assertFalse((self.folder / "other").exists())
 
     def test_an_export_replaces_no_other_file_and_an_untrusted_cache_is_refused(self):

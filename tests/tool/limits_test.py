@@ -10,7 +10,9 @@ class Limits(ProgramTest):
     def capped(self, *arguments, status=1):
         """Runs the tool in 600 MB of address space, which a sanitizer's shadow memory would not fit."""
         limit = "true" if IS_SANITIZED else "ulimit -v 600000"
-        return self.execute("sh", "-c", f'{limit}; exec "$@"', "sh", TOOL, *arguments, status=status, env={"KPACK_JOBS": "1"})
+        return self.execute(
+            "sh", "-c", f'{limit}; exec "$@"', "sh", TOOL, *arguments, status=status, env={"KPACK_JOBS": "1"}
+        )
 
     def test_past_a_limit_the_refusal_needs_no_memory(self):
         def claiming(flag, size):
@@ -36,7 +38,9 @@ class Limits(ProgramTest):
         self.assertIn("1 unit", self.capped("inspect", self.write("nested.ptx", nested), status=0).stdout)
         chain = ".func f0()\n{\nret;\n}\n" + "".join(f".func f{i + 1}()\n{{\ncall f{i};\n}}\n" for i in range(20000))
         callers = "".join(f".entry k{i}()\n{{\ncall f20000;\n}}\n" for i in range(20000))
-        text = self.capped("inspect", "--kernels", self.write("shared.ptx", PTX_HEADER + chain + callers), status=0).stdout
+        text = self.capped(
+            "inspect", "--kernels", self.write("shared.ptx", PTX_HEADER + chain + callers), status=0
+        ).stdout
         self.assertIn("stays whole because its kernels share so much code", text)
 
     def test_a_name_that_demangles_without_end_stays_mangled(self):
@@ -50,7 +54,9 @@ class Limits(ProgramTest):
         self.kpack("build", "-o", "k.kpk", self.write_ptx(name, "k"))
         self.assertEqual(self.json("inspect", "k.kpk")["modules"][0]["name"], name)
         for command in (("inspect", "--kernels"), ("explain",), ("check", "--require", "sass"), ("warm",)):
-            run = self.kpack(*command, "k.kpk", "--device", "sm_90", env={"KPACK_LOG": "debug"}, status=int(command[0] == "check"))
+            run = self.kpack(
+                *command, "k.kpk", "--device", "sm_90", env={"KPACK_LOG": "debug"}, status=int(command[0] == "check")
+            )
             self.assertIn('a?[2J?????"?..\\b.ptx', run.stdout + run.stderr)
             self.assertFalse(set(run.stdout + run.stderr) & set("\x1b\u009b\u202e"), command)
         self.assertRegex(" ".join(path.name for path in self.cache.rglob("*")), r"^[0-9a-z. -]+$")

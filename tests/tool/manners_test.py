@@ -39,7 +39,12 @@ class Manners(ProgramTest):
     def test_ctrl_c_keeps_what_is_finished(self):
         self.kpack("build", "-o", "k.kpk", self.write("k.ptx", ptx_image(*"abcdefgh", steps=1000)[3]))
         command = [TOOL, "warm", "k.kpk", "--device", "sm_90"]
-        with subprocess.Popen(command, env=self.environment | {"KPACK_JOBS": "1"}, cwd=self.folder, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as child:
+        with subprocess.Popen(
+            command,
+            env=self.environment | {"KPACK_JOBS": "1"},
+            cwd=self.folder,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as child:
             while not any(self.cache.glob("v1/*/*.kpe")):
                 time.sleep(0.005)
             child.send_signal(signal.SIGINT)

@@ -2,6 +2,8 @@
 //
 //   kpack_bench PACKAGE [--benchmark_...]
 
+#include "bench.hpp"
+
 #include <algorithm>
 #include <iostream>
 #include <kpack/kpack.hpp>
@@ -16,7 +18,6 @@
 #include "ptx/split.hpp"
 #include "support/files.hpp"
 #include "support/quantity.hpp"
-#include "bench.hpp"
 
 namespace kpk::bench {
 namespace {
@@ -81,7 +82,7 @@ void split_module(benchmark::State& state, const Image& image) {
 
 void run(const std::string& path) {
   add_scale_benchmarks();  // First, while this process is small.
- const Contents contents = read_package(map_file(path));
+  const Contents contents = read_package(map_file(path));
   const std::vector<Subject> subjects = single_kernels(contents);
   const Subject median = subjects[subjects.size() / 2];
   // The most to decompress and to search, for the least to compile.

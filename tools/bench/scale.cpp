@@ -25,14 +25,16 @@ class FilledCache {
  public:
   explicit FilledCache(size_t entries) : entries_(entries) {
     Cache cache({folder_.path()}, Log());
-    for (size_t i = 0; i < entries; ++i) cache.store(numbered_key(i), encode_entry(numbered_key(i), std::string(20000, 'x'), {}));
+    for (size_t i = 0; i < entries; ++i)
+      cache.store(numbered_key(i), encode_entry(numbered_key(i), std::string(20000, 'x'), {}));
   }
 
   /// Each with a cache that has just been opened, as at a start.
   double microseconds_for_a_hit() {
     constexpr int kHits = 1000;
     return milliseconds([&] {
-      for (int i = 0; i < kHits; ++i) decode_entry(Cache({folder_.path()}, Log()).find(numbered_key(random_() % entries_)).value());
+      for (int i = 0; i < kHits; ++i)
+        decode_entry(Cache({folder_.path()}, Log()).find(numbered_key(random_() % entries_)).value());
     });
   }
 
@@ -52,8 +54,10 @@ void compare_hits(Counters& counters) {
 std::string module_of(int kernels, int steps) {
   std::string text = ".version 8.0\n.target sm_80\n.address_size 64\n";
   for (int kernel = 0; kernel < kernels; ++kernel) {
-    text += cat(".entry _Z4workILi", kernel, "EEvPj(.param .u64 data)\n{\n.reg .b32 %x, %y;\n.reg .b64 %p;\nld.param.u64 %p, [data];\n");
-    for (int step = 0; step < steps; ++step) text += cat("ld.volatile.u32 %x, [%p+", 4 * step, "];\nmad.lo.u32 %y, %y, %x, ", kernel, ";\n");
+    text += cat(".entry _Z4workILi", kernel,
+                "EEvPj(.param .u64 data)\n{\n.reg .b32 %x, %y;\n.reg .b64 %p;\nld.param.u64 %p, [data];\n");
+    for (int step = 0; step < steps; ++step)
+      text += cat("ld.volatile.u32 %x, [%p+", 4 * step, "];\nmad.lo.u32 %y, %y, %x, ", kernel, ";\n");
     text += "st.u32 [%p], %y;\nret;\n}\n";
   }
   return text;
@@ -81,7 +85,8 @@ void compare_inputs(Counters& counters) {
   for (const int factor : {1, 10}) {
     const auto [took, peak] = in_child([&] {
       kpack::Request request{.arch = "sm_90"};
-      for (int kernel = 0; kernel < factor * kLlamaKernels; ++kernel) request.kernels.push_back(cat("work<", kernel, '>'));
+      for (int kernel = 0; kernel < factor * kLlamaKernels; ++kernel)
+        request.kernels.push_back(cat("work<", kernel, '>'));
       kpack::Loader({.cache_disable = true}).open_code(module_of(factor * kLlamaKernels, 50)).estimate(request);
     });
     counters[cat("ms_", factor)] = took;
@@ -101,14 +106,15 @@ void measure_waits(Counters& counters) {
   const std::array<TemporaryDirectory, 3> caches;
   counters["compile_ms"] = in_child([&] { start(caches[0].path()).wait(); }).first;
   counters["fork_ms"] = in_child([&] {
-    const kpack::Warmup running = start(caches[1].path());
-    fork();
-  }).first;
-  counters["exit_ms"] = in_child([&] {
-    const kpack::Warmup running = start(caches[2].path());
-    std::this_thread::sleep_for(std::chrono::milliseconds(static_cast<int>(counters["compile_ms"] / 3)));
-    std::exit(0);
-  }).first;
+                          const kpack::Warmup running = start(caches[1].path());
+                          fork();
+                        }).first;
+  counters["exit_ms"] =
+      in_child([&] {
+        const kpack::Warmup running = start(caches[2].path());
+        std::this_thread::sleep_for(std::chrono::milliseconds(static_cast<int>(counters["compile_ms"] / 3)));
+        std::exit(0);
+      }).first;
 }
 
 }  // namespace

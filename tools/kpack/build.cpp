@@ -87,7 +87,8 @@ std::vector<Part> read_parts(const BuildCommand& command, const ArchList& archs,
   in_steps("reading and compiling", parts.size(), jobs, [&](size_t i) {
     const std::string& path = command.inputs[i];
     if (is_source(path)) {
-      const SharedBytes fatbin = SharedBytes::own(compile_source(path, archs, command.nvcc_flags, std::max(jobs / sources, 1U)));
+      const SharedBytes fatbin =
+          SharedBytes::own(compile_source(path, archs, command.nvcc_flags, std::max(jobs / sources, 1U)));
       Import made = with_context(path, [&] { return scan_file(fatbin, base_name(path)); });
       with_context(path, [&] { made.require_code(); });
       (made.modules.empty() ? made.pieces : made.modules)[0].name = base_name(path);
@@ -211,7 +212,8 @@ int run(const BuildCommand& command) {
   std::ranges::transform(command.minimum_ptx, std::back_inserter(minimums), read_minimum);
   check_output(command);
   if (command.fatbin) {
-    if (command.inputs.size() != 1 || !command.inputs[0].ends_with(".cu")) fail(ErrorKind::kInvalidArgument, "--fatbin takes one .cu file");
+    if (command.inputs.size() != 1 || !command.inputs[0].ends_with(".cu"))
+      fail(ErrorKind::kInvalidArgument, "--fatbin takes one .cu file");
     replace_file(command.output, compile_source(command.inputs[0], archs, command.nvcc_flags, 1), Access::kDefault);
     if (command.json) print_json({{"output", command.output}});
     return kSuccess;
@@ -232,13 +234,14 @@ int run(const BuildCommand& command) {
   contents.profile = format_profile(parse_profile(contents.profile));
   make_names_unique(contents.modules);
   for (const MinimumPtx& minimum : minimums) apply(minimum, contents.modules);
-  in_steps("packing", contents.modules.size(), settings.budget.jobs, [&](size_t i) { pack_module(contents.modules[i]); });
+  in_steps("packing", contents.modules.size(), settings.budget.jobs,
+           [&](size_t i) { pack_module(contents.modules[i]); });
   warn_of_gaps(contents, engine.log());
 
   const EncodedPackage package = encode_package(contents);
   FileReplacement output(command.output, Access::kDefault);
- for (const SharedBytes& piece : package.pieces) output.write(piece.view);
- output.commit(Durability::kSynced);
+  for (const SharedBytes& piece : package.pieces) output.write(piece.view);
+  output.commit(Durability::kSynced);
 
   uint64_t bytes = 0;
   for (const SharedBytes& piece : package.pieces) bytes += piece.view.size();

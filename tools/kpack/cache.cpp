@@ -34,8 +34,11 @@ std::optional<std::string> read_sound(DiskStore& store, const EntryFile& file) {
 Outcome show_statistics(DiskStore& store, const CacheOptions& options) {
   const Statistics statistics = read_statistics(store.statistics_path());
   const Seconds saved = std::chrono::milliseconds(statistics.saved_ms);
-  Outcome outcome{{{"max_bytes", options.max_size}, {"hits", statistics.hits}, {"seconds_saved", saved.count()},
-                   {"failed_stores", statistics.failed_stores}, {"evictions", statistics.evictions}}};
+  Outcome outcome{{{"max_bytes", options.max_size},
+                   {"hits", statistics.hits},
+                   {"seconds_saved", saved.count()},
+                   {"failed_stores", statistics.failed_stores},
+                   {"evictions", statistics.evictions}}};
   uint64_t misses = 0;
   std::vector<std::string> reasons;
   for (size_t i = 0; i < kMissNames.size(); ++i) {
@@ -53,16 +56,19 @@ Outcome verify_entries(DiskStore& store) {
   Outcome outcome{{{"damaged", Json::array()}}};
   for (const EntryFile& file : store.list_all()) {
     if (read_sound(store, file) || !file_status(file.path)) continue;
-    print_error(cat(file.path, " is damaged", remove_file(file.path) ? ", and has been removed" : ", and cannot be removed"));
+    print_error(
+        cat(file.path, " is damaged", remove_file(file.path) ? ", and has been removed" : ", and cannot be removed"));
     outcome.json["damaged"].push_back(file.path);
     outcome.failed = true;
   }
-  outcome.text = outcome.failed ? cat("Found ", entries_text(outcome.json["damaged"].size()), " damaged.") : "Every entry is sound.";
+  outcome.text = outcome.failed ? cat("Found ", entries_text(outcome.json["damaged"].size()), " damaged.")
+                                : "Every entry is sound.";
   return outcome;
 }
 
 Outcome removed(const Evicted& evicted) {
-  return {{{"removed", evicted.entries}, {"removed_bytes", evicted.bytes}}, cat("Removed ", entries_text(evicted.entries), ", ", format_size(evicted.bytes), '.')};
+  return {{{"removed", evicted.entries}, {"removed_bytes", evicted.bytes}},
+          cat("Removed ", entries_text(evicted.entries), ", ", format_size(evicted.bytes), '.')};
 }
 
 Outcome clear_entries(DiskStore& store) {
@@ -72,7 +78,8 @@ Outcome clear_entries(DiskStore& store) {
 }
 
 Outcome export_entries(DiskStore& store, const std::string& path) {
-  if (const auto status = file_status(path); status && (!status->is_regular || (status->size > 0 && !looks_like_export(read_start(path, 16))))) {
+  if (const auto status = file_status(path);
+      status && (!status->is_regular || (status->size > 0 && !looks_like_export(read_start(path, 16))))) {
     fail(ErrorKind::kInvalidArgument, "cannot write ", path, ": that would replace something that is not an export");
   }
   std::vector<EntryFile> files = store.list_all();
@@ -88,7 +95,8 @@ Outcome export_entries(DiskStore& store, const std::string& path) {
   writer.finish();
   output.commit(Durability::kSynced);
   return {{{"exported", count}, {"skipped", files.size() - count}},
-          cat("Exported ", entries_text(count), " to ", path, count < files.size() ? cat(", and skipped ", files.size() - count, " damaged") : "", '.')};
+          cat("Exported ", entries_text(count), " to ", path,
+              count < files.size() ? cat(", and skipped ", files.size() - count, " damaged") : "", '.')};
 }
 
 Outcome import_entries(DiskStore& store, const std::string& path, const CacheOptions& options, const Log& log) {
@@ -96,7 +104,8 @@ Outcome import_entries(DiskStore& store, const std::string& path, const CacheOpt
   const std::vector<std::string_view> entries = with_context(path, [&] { return read_export(file.view); });
   for (const std::string_view entry : entries) store.store(entry_key(entry), entry);
   if (const uint64_t bytes = store.health().bytes; bytes > options.max_size) {
-    log.warn("the cache now holds ", format_size(bytes), ", and will be cut to ", format_size(options.max_size), ". Raise KPACK_CACHE_MAX_SIZE");
+    log.warn("the cache now holds ", format_size(bytes), ", and will be cut to ", format_size(options.max_size),
+             ". Raise KPACK_CACHE_MAX_SIZE");
   }
   return {{{"imported", entries.size()}}, cat("Imported ", entries_text(entries.size()), '.')};
 }
@@ -127,7 +136,8 @@ int run(const CacheCommand& command) {
   const Settings settings = read_settings(Settings::talkative());
   const Log log(settings.log_level);
   for (const std::string& warning : settings.warnings) log.warn(warning);
-  if (settings.cache.directory.empty()) fail(ErrorKind::kIo, "there is no cache, because HOME is not set. Set KPACK_CACHE_DIR.");
+  if (settings.cache.directory.empty())
+    fail(ErrorKind::kIo, "there is no cache, because HOME is not set. Set KPACK_CACHE_DIR.");
   DiskStore store(store_options(settings.cache), Log());
   if (store.is_refused()) fail(ErrorKind::kIo, settings.cache.directory, ": ", store.health().problem);
 
@@ -139,7 +149,9 @@ int run(const CacheCommand& command) {
   }
   Json json{{"directory", health.directory}, {"entries", health.entries}, {"bytes", health.bytes}};
   json.update(outcome.json);
-  command.json ? print_json(json) : print(cat(outcome.text, '\n', health.directory, " holds ", entries_text(health.entries), ", ", format_size(health.bytes), '.'));
+  command.json ? print_json(json)
+               : print(cat(outcome.text, '\n', health.directory, " holds ", entries_text(health.entries), ", ",
+                           format_size(health.bytes), '.'));
   return outcome.failed ? kFailure : kSuccess;
 }
 

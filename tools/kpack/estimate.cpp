@@ -6,9 +6,9 @@
 
 #include "arch/compatibility.hpp"
 #include "compile/ptxas_options.hpp"
+#include "output.hpp"
 #include "package/name_index.hpp"
 #include "support/thread.hpp"
-#include "output.hpp"
 
 namespace kpk::tool {
 namespace {

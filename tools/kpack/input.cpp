@@ -7,11 +7,11 @@
 #include "arch/catalogue.hpp"
 #include "arch/compatibility.hpp"
 #include "binary/cubin.hpp"
+#include "output.hpp"
 #include "package/format.hpp"
 #include "package/pack.hpp"
 #include "support/files.hpp"
 #include "support/thread.hpp"
-#include "output.hpp"
 
 namespace kpk::tool {
 namespace {

@@ -5,9 +5,9 @@
 #include <functional>
 #include <iostream>
 
-#include "usage.hpp"
 #include "compile/nvptx_compiler.hpp"
 #include "output.hpp"
+#include "usage.hpp"
 
 namespace kpk::tool {
 namespace {

@@ -3,10 +3,10 @@
 #include <filesystem>
 
 #include "package/import.hpp"
+#include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
 #include "support/terminal.hpp"
-#include "support/error.hpp"
 
 namespace kpk::tool {
 namespace {
@@ -41,7 +41,7 @@ void make_reproducible(std::vector<std::string>& command, const std::string& pat
 }  // namespace
 
 std::string compile_source(const std::string& path, const ArchList& archs, const std::vector<std::string>& flags,
-                      unsigned threads) {
+                           unsigned threads) {
   read_file(path);  // For a plainer message than nvcc's if it cannot be read.
   const TemporaryDirectory scratch;
   const std::string output = scratch.path() + "/module.fatbin";

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <iostream>
 
-#include "support/terminal.hpp"
 #include "loader/settings.hpp"
+#include "support/terminal.hpp"
 #include "support/thread.hpp"
 
 namespace kpk::tool {
@@ -55,7 +55,8 @@ void in_steps(std::string_view label, size_t count, unsigned threads, const std:
     const double fraction = static_cast<double>(++done) / static_cast<double>(count);
     const Seconds elapsed = Clock::now() - start;
     if (!may_show || elapsed < kWorthShowing) return;
-    print_transient(cat("kpack: ", label, ' ', bar_of(fraction), "  ", done.load(), '/', count, ", ", format_duration(elapsed * (1 / fraction - 1)), " left"));
+    print_transient(cat("kpack: ", label, ' ', bar_of(fraction), "  ", done.load(), '/', count, ", ",
+                        format_duration(elapsed * (1 / fraction - 1)), " left"));
   });
   if (may_show) print_transient("");
 }

@@ -1,11 +1,11 @@
 // Results go to standard output, and everything else to standard error.
 #pragma once
 
+#include <functional>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
-#include <functional>
 
 #include "support/error.hpp"
 

@@ -39,18 +39,27 @@ std::optional<Json> read_live_status(const std::string& path) {
 }
 
 Row row_of(const Json& status) {
-  const auto units = [&](const char* kind) { return cat(status[kind].value("done", 0), '/', status[kind].value("total", 0)); };
-  return {status["pid"].dump(), status["ready"] ? "yes" : "no", units("needed"), units("background"),
-          cat(status["needed"].value("failed", 0)), format_duration(Seconds(status.value("eta_seconds", 0.0))), cat(status.value("compiled_after_ready", 0))};
+  const auto units = [&](const char* kind) {
+    return cat(status[kind].value("done", 0), '/', status[kind].value("total", 0));
+  };
+  return {status["pid"].dump(),
+          status["ready"] ? "yes" : "no",
+          units("needed"),
+          units("background"),
+          cat(status["needed"].value("failed", 0)),
+          format_duration(Seconds(status.value("eta_seconds", 0.0))),
+          cat(status.value("compiled_after_ready", 0))};
 }
 
 }  // namespace
 
 int run(const StatusCommand& command) {
   const std::string pattern = command.file.empty() ? read_settings().status_file : absolute_path(command.file);
-  if (pattern.empty()) fail(ErrorKind::kInvalidArgument, "set KPACK_STATUS_FILE as it is for the processes, or name the file");
+  if (pattern.empty())
+    fail(ErrorKind::kInvalidArgument, "set KPACK_STATUS_FILE as it is for the processes, or name the file");
   if (command.expect > 1 && !contains(pattern, "%p")) {
-    fail(ErrorKind::kInvalidArgument, "several processes would overwrite ", pattern, "; put %p, the process ID, into KPACK_STATUS_FILE");
+    fail(ErrorKind::kInvalidArgument, "several processes would overwrite ", pattern,
+         "; put %p, the process ID, into KPACK_STATUS_FILE");
   }
   Json processes = Json::array();
   std::vector<Row> rows{{"process", "ready", "needed", "background", "failed", "left", "late"}};

@@ -7,8 +7,6 @@
 namespace kpk::tool {
 namespace {
 
-
-
 constexpr const char* kFileHelp = "A package, or anything that 'build' can import";
 
 /// A subcommand that fills in `command` and, if it is the one chosen, makes running it the `action`.
@@ -44,7 +42,7 @@ void describe_build(CLI::App& app, Action& action, BuildCommand& command) {
       ->multi_option_policy(CLI::MultiOptionPolicy::Join);
   add_list(sub, "--profile", command.profiles, "FILE", "Kernels to compile first; stored in the package");
   sub.add_flag("--fatbin", command.fatbin, "For build systems: compile one .cu file to a fatbin, to be packed later");
- add_list(sub, "--min-ptx", command.minimum_ptx, "ARCH[@MODULE]",
+  add_list(sub, "--min-ptx", command.minimum_ptx, "ARCH[@MODULE]",
            "Never use older PTX than this, or with 'none' any PTX");
   sub.add_option("input", command.inputs,
                  ".cu, .ptx, .cubin or .fatbin files, objects, archives, libraries, programs or packages. "
@@ -54,8 +52,9 @@ void describe_build(CLI::App& app, Action& action, BuildCommand& command) {
 }
 
 void describe_header(CLI::App& app, Action& action, HeaderCommand& command) {
-  CLI::App& sub = add_command(app, action, command, "header", "Write a C++ header with a typed launcher for each kernel",
-                              "  kpack header model.kpk -o model.hpp --namespace model --include params.hpp");
+  CLI::App& sub =
+      add_command(app, action, command, "header", "Write a C++ header with a typed launcher for each kernel",
+                  "  kpack header model.kpk -o model.hpp --namespace model --include params.hpp");
   sub.add_option("file", command.file, kFileHelp)->type_name("FILE")->required();
   sub.add_option("-o,--output", command.output, "The header to write")->type_name("FILE")->required();
   sub.add_option("--namespace", command.name, "Where the launchers go")->type_name("NAME")->required();
@@ -128,8 +127,9 @@ void describe_arch(CLI::App& app, Action& action, ArchCommand& command) {
 void describe_cache(CLI::App& app, Action& action, CacheCommand& command) {
   CLI::App& group = *app.add_subcommand("cache", "Look after the cache in KPACK_CACHE_DIR")->require_subcommand(1);
   group.add_flag("--json", command.json, "Print one JSON object");
- group.footer("Examples:\n  kpack cache stats\n  kpack cache export kernels.kpx");
-  const auto add = [&](CacheCommand::Action what, const char* name, const char* summary, const char* example) -> CLI::App& {
+  group.footer("Examples:\n  kpack cache stats\n  kpack cache export kernels.kpx");
+  const auto add = [&](CacheCommand::Action what, const char* name, const char* summary,
+                       const char* example) -> CLI::App& {
     CLI::App& sub = add_command(group, action, command, name, summary, example);
     sub.preparse_callback([&command, what](size_t /*arguments*/) { command.action = what; });
     return sub;
@@ -141,16 +141,26 @@ void describe_cache(CLI::App& app, Action& action, CacheCommand& command) {
   prune.add_option("--max-size", command.max_size, "In place of KPACK_CACHE_MAX_SIZE")->type_name("SIZE");
   prune.add_option("--max-age", command.max_age, "In place of KPACK_CACHE_MAX_AGE")->type_name("AGE");
   add(kClear, "clear", "Remove every entry, and the statistics", "  kpack cache clear");
-  add(kExport, "export", "Write every entry into one file", "  kpack cache export kernels.kpx").add_option("file", command.file, "The file to write")->type_name("FILE")->required();
-  add(kImport, "import", "Add the entries of an export", "  kpack cache import kernels.kpx").add_option("file", command.file, "An export from a source that you trust")->type_name("FILE")->required();
+  add(kExport, "export", "Write every entry into one file", "  kpack cache export kernels.kpx")
+      .add_option("file", command.file, "The file to write")
+      ->type_name("FILE")
+      ->required();
+  add(kImport, "import", "Add the entries of an export", "  kpack cache import kernels.kpx")
+      .add_option("file", command.file, "An export from a source that you trust")
+      ->type_name("FILE")
+      ->required();
 }
 
 void describe_status(CLI::App& app, Action& action, StatusCommand& command) {
-  CLI::App& sub = add_command(app, action, command, "status", "Show the progress of running processes, or probe their readiness",
-                              "  KPACK_STATUS_FILE=/run/kpack/%p.json kpack status --ready --expect 8");
+  CLI::App& sub =
+      add_command(app, action, command, "status", "Show the progress of running processes, or probe their readiness",
+                  "  KPACK_STATUS_FILE=/run/kpack/%p.json kpack status --ready --expect 8");
   sub.add_option("file", command.file, "In place of KPACK_STATUS_FILE")->type_name("FILE");
   CLI::Option* const ready = sub.add_flag("--ready", command.ready, "Fail unless every running process is ready");
-  sub.add_option("--expect", command.expect, "Fail also while there are fewer than this many")->type_name("N")->check(CLI::Range(1U, 1U << 20))->needs(ready);
+  sub.add_option("--expect", command.expect, "Fail also while there are fewer than this many")
+      ->type_name("N")
+      ->check(CLI::Range(1U, 1U << 20))
+      ->needs(ready);
 }
 
 void describe_doctor(CLI::App& app, Action& action, DoctorCommand& command) {

@@ -7,10 +7,10 @@
 
 #include <array>
 #include <atomic>
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <climits>
 
 #include "adapter/hook_list.hpp"
 
@@ -112,7 +112,9 @@ void* open_engine() {
   Dl_info self{};
   std::array<char, PATH_MAX> path{};
   const char* const slash = dladdr(hooks.data(), &self) != 0 ? std::strrchr(self.dli_fname, '/') : nullptr;
-  if (slash != nullptr) std::snprintf(path.data(), path.size(), "%.*s/%s", static_cast<int>(slash - self.dli_fname), self.dli_fname, kEngine);
+  if (slash != nullptr)
+    std::snprintf(path.data(), path.size(), "%.*s/%s", static_cast<int>(slash - self.dli_fname), self.dli_fname,
+                  kEngine);
   return dlopen(slash != nullptr ? path.data() : kEngine, RTLD_LAZY);
 }
 

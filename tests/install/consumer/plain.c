@@ -13,8 +13,8 @@ int main(int argc, char** argv) {
   options.cache_disable = 1;
   request.arch = "sm_90";
   if (argc != 2 || kpk_loader_create(&options, &loader) || kpk_package_open(loader, argv[1], &package) ||
-      kpk_package_warm_up(package, &request, NULL, NULL, &warmup) || kpk_warmup_wait(warmup, KPK_UNTIL_DONE, KPK_FOREVER) ||
-      kpk_warmup_get_progress(warmup, &progress)) {
+      kpk_package_warm_up(package, &request, NULL, NULL, &warmup) ||
+      kpk_warmup_wait(warmup, KPK_UNTIL_DONE, KPK_FOREVER) || kpk_warmup_get_progress(warmup, &progress)) {
     fprintf(stderr, "%s\n", kpk_last_error());
     return 1;
   }
