@@ -10,6 +10,7 @@ option(KPACK_WITH_NVPTXCOMPILER "Link nvPTXCompiler. Without it, all PTX goes to
 option(KPACK_BUILD_TESTS "Build the tests; without nvPTXCompiler, those that need none" ${PROJECT_IS_TOP_LEVEL})
 option(KPACK_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 cmake_dependent_option(KPACK_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL} KPACK_WITH_NVPTXCOMPILER OFF)
+option(KPACK_WITH_REMOTE "Build the plug-in for Redis, HTTP and S3, if its libraries are there" ON)
 option(KPACK_INSTALL "Add the rules that install kpack" ${PROJECT_IS_TOP_LEVEL})
 option(KPACK_WERROR "Treat warnings as errors" OFF)
 option(KPACK_FUZZ "Build the fuzzers, which takes Clang and a sanitizer" OFF)

@@ -117,7 +117,7 @@ foreach(script IN LISTS scripts)
       set(name "${class}.${CMAKE_MATCH_1}")
       add_test(NAME ${label}.${name} COMMAND "${python}" -B -m unittest -v ${module}.${name} WORKING_DIRECTORY "${folder}")
       set_tests_properties(${label}.${name} PROPERTIES LABELS ${label} TIMEOUT 900 SKIP_REGULAR_EXPRESSION "OK \\(skipped="
-        ENVIRONMENT "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/helpers;TEST_BUILD_DIR=${PROJECT_BINARY_DIR};CUDACXX=${KPACK_NVCC};TEST_SANITIZE=${KPACK_SANITIZE}")
+        ENVIRONMENT "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/helpers:${PROJECT_SOURCE_DIR}/tools/bench;TEST_BUILD_DIR=${PROJECT_BINARY_DIR};CUDACXX=${KPACK_NVCC};TEST_SANITIZE=${KPACK_SANITIZE}")
     endif()
   endforeach()
 endforeach()

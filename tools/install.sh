@@ -95,6 +95,7 @@ install_build_tools() {
     has_header:nlohmann/json.hpp:nlohmann-json3-dev has_header:gtest/gtest.h:libgtest-dev \
     has_header:gmock/gmock.h:libgmock-dev has_header:benchmark/benchmark.h:libbenchmark-dev \
     has_file:/usr/share/i18n/locales/de_DE:locales
+  install_remote_libraries
   install_cuda
 }
 
@@ -142,4 +143,28 @@ install_arm_tools() {
   for deb in "$incoming"/*.deb; do dpkg -x "$deb" "$incoming/root"; done
   mv "$incoming/root" "$deps/arm64"
   rm -rf "$incoming"
+}
+
+# The plug-in is optional, so a machine that cannot install its libraries builds without it.
+install_remote_libraries() {
+  (install_packages has_header:hiredis/hiredis.h:libhiredis-dev has_header:curl/curl.h:libcurl4-openssl-dev \
+    has_header:openssl/evp.h:libssl-dev) || echo "Building without the plug-in for KPACK_REMOTE."
+}
+
+# Into .deps, since installing the servers' own packages would start them as services.
+install_servers() {
+  has_file build/lib/libkpack_remote.so || return 0
+  local bin=$deps/servers/bin
+  mkdir -p "$bin"
+  install_packages has_program:redis-check-rdb:redis-tools has_program:openssl:openssl
+  ln -sf "$(command -v redis-check-rdb)" "$bin/redis-server" # One program, which goes by its name.
+  if ! has_file "$bin/nginx"; then
+    update_package_lists nginx
+    (cd "$deps/servers" && apt-get -qq -oAPT::Sandbox::User=root download nginx && dpkg -x nginx_*.deb nginx && rm nginx_*.deb)
+    ln -sf ../nginx/usr/sbin/nginx "$bin/nginx"
+  fi
+  if ! has_file "$bin/weed" && has_program micromamba; then
+    micromamba create -y -q -p "$deps/servers/seaweedfs" -c conda-forge --no-deps seaweedfs=4.18
+    ln -sf ../seaweedfs/bin/weed "$bin/weed"
+  fi
 }

@@ -117,7 +117,8 @@ void Job::submit(Pool::Lock& lock, Priority priority) {
     task->budget = context_->budget;
     task->not_before = std::min(retry_at_, Clock::now() + (priority == Priority::kDemand ? kUrgentRetry : kRetry));
     // All cache look-ups go first, so that progress knows early how much is left to compile.
-    task->quick = !missed_cache_;
+    task->quick = !missed_cache_ || (context_->fleet && !missed_remote_);
+ if (task->quick && context_->fleet) context_->fleet->expect(spec_.key);
     if (!task->quick) {
       task->memory = predict_memory(spec_.bytes);
       task->cost = status_->predicted_seconds;
@@ -141,18 +142,36 @@ void Job::finish(Pool::Lock& lock, State state, std::shared_ptr<const std::strin
   reschedule(lock);
 }
 
-bool Job::read_cache() {
-  Lookup found = cache_distrusted_ ? Lookup{.miss = Miss::kRejected} : context_->cache.look_up(spec_.key);
-  const auto entry = found.entry ? std::make_shared<const std::string>(std::move(*found.entry)) : nullptr;
-  Pool::Lock lock = Pool::get().lock();
-  missed_cache_ = !entry;
-  miss_ = found.miss;
+bool Job::accept(const Fleet::Entry& entry) {
   if (!entry) return false;
+  Pool::Lock lock = Pool::get().lock();
   const bool is_first = !status_->finished() && status_->counted;
   finish(lock, State::kCached, entry, std::nullopt);
   lock.unlock();
   if (is_first) context_->cache.count_hit(*entry);
   return true;
+}
+
+bool Job::accept_remote(const Fleet::Entry& entry) {
+  if (!entry || cache_distrusted_) return false;
+  context_->cache.store(spec_.key, *entry);
+  return accept(entry);
+}
+
+bool Job::read_cache() {
+  Lookup found = cache_distrusted_ ? Lookup{.miss = Miss::kRejected} : context_->cache.look_up(spec_.key);
+  {
+    const Pool::Lock lock = Pool::get().lock();
+    missed_cache_ = !found.entry;
+    miss_ = found.miss;
+  }
+  return found.entry && accept(std::make_shared<const std::string>(std::move(*found.entry)));
+}
+
+void Job::look_up() {
+  if (read_cache() || !context_->fleet || accept_remote(context_->fleet->fetch(spec_.key, context_->cache))) return;
+  const Pool::Lock lock = Pool::get().lock();
+  missed_remote_ = true;
 }
 
 /// The share has no threads if there is no point in waiting any longer.
@@ -180,31 +199,40 @@ void Job::take_turn(Task& task) {
   Watch watch = watch_;
   lock.unlock();
   const Lease lease(lock_folder, context_->cache.access(), spec_.key, urgency, watch);
-  const bool is_taken = lease.state() == Lease::State::kTaken;
+  // Whoever had a lease stored its result before it let go.
+  if (lease.state() != Lease::State::kTaken && read_cache()) return;
+  Fleet::Claim claim(lease.state() != Lease::State::kTaken ? context_->fleet.get() : nullptr, spec_.key, urgency == Lease::Urgency::kUrgent);
+  if (accept_remote(claim.entry())) return;
+  const bool is_taken = lease.state() == Lease::State::kTaken || (claim.is_taken() && !cache_distrusted_);
   lock.lock();
   watch_ = watch;
   const bool is_news = !std::exchange(status_->elsewhere, is_taken) && is_taken;
   if (is_taken) retry_at_ = Clock::now() + kRetry;
   lock.unlock();
   if (is_news) context_->log.info("another process is compiling ", describe());
-  // Whoever had the lease stored its result before it let go.
-  if (is_taken || read_cache()) return;
+  if (is_taken) return;
   if (lease.state() == Lease::State::kSilent) {
     context_->log.warn("waited ", format_duration(kSilenceLimit),
                        " for a process that has stopped, so this one compiles ", describe());
   }
 
   std::optional<Pulse> pulse;
-  if (share.locks || lease.state() == Lease::State::kHeld) {
+  if (share.locks || lease.state() == Lease::State::kHeld || context_->fleet) {
     pulse.emplace([&] {
       lease.give_sign();
       if (share.locks) share.locks->give_sign();
+ claim.give_sign();
     });
   }
-  compile(task, share.threads);
+  const Fleet::Entry entry = compile(task, share.threads);
+ pulse.reset();
+ claim.upload(entry);
+ lock.lock();
+ finish(lock, State::kCompiled, entry, std::nullopt);
+ lock.unlock();
 }
 
-void Job::compile(Task& task, unsigned threads) {
+Fleet::Entry Job::compile(Task& task, unsigned threads) {
   Pool::Lock lock = Pool::get().lock();
   ++compiling_;
   reschedule(lock);
@@ -225,14 +253,13 @@ void Job::compile(Task& task, unsigned threads) {
   context_->cache.store(spec_.key, *entry);
   context_->log.info("compiled ", describe(), " for ", spec_.options.target.sm_name(), " in ", format_duration(took),
                      " (cache: ", miss_name(miss), ')');
-  Pool::Lock finishing = Pool::get().lock();
-  finish(finishing, State::kCompiled, std::move(entry), std::nullopt);
+  return entry;
 }
 
 void Job::run(Task& task) {
   std::optional<Error> error;
   try {
-    task.quick ? void(read_cache()) : take_turn(task);
+    task.quick ? look_up() : take_turn(task);
     context_->cache.tidy();
   } catch (...) {
     const Error cause = current_error();
@@ -309,6 +336,11 @@ bool Job::is_available() {
 bool Job::is_under_way() {
   const Pool::Lock lock = Pool::get().lock();
   return !attempts_.empty();
+}
+
+Fleet::Entry Job::entry() {
+ const Pool::Lock lock = Pool::get().lock();
+ return entry_;
 }
 
 bool Job::came_from_cache() {

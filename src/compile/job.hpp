@@ -11,6 +11,7 @@
 #include "compile/host_budget.hpp"
 #include "compile/pool.hpp"
 #include "compile/tracker.hpp"
+#include "compile/fleet.hpp"
 
 namespace kpk {
 
@@ -26,6 +27,7 @@ struct JobContext {
   Cache cache;
   Budget budget;
   HostBudget host_budget;
+  std::shared_ptr<Fleet> fleet;  ///< Null without a remote cache.
   Tracker tracker;
 };
 
@@ -65,6 +67,8 @@ class Job : public std::enable_shared_from_this<Job> {
   bool seems_available();
   bool is_available();
   bool came_from_cache();
+  /// Null until it has finished.
+  Fleet::Entry entry();
   /// Whether it is queued or compiling.
   bool is_under_way();
 
@@ -85,7 +89,10 @@ class Job : public std::enable_shared_from_this<Job> {
   bool read_cache();
   HostBudget::Share wait_for_share(Task& task, const std::string& lock_folder);
   void take_turn(Task& task);
-  void compile(Task& task, unsigned threads);
+  Fleet::Entry compile(Task& task, unsigned threads);
+  void look_up();
+  bool accept(const Fleet::Entry& entry);
+  bool accept_remote(const Fleet::Entry& entry);
   void mark_needed(Pool::Lock& lock, Priority priority);
   void finish(Pool::Lock& lock, State state, std::shared_ptr<const std::string> entry, std::optional<Error> error);
   std::string describe() const;
@@ -107,6 +114,7 @@ class Job : public std::enable_shared_from_this<Job> {
   Clock::time_point retry_at_;
   Watch watch_;
   bool missed_cache_ = false;
+  bool missed_remote_ = false;
   bool polled_ = false;
   bool closed_ = false;
 };

@@ -114,9 +114,9 @@ void Pool::hire(Crew crew) {
     if (!queue(priority).postponed.empty()) wanted = std::max<size_t>(wanted, 1);
     if (tasks.empty()) continue;
     const auto busy = static_cast<size_t>(
-        std::ranges::count_if(running_, [&](const Task* task) { return is_ours(task) && task->priority == priority; }));
+        std::ranges::count_if(running_, [&](const Task* task) { return is_ours(task) && task->priority == priority && !task->only_waits; }));
     const size_t jobs = (*tasks.begin())->budget.jobs;
-    wanted += std::min(tasks.size(), jobs - std::min(jobs, busy));
+    wanted += (*tasks.begin())->only_waits ? 1 : std::min(tasks.size(), jobs - std::min(jobs, busy));
   }
   while (!exiting_ && crew_size(crew) < wanted) {
     // The new thread needs its own place in the list, and finds it there once it has the lock.
@@ -202,7 +202,7 @@ unsigned Pool::grant(const Task& task) {
   double cost = queue(task.priority).cost;
   for (const Task* other : running_) {
     memory += other->memory;
-    if (other->priority > task.priority) continue;  // Lesser work does not keep it from a core.
+    if (other->priority > task.priority || other->only_waits) continue;  // Lesser work does not keep it from a core.
     busy += other->threads;
     cost += other->cost;
   }

@@ -33,6 +33,7 @@ struct Task {
   /// Runs on a worker, without the pool's lock. Must not throw.
   std::function<void(Task&)> run;
   Priority priority = Priority::kBackground;
+  bool only_waits = false;  ///< For the network, so it takes no share of the budget.
   bool quick = false;  ///< Goes before the others of its priority.
   uint64_t order = 0;  ///< After that, the lowest goes first.
   Budget budget;       ///< It starts when it fits in here together with everything that is running.

@@ -16,7 +16,9 @@ std::shared_ptr<JobContext> make_context(Settings& settings) {
   } else if (settings.cache.directory.empty() && settings.cache.seed_directories.empty()) {
     log.warn("there is no disk cache, because HOME is not set. Set KPACK_CACHE_DIR to keep compiled kernels");
   }
-  return std::make_shared<JobContext>(settings.cache, settings.budget, log);
+  auto context = std::make_shared<JobContext>(settings.cache, settings.budget, log);
+ if (!settings.remote.url.empty()) context->fleet = std::make_shared<Fleet>(settings.remote, log);
+ return context;
 }
 
 }  // namespace

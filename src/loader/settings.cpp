@@ -120,6 +120,18 @@ Settings read_settings(Settings defaults) {
   read("KPACK_CACHE_DISABLE", [&](Text text) { s.cache_disabled = choose(text, kSwitches); });
   read("KPACK_CACHE_SHARED", [&](Text text) { s.cache.shared = choose(text, kSwitches); });
   read("KPACK_CACHE_SEED_DIRS", [&](Text text) { s.cache.seed_directories = parse_paths(text); });
+  read("KPACK_REMOTE", [&](Text text) { s.remote.url = text; });
+  read("KPACK_REMOTE_KEY_FILE", [&](Text text) { s.remote.key_file = absolute_path(text); });
+  read("KPACK_REMOTE_UNSIGNED", [&](Text text) { s.remote.allow_unsigned = choose(text, kSwitches); });
+  read("KPACK_REMOTE_READ_ONLY", [&](Text text) { s.remote.read_only = choose(text, kSwitches); });
+  read("KPACK_REMOTE_TOKEN", [&](Text text) { s.remote.token = text; });
+  read("KPACK_REMOTE_CA_FILE", [&](Text text) { s.remote.ca_file = absolute_path(text); });
+  read("KPACK_REMOTE_EXPIRY", [&](Text text) { s.remote.expiry = require_age(text); });
+  read("KPACK_REMOTE_TIMEOUT", [&](Text text) {
+    constexpr uint64_t kHour = 3'600'000;
+    const uint64_t number = parse_number(text).value_or(0);
+    s.remote.timeout = std::chrono::milliseconds(require(number > 0 ? std::optional(std::min(number, kHour)) : std::nullopt, text, "a number of milliseconds above 0"));
+  });
   read("KPACK_JOBS", [&](Text text) {
     if (const unsigned jobs = require_count(text); jobs > 0) s.budget.jobs = jobs;
   });
@@ -140,12 +152,15 @@ Settings read_settings(Settings defaults) {
 std::vector<std::pair<std::string, std::string>> describe_settings(const Settings& s) {
   const auto size = [](uint64_t bytes) { return bytes == kUnlimited ? "unlimited" : format_size(bytes); };
   const auto text = [](const std::string& value) { return value.empty() ? "none" : value; };
-  constexpr uint64_t kDay = 86400;
-  const std::string age = s.cache.max_age % kDay == 0 ? cat(s.cache.max_age / kDay, 'd') : cat(s.cache.max_age, 's');
+  const auto age = [](uint64_t seconds) {
+    constexpr uint64_t kDay = 86400;
+    if (seconds == kUnlimited) return std::string("unlimited");
+    return seconds % kDay == 0 ? cat(seconds / kDay, 'd') : cat(seconds, 's');
+  };
   return {
       {"KPACK_CACHE_DIR", text(s.cache.directory)},
       {"KPACK_CACHE_MAX_SIZE", size(s.cache.max_size)},
-      {"KPACK_CACHE_MAX_AGE", s.cache.max_age == kUnlimited ? "unlimited" : age},
+      {"KPACK_CACHE_MAX_AGE", age(s.cache.max_age)},
       {"KPACK_CACHE_DISABLE", name_of(s.cache_disabled, kSwitches)},
       {"KPACK_CACHE_SHARED", name_of(s.cache.shared, kSwitches)},
       {"KPACK_CACHE_SEED_DIRS", text(join(s.cache.seed_directories, ":"))},
@@ -159,6 +174,14 @@ std::vector<std::pair<std::string, std::string>> describe_settings(const Setting
       {"KPACK_PROFILE", text(join(s.profiles, ":"))},
       {"KPACK_RECORD", text(s.record)},
       {"KPACK_LOG", log_level_name(s.log_level)},
+      {"KPACK_REMOTE", s.remote.url.empty() ? "none" : s.remote.safe_name()},
+      {"KPACK_REMOTE_KEY_FILE", text(s.remote.key_file)},
+      {"KPACK_REMOTE_UNSIGNED", name_of(s.remote.allow_unsigned, kSwitches)},
+      {"KPACK_REMOTE_READ_ONLY", name_of(s.remote.read_only, kSwitches)},
+      {"KPACK_REMOTE_TOKEN", s.remote.token.empty() ? "none" : "(hidden)"},
+      {"KPACK_REMOTE_CA_FILE", text(s.remote.ca_file)},
+      {"KPACK_REMOTE_EXPIRY", age(s.remote.expiry)},
+      {"KPACK_REMOTE_TIMEOUT", cat(s.remote.timeout.count())},
   };
 }
 

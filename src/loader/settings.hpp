@@ -9,6 +9,7 @@
 #include "compile/progress_text.hpp"
 #include "loader/route.hpp"
 #include "support/log.hpp"
+#include "cache/remote_store.hpp"
 
 namespace kpk {
 
@@ -18,6 +19,7 @@ constexpr unsigned kMostJobs = 1024;
 struct Settings {
   CacheOptions cache;
   bool cache_disabled = false;
+  RemoteOptions remote;
   Budget budget;
   Rules rules;
   /// How many of a kernel's namesakes the adapter may compile beside it.

@@ -81,6 +81,7 @@ class Boundaries(ProgramTest):
 
     def test_each_source_folder_uses_only_those_before_it(self):
         layers = re.search(r"set\(layers (.*)\)", (SOURCE / "src/CMakeLists.txt").read_text())[1].split()
+        layers.append("remote")
         for path in (SOURCE / "src").glob("*/*.?pp"):
             allowed = layers[: layers.index(path.parent.name) + 1]
             for used in re.findall(r'#include "(\w+)/', path.read_text()):

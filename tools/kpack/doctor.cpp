@@ -63,6 +63,17 @@ void examine_caches(const Settings& settings, Findings& findings) {
   }
 }
 
+void examine_remote(const Settings& settings, Findings& findings) {
+  findings.json["remote"] = nullptr;
+  if (settings.remote.url.empty()) return;
+  RemoteStore store(settings.remote, Log());
+  const CacheKey probe = CacheKey::of({"doctor"});
+  store.get({&probe, 1});
+  findings.json["remote"] = {{"name", settings.remote.safe_name()}, {"works", !store.has_failed()}, {"writes", store.can_write()}};
+  findings.rows.push_back({"Remote", cat(settings.remote.safe_name(), store.has_failed() ? ": does not work" : store.can_write() ? ": answers" : ": answers, and is only read")});
+  if (store.has_failed()) findings.problems.push_back(store.problem());
+}
+
 std::vector<Row> list_settings(const Settings& settings, Findings& findings) {
   std::vector<Row> rows{{"setting", "value", "source"}};
   for (const auto& [name, value] : describe_settings(settings)) {
@@ -89,6 +100,7 @@ int run(const DoctorCommand& command) {
   findings.rows = {{"kpack", kpk_version()}, {"Compiler", describe_nvptx()}};
   examine_gpus(settings, findings);
   examine_caches(settings, findings);
+ examine_remote(settings, findings);
   const std::vector<Row> setting_rows = list_settings(settings, findings);
   findings.json["problems"] = findings.problems;
   if (command.json) {

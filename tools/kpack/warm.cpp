@@ -41,6 +41,17 @@ Selection select_for_all(Package& package, const Request& request, const std::ve
   return all;
 }
 
+/// Also with the units that this machine had already.
+void fill_remote(Fleet& fleet, const Selection& selection, std::vector<Error>& errors) {
+  std::vector<Fleet::Entry> entries;
+  for (const Warmup::Item& item : selection.items) {
+    if (const Fleet::Entry entry = item.job->entry()) entries.push_back(entry);
+  }
+  fleet.fill(entries);
+  if (!fleet.store().has_failed()) return;
+  errors.emplace_back(ErrorKind::kIo, "the remote cache is not filled; see the warning, or run 'kpack doctor'");
+}
+
 int check(const WarmCommand& command, const Selection& selection, unsigned jobs) {
   std::atomic<uint64_t> units = 0;
   std::atomic<uint64_t> missing = 0;
@@ -88,7 +99,8 @@ int run(const WarmCommand& command) {
   if (!stored && !command.seed.empty())
     errors.emplace_back(ErrorKind::kIo, cat("the seed in ", command.seed, " is incomplete"));
 
-  const std::vector<std::string> messages = print_errors(errors);
+  if (const auto& fleet = engine->context()->fleet) fill_remote(*fleet, selection, errors);
+ const std::vector<std::string> messages = print_errors(errors);
   if (command.json) {
     print_json({{"units", counts.total},
                 {"compiled", compiled_in(counts)},

@@ -1,0 +1,55 @@
+/* Between libkpack and libkpack_remote.so, which holds all the network code. A change is a new version, with a new
+ * symbol. Every function is thread-safe, returns within the timeout, and on failure writes a message with no secret. */
+#ifndef KPACK_REMOTE_PLUGIN_H
+#define KPACK_REMOTE_PLUGIN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define KPK_REMOTE_SYMBOL "kpk_remote_v1"
+#define KPK_REMOTE_FAILED (-1)
+
+typedef struct kpk_remote_error {
+  char text[512];
+} kpk_remote_error;
+
+/* Strings are empty when they are not set. */
+typedef struct kpk_remote_options {
+  const char* url;
+  const char* key_file;
+  const char* token;
+  const char* ca_file;
+  uint64_t timeout_ms;
+  uint64_t expiry_seconds; /* 0 for none. */
+  uint32_t read_only;
+} kpk_remote_options;
+
+typedef struct kpk_remote_item {
+  const char* name;
+  const char* bytes;
+  size_t size;
+} kpk_remote_item;
+
+typedef struct kpk_remote_store {
+  void* state;
+  uint32_t can_write;
+  uint32_t has_leases;
+} kpk_remote_store;
+
+/* `bytes` is NULL for something that was there but failed its authentication. */
+typedef void (*kpk_remote_found)(void* receiver, size_t index, const char* bytes, size_t size);
+
+typedef struct kpk_remote_table {
+  /* Connects to nothing. */
+  int (*open)(const kpk_remote_options* options, kpk_remote_store* store, kpk_remote_error* error);
+  void (*close)(void* state);
+  /* Takes only the items' names. */
+  int (*get)(void* state, const kpk_remote_item* items, size_t count, kpk_remote_found found, void* receiver, kpk_remote_error* error);
+  int (*put)(void* state, const kpk_remote_item* items, size_t count, kpk_remote_error* error);
+  /* 1 if nobody has the lease, and then it is taken for that long, which may be 0. */
+  int (*lease)(void* state, const char* name, uint32_t milliseconds, kpk_remote_error* error);
+  /* With 0 it is released. */
+  int (*renew)(void* state, const char* name, uint32_t milliseconds, kpk_remote_error* error);
+} kpk_remote_table;
+
+#endif /* KPACK_REMOTE_PLUGIN_H */

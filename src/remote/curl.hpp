@@ -1,0 +1,84 @@
+#pragma once
+
+// What both kinds of store need of libcurl.
+
+#include <curl/curl.h>
+#include <unistd.h>
+
+#include <mutex>
+
+#include "remote/store.hpp"
+
+namespace kpk::remote {
+
+struct CurlDeleter {
+  void operator()(CURL* handle) const { curl_easy_cleanup(handle); }
+};
+using Easy = std::unique_ptr<CURL, CurlDeleter>;
+
+inline Easy make_easy(const std::string& url, const Options& options) {
+  Easy easy(curl_easy_init());
+  if (!easy) throw std::bad_alloc();
+  curl_easy_setopt(easy.get(), CURLOPT_URL, url.c_str());
+  curl_easy_setopt(easy.get(), CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(easy.get(), CURLOPT_TCP_KEEPALIVE, 1L);
+#if LIBCURL_VERSION_NUM >= 0x075700
+  curl_easy_setopt(easy.get(), CURLOPT_QUICK_EXIT, 1L);  // Giving up must not wait for a name server.
+#endif
+  if (!options.ca_file.empty()) curl_easy_setopt(easy.get(), CURLOPT_CAINFO, options.ca_file.c_str());
+  return easy;
+}
+
+/// libcurl's fixed texts, unlike its detailed ones, never quote a URL.
+inline void check(CURLcode code) {
+  if (code != CURLE_OK) fail(ErrorKind::kIo, curl_easy_strerror(code));
+}
+
+/// A decoded part of a URL, or empty if it has none. Throws if it is no URL.
+inline std::string url_part(const std::string& url, CURLUPart part) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
+  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), CURLU_NON_SUPPORT_SCHEME) != CURLUE_OK) {
+    fail(ErrorKind::kInvalidArgument, "KPACK_REMOTE is not a URL. Percent-encode any password in it, or put that into KPACK_REMOTE_TOKEN");
+  }
+  char* text = nullptr;
+  curl_url_get(parsed.get(), part, &text, part == CURLUPART_PORT ? 0 : CURLU_URLDECODE);
+  const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
+  return text != nullptr ? text : "";
+}
+
+/// Connections that no thread is using. Thread-safe.
+template <class Connection>
+class Idle {
+ public:
+  ~Idle() { disown_if_forked(); }
+
+  /// Null if there is none.
+  std::unique_ptr<Connection> take() {
+    const std::lock_guard lock(mutex_);
+    disown_if_forked();
+    if (connections_.empty()) return nullptr;
+    std::unique_ptr<Connection> connection = std::move(connections_.back());
+    connections_.pop_back();
+    return connection;
+  }
+
+  void give_back(std::unique_ptr<Connection> connection) {
+    const std::lock_guard lock(mutex_);
+    connections_.push_back(std::move(connection));
+  }
+
+ private:
+  /// A child must neither use its parent's connections nor say goodbye on them.
+  void disown_if_forked() {
+    if (process_ == getpid()) return;
+    process_ = getpid();
+    for (std::unique_ptr<Connection>& connection : connections_) [[maybe_unused]] const Connection* const inherited = connection.release();
+    connections_.clear();
+  }
+
+  std::mutex mutex_;
+  pid_t process_ = getpid();
+  std::vector<std::unique_ptr<Connection>> connections_;
+};
+
+}  // namespace kpk::remote

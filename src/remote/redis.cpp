@@ -1,0 +1,177 @@
+// Redis and Valkey. hiredis speaks the protocol, over a socket from libcurl, which brings TLS and bounded name
+// look-ups to every version of hiredis.
+
+#include <hiredis/hiredis.h>
+#include <poll.h>
+
+#include "remote/curl.hpp"
+
+namespace kpk::remote {
+namespace {
+
+using Command = std::vector<std::string>;
+using Reply = std::unique_ptr<redisReply, void (*)(void*)>;
+
+class RedisConnection {
+ public:
+  RedisConnection(const std::string& address, const Options& options, Deadline& deadline)
+      : easy_(make_easy(address, options)), reader_(redisReaderCreate(), redisReaderFree) {
+    curl_easy_setopt(easy_.get(), CURLOPT_CONNECT_ONLY, 1L);
+    curl_easy_setopt(easy_.get(), CURLOPT_PROXY, "");
+    curl_easy_setopt(easy_.get(), CURLOPT_SSL_ENABLE_ALPN, 0L);
+    curl_easy_setopt(easy_.get(), CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(deadline.milliseconds_left()));
+    check(curl_easy_perform(easy_.get()));
+    check(curl_easy_getinfo(easy_.get(), CURLINFO_ACTIVESOCKET, &socket_));
+  }
+
+  /// All in one round trip.
+  std::vector<Reply> exchange(const std::vector<Command>& commands, Deadline& deadline) {
+    std::string request;
+    for (const Command& command : commands) request += format(command);
+    send(request, deadline);
+    std::vector<Reply> replies;
+    while (replies.size() < commands.size()) replies.push_back(receive(deadline));
+    return replies;
+  }
+
+ private:
+  static std::string format(const Command& command) {
+    std::vector<const char*> words;
+    std::vector<size_t> sizes;
+    for (const std::string& word : command) {
+      words.push_back(word.data());
+      sizes.push_back(word.size());
+    }
+    char* text = nullptr;
+    const auto size = redisFormatCommandArgv(&text, static_cast<int>(words.size()), words.data(), sizes.data());
+    if (size < 0) throw std::bad_alloc();
+    const std::unique_ptr<char, void (*)(char*)> owner(text, redisFreeCommand);
+    return {text, static_cast<size_t>(size)};
+  }
+
+  void wait_for(short event, const Deadline& deadline) const {
+    pollfd request{socket_, event, 0};
+    poll(&request, 1, deadline.next_wait());
+  }
+
+  void send(std::string_view bytes, Deadline& deadline) {
+    while (!bytes.empty()) {
+      size_t sent = 0;
+      const CURLcode code = curl_easy_send(easy_.get(), bytes.data(), bytes.size(), &sent);
+      code == CURLE_AGAIN ? wait_for(POLLOUT, deadline) : check(code);
+      deadline.allow_for(sent);
+      bytes.remove_prefix(sent);
+    }
+  }
+
+  Reply receive(Deadline& deadline) {
+    std::string buffer(size_t{1} << 16, '\0');
+    for (uint64_t total = 0; total <= kLargestObject;) {
+      void* reply = nullptr;
+      // No command here is answered by an array, for which hiredis would allocate whatever the server claims.
+      const bool is_array = reader_->pos < reader_->len && reader_->buf[reader_->pos] == '*';
+      if (is_array || redisReaderGetReply(reader_.get(), &reply) != REDIS_OK) fail(ErrorKind::kIo, "it does not speak Redis's protocol");
+      if (reply != nullptr) return {static_cast<redisReply*>(reply), freeReplyObject};
+      size_t size = 0;
+      const CURLcode code = curl_easy_recv(easy_.get(), buffer.data(), buffer.size(), &size);
+      code == CURLE_AGAIN ? wait_for(POLLIN, deadline) : check(code);
+      if (code == CURLE_OK && size == 0) fail(ErrorKind::kIo, "it closed the connection");
+      redisReaderFeed(reader_.get(), buffer.data(), size);
+      deadline.allow_for(size);
+      deadline.milliseconds_left();
+      total += size;
+    }
+    fail(ErrorKind::kIo, "its answer is absurdly large");
+  }
+
+  Easy easy_;
+  std::unique_ptr<redisReader, void (*)(redisReader*)> reader_;
+  curl_socket_t socket_ = CURL_SOCKET_BAD;
+};
+
+class RedisStore final : public Store {
+ public:
+  explicit RedisStore(Options options) : options_(std::move(options)) {
+    const auto part = [&](CURLUPart which) { return url_part(options_.url, which); };
+    const std::string port = part(CURLUPART_PORT);
+    address_ = cat(part(CURLUPART_SCHEME) == "rediss" ? "https://" : "http://", part(CURLUPART_HOST), ':', port.empty() ? "6379" : port);
+    const std::string user = part(CURLUPART_USER);
+    const std::string password = options_.token.empty() ? part(CURLUPART_PASSWORD) : options_.token;
+    // As for redis-cli, "redis://WORD@host" gives a password.
+    if (!user.empty() || !password.empty()) greeting_.push_back({"AUTH"});
+    for (const std::string& word : {user, password}) {
+      if (!word.empty()) greeting_[0].push_back(word);
+    }
+    const std::string database = replace_all(part(CURLUPART_PATH), "/", "");
+    if (!database.empty() && !parse_number(database)) fail(ErrorKind::kInvalidArgument, "the path of a Redis URL is a database's number");
+    if (!database.empty()) greeting_.push_back({"SELECT", database});
+  }
+
+  std::vector<std::optional<std::string>> get(const std::vector<std::string>& names, Deadline& deadline) override {
+    std::vector<Command> commands;
+    for (const std::string& name : names) commands.push_back({"GET", key_of(name)});
+    std::vector<std::optional<std::string>> found;
+    for (const Reply& reply : run(std::move(commands), deadline)) {
+      found.push_back(reply->type == REDIS_REPLY_STRING ? std::optional(std::string(reply->str, reply->len)) : std::nullopt);
+    }
+    return found;
+  }
+
+  void put(const std::vector<Object>& objects, Deadline& deadline) override {
+    std::vector<Command> commands;
+    for (const Object& object : objects) {
+      commands.push_back({"SET", key_of(object.name), object.bytes});
+      if (options_.expiry_seconds > 0) commands.back().insert(commands.back().end(), {"EX", cat(options_.expiry_seconds)});
+    }
+    run(std::move(commands), deadline);
+  }
+
+  bool has_leases() const override { return true; }
+
+  bool lease(const std::string& name, uint32_t milliseconds, Deadline& deadline) override {
+    const Command command = milliseconds > 0 ? Command{"SET", key_of(name), "", "NX", "PX", cat(milliseconds)} : Command{"GET", key_of(name)};
+    return (run({command}, deadline)[0]->type == REDIS_REPLY_NIL) == (milliseconds == 0);
+  }
+
+  void renew(const std::string& name, uint32_t milliseconds, Deadline& deadline) override {
+    run({{"PEXPIRE", key_of(name), cat(milliseconds)}}, deadline);
+  }
+
+ private:
+  static std::string key_of(const std::string& name) { return "kpack:v1:" + name; }
+
+  std::vector<Reply> run(std::vector<Command> commands, Deadline& deadline) {
+    std::vector<Reply> replies;
+    std::unique_ptr<RedisConnection> connection = idle_.take();
+    try {
+      if (connection) replies = connection->exchange(commands, deadline);
+    } catch (const Error&) {
+      connection.reset();  // Servers close idle connections.
+    }
+    const size_t count = commands.size();
+    if (!connection) {
+      connection = std::make_unique<RedisConnection>(address_, options_, deadline);
+      commands.insert(commands.begin(), greeting_.begin(), greeting_.end());
+      replies = connection->exchange(commands, deadline);
+    }
+    for (const Reply& reply : replies) {
+      // Only its code, such as WRONGPASS or OOM: the rest may quote a command.
+      const std::string_view text(reply->str, reply->type == REDIS_REPLY_ERROR ? reply->len : 0);
+      if (reply->type == REDIS_REPLY_ERROR) fail(ErrorKind::kIo, "it answered ", printable(text.substr(0, text.find(' ')), 20));
+    }
+    idle_.give_back(std::move(connection));
+    replies.erase(replies.begin(), replies.end() - static_cast<ptrdiff_t>(count));
+    return replies;
+  }
+
+  const Options options_;
+  std::string address_;
+  std::vector<Command> greeting_;
+  Idle<RedisConnection> idle_;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> make_redis_store(const Options& options) { return std::make_unique<RedisStore>(options); }
+
+}  // namespace kpk::remote

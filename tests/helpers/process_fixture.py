@@ -1,0 +1,50 @@
+"""Several `kpack warm` processes at once."""
+
+import json
+import subprocess
+import time
+from pathlib import Path
+
+from adapter_fixture import AdapterTest, ptx_image
+from kpack_test import TOOL
+
+
+def is_compiling(child):
+    """A process has one such thread for each compile that holds a lease."""
+    try:
+        return sum(path.read_text() == "kpack-pulse\n" for path in Path(f"/proc/{child.pid}/task").glob("*/comm"))
+    except OSError:
+        return 0
+
+
+class ProcessTest(AdapterTest):
+    def package(self, name, count, steps):
+        source = self.write(f"{name}.ptx", ptx_image(*(f"{name}{i}" for i in range(count)), steps=steps)[3])
+        self.kpack("build", "-o", f"{name}.kpk", source)
+        return f"{name}.kpk"
+
+    def start(self, package, **env):
+        """It waits for a line on its standard input."""
+        command = ["sh", "-c", 'read -r _; exec "$@"', "sh", TOOL, "warm", "--json", "--device", "sm_90", package]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        child = subprocess.Popen(command, env=self.environment | env, cwd=self.folder, text=True, **pipes)
+        self.addCleanup(child.__exit__, None, None, None)
+        self.addCleanup(child.kill)
+        return child
+
+    def release(self, *children):
+        for child in children:
+            child.stdin.write("\n")
+            child.stdin.flush()
+        return children[0]
+
+    def finish(self, child):
+        output, self.log = child.communicate(timeout=200)
+        self.assertEqual(child.returncode, 0, self.log)
+        return json.loads(output)
+
+    def until(self, condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.002)
