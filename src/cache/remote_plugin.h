@@ -44,7 +44,8 @@ typedef struct kpk_remote_table {
   int (*open)(const kpk_remote_options* options, kpk_remote_store* store, kpk_remote_error* error);
   void (*close)(void* state);
   /* Takes only the items' names. */
-  int (*get)(void* state, const kpk_remote_item* items, size_t count, kpk_remote_found found, void* receiver, kpk_remote_error* error);
+  int (*get)(void* state, const kpk_remote_item* items, size_t count, kpk_remote_found found, void* receiver,
+             kpk_remote_error* error);
   int (*put)(void* state, const kpk_remote_item* items, size_t count, kpk_remote_error* error);
   /* 1 if nobody has the lease, and then it is taken for that long, which may be 0. */
   int (*lease)(void* state, const char* name, uint32_t milliseconds, kpk_remote_error* error);

@@ -29,7 +29,8 @@ std::string RemoteOptions::safe_name() const {
   const size_t host = at != std::string::npos && at > scheme_end ? at + 1 : scheme_end + 3;
   // After a "?", an "@" may be part of a token as well as the end of a password.
   const bool is_clear = url.find_first_of("?#") >= host;
-  return printable(cat(url.substr(0, scheme_end + 3), is_clear ? url.substr(host, url.find_first_of("/?#", host) - host) : "..."));
+  return printable(
+      cat(url.substr(0, scheme_end + 3), is_clear ? url.substr(host, url.find_first_of("/?#", host) - host) : "..."));
 }
 
 RemoteStore::RemoteStore(RemoteOptions options, Log log) : options_(std::move(options)), log_(std::move(log)) {
@@ -42,13 +43,22 @@ RemoteStore::RemoteStore(RemoteOptions options, Log log) : options_(std::move(op
 
 void RemoteStore::open() {
   if (options_.key_file.empty() && !options_.allow_unsigned) {
-    fail(ErrorKind::kInvalidArgument, "its entries are code, and nothing would authenticate them. Set KPACK_REMOTE_KEY_FILE, or KPACK_REMOTE_UNSIGNED=1 if you trust the server and the network");
+    fail(ErrorKind::kInvalidArgument,
+         "its entries are code, and nothing would authenticate them. Set KPACK_REMOTE_KEY_FILE, or "
+         "KPACK_REMOTE_UNSIGNED=1 if you trust the server and the network");
   }
-  const auto* const table = with_context("the plug-in is missing", [] { return static_cast<const kpk_remote_table*>(SharedLibrary(find_plugin().c_str()).find(KPK_REMOTE_SYMBOL)); });
+  const auto* const table = with_context("the plug-in is missing", [] {
+    return static_cast<const kpk_remote_table*>(SharedLibrary(find_plugin().c_str()).find(KPK_REMOTE_SYMBOL));
+  });
   if (table == nullptr) fail(ErrorKind::kFormat, kPlugin, " is from another version of kpack");
   constexpr uint64_t kLongestExpiry = uint64_t{1} << 31;
-  const kpk_remote_options plain{options_.url.c_str(), options_.key_file.c_str(), options_.token.c_str(), options_.ca_file.c_str(),
-                                 static_cast<uint64_t>(options_.timeout.count()), options_.expiry < kLongestExpiry ? options_.expiry : 0, options_.read_only ? 1U : 0U};
+  const kpk_remote_options plain{options_.url.c_str(),
+                                 options_.key_file.c_str(),
+                                 options_.token.c_str(),
+                                 options_.ca_file.c_str(),
+                                 static_cast<uint64_t>(options_.timeout.count()),
+                                 options_.expiry < kLongestExpiry ? options_.expiry : 0,
+                                 options_.read_only ? 1U : 0U};
   kpk_remote_error error{};
   if (table->open(&plain, &store_, &error) == KPK_REMOTE_FAILED) fail(ErrorKind::kIo, error.text);
   table_ = table;
@@ -90,7 +100,8 @@ std::vector<std::optional<std::string>> RemoteStore::get(std::span<const CacheKe
   };
   kpk_remote_error error{};
   const Clock::time_point start = Clock::now();
-  if (table_->get(store_.state, items.data(), items.size(), keep, &entries, &error) == KPK_REMOTE_FAILED) pause(reads_resume_, kNotUsing, error.text);
+  if (table_->get(store_.state, items.data(), items.size(), keep, &entries, &error) == KPK_REMOTE_FAILED)
+    pause(reads_resume_, kNotUsing, error.text);
   bool found_any = false;
   for (size_t i = 0; i < keys.size(); ++i) {
     if (entries[i] && entry_fault(*entries[i], keys[i])) {
@@ -100,7 +111,8 @@ std::vector<std::optional<std::string>> RemoteStore::get(std::span<const CacheKe
     found_any = found_any || entries[i];
   }
   // One that is always just in time would cost its wait for every kernel.
-  if (!found_any && Clock::now() - start > options_.timeout / 2) pause(reads_resume_, kNotUsing, "it is too slow; see KPACK_REMOTE_TIMEOUT");
+  if (!found_any && Clock::now() - start > options_.timeout / 2)
+    pause(reads_resume_, kNotUsing, "it is too slow; see KPACK_REMOTE_TIMEOUT");
   return entries;
 }
 
@@ -109,21 +121,25 @@ void RemoteStore::put(std::span<const std::shared_ptr<const std::string>> entrie
   std::vector<std::string> names;
   std::vector<kpk_remote_item> items;
   for (const auto& entry : entries) names.push_back(entry_key(*entry).hash.hex());
-  for (size_t i = 0; i < entries.size(); ++i) items.push_back({names[i].c_str(), entries[i]->data(), entries[i]->size()});
+  for (size_t i = 0; i < entries.size(); ++i)
+    items.push_back({names[i].c_str(), entries[i]->data(), entries[i]->size()});
   kpk_remote_error error{};
-  if (table_->put(store_.state, items.data(), items.size(), &error) == KPK_REMOTE_FAILED) pause(writes_resume_, kNotWriting, error.text);
+  if (table_->put(store_.state, items.data(), items.size(), &error) == KPK_REMOTE_FAILED)
+    pause(writes_resume_, kNotWriting, error.text);
 }
 
 bool RemoteStore::lease(const std::string& name, std::chrono::milliseconds duration) {
   kpk_remote_error error{};
-  const int result = has_leases() ? table_->lease(store_.state, name.c_str(), static_cast<uint32_t>(duration.count()), &error) : 1;
+  const int result =
+      has_leases() ? table_->lease(store_.state, name.c_str(), static_cast<uint32_t>(duration.count()), &error) : 1;
   if (result == KPK_REMOTE_FAILED) pause(writes_resume_, kNotWriting, error.text);
   return result != 0;
 }
 
 void RemoteStore::renew(const std::string& name, std::chrono::milliseconds duration) {
   kpk_remote_error error{};
-  if (has_leases() && table_->renew(store_.state, name.c_str(), static_cast<uint32_t>(duration.count()), &error) == KPK_REMOTE_FAILED) {
+  if (has_leases() &&
+      table_->renew(store_.state, name.c_str(), static_cast<uint32_t>(duration.count()), &error) == KPK_REMOTE_FAILED) {
     pause(writes_resume_, kNotWriting, error.text);
   }
 }

@@ -45,7 +45,9 @@ class RemoteStore {
   void renew(const std::string& name, std::chrono::milliseconds duration);
 
   /// Whether it could not be opened, or a request to it has failed.
-  bool has_failed() const { return table_ == nullptr || std::max(reads_resume_.load(), writes_resume_.load()) != Clock::time_point(); }
+  bool has_failed() const {
+    return table_ == nullptr || std::max(reads_resume_.load(), writes_resume_.load()) != Clock::time_point();
+  }
   /// The first thing that went wrong, or empty.
   std::string problem() const;
 

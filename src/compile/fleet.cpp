@@ -11,7 +11,9 @@ namespace {
 // HTTP/1.1 takes a connection for each.
 constexpr size_t kBatchSize = 32;
 
-Fleet::Entry share(std::optional<std::string> entry) { return entry ? std::make_shared<const std::string>(std::move(*entry)) : nullptr; }
+Fleet::Entry share(std::optional<std::string> entry) {
+  return entry ? std::make_shared<const std::string>(std::move(*entry)) : nullptr;
+}
 
 }  // namespace
 
@@ -35,13 +37,15 @@ Fleet::Entry Fleet::fetch(CacheKey key, Cache& cache) {
     lock.unlock();
     std::vector<std::optional<std::string>> entries;
     try {
-      const auto local = std::ranges::stable_partition(batch, [&](CacheKey other) { return other == key || !cache.contains(other); });
+      const auto local =
+          std::ranges::stable_partition(batch, [&](CacheKey other) { return other == key || !cache.contains(other); });
       entries = store().get({batch.begin(), local.begin()});
     } catch (const std::exception& error) {
       log_.debug("a look-up in the remote cache failed: ", error.what());  // The others still need an answer.
     }
     lock.lock();
-    for (size_t i = 0; i < batch.size(); ++i) answers_[batch[i]] = i < entries.size() ? share(std::move(entries[i])) : nullptr;
+    for (size_t i = 0; i < batch.size(); ++i)
+      answers_[batch[i]] = i < entries.size() ? share(std::move(entries[i])) : nullptr;
     changed_.notify_all();
   }
   std::optional<Entry>& answer = answers_[key];
@@ -72,8 +76,8 @@ void Fleet::Claim::give_sign() const {
 
 void Fleet::Claim::upload(Entry entry) {
   if (fleet_ == nullptr || !fleet_->store().can_write()) return;
- fleet_->enqueue(std::move(entry));
- lease_.clear();  // It is left to expire: whoever finds it taken looks for the entry too.
+  fleet_->enqueue(std::move(entry));
+  lease_.clear();  // It is left to expire: whoever finds it taken looks for the entry too.
 }
 
 void Fleet::enqueue(Entry entry) {

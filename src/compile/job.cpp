@@ -118,7 +118,7 @@ void Job::submit(Pool::Lock& lock, Priority priority) {
     task->not_before = std::min(retry_at_, Clock::now() + (priority == Priority::kDemand ? kUrgentRetry : kRetry));
     // All cache look-ups go first, so that progress knows early how much is left to compile.
     task->quick = !missed_cache_ || (context_->fleet && !missed_remote_);
- if (task->quick && context_->fleet) context_->fleet->expect(spec_.key);
+    if (task->quick && context_->fleet) context_->fleet->expect(spec_.key);
     if (!task->quick) {
       task->memory = predict_memory(spec_.bytes);
       task->cost = status_->predicted_seconds;
@@ -201,7 +201,8 @@ void Job::take_turn(Task& task) {
   const Lease lease(lock_folder, context_->cache.access(), spec_.key, urgency, watch);
   // Whoever had a lease stored its result before it let go.
   if (lease.state() != Lease::State::kTaken && read_cache()) return;
-  Fleet::Claim claim(lease.state() != Lease::State::kTaken ? context_->fleet.get() : nullptr, spec_.key, urgency == Lease::Urgency::kUrgent);
+  Fleet::Claim claim(lease.state() != Lease::State::kTaken ? context_->fleet.get() : nullptr, spec_.key,
+                     urgency == Lease::Urgency::kUrgent);
   if (accept_remote(claim.entry())) return;
   const bool is_taken = lease.state() == Lease::State::kTaken || (claim.is_taken() && !cache_distrusted_);
   lock.lock();
@@ -221,15 +222,15 @@ void Job::take_turn(Task& task) {
     pulse.emplace([&] {
       lease.give_sign();
       if (share.locks) share.locks->give_sign();
- claim.give_sign();
+      claim.give_sign();
     });
   }
   const Fleet::Entry entry = compile(task, share.threads);
- pulse.reset();
- claim.upload(entry);
- lock.lock();
- finish(lock, State::kCompiled, entry, std::nullopt);
- lock.unlock();
+  pulse.reset();
+  claim.upload(entry);
+  lock.lock();
+  finish(lock, State::kCompiled, entry, std::nullopt);
+  lock.unlock();
 }
 
 Fleet::Entry Job::compile(Task& task, unsigned threads) {
@@ -339,8 +340,8 @@ bool Job::is_under_way() {
 }
 
 Fleet::Entry Job::entry() {
- const Pool::Lock lock = Pool::get().lock();
- return entry_;
+  const Pool::Lock lock = Pool::get().lock();
+  return entry_;
 }
 
 bool Job::came_from_cache() {

@@ -8,10 +8,10 @@
 
 #include "cache/cache.hpp"
 #include "compile/compiler.hpp"
+#include "compile/fleet.hpp"
 #include "compile/host_budget.hpp"
 #include "compile/pool.hpp"
 #include "compile/tracker.hpp"
-#include "compile/fleet.hpp"
 
 namespace kpk {
 

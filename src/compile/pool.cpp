@@ -113,8 +113,8 @@ void Pool::hire(Crew crew) {
     const auto& tasks = queue(priority).tasks;
     if (!queue(priority).postponed.empty()) wanted = std::max<size_t>(wanted, 1);
     if (tasks.empty()) continue;
-    const auto busy = static_cast<size_t>(
-        std::ranges::count_if(running_, [&](const Task* task) { return is_ours(task) && task->priority == priority && !task->only_waits; }));
+    const auto busy = static_cast<size_t>(std::ranges::count_if(
+        running_, [&](const Task* task) { return is_ours(task) && task->priority == priority && !task->only_waits; }));
     const size_t jobs = (*tasks.begin())->budget.jobs;
     wanted += (*tasks.begin())->only_waits ? 1 : std::min(tasks.size(), jobs - std::min(jobs, busy));
   }

@@ -34,9 +34,9 @@ struct Task {
   std::function<void(Task&)> run;
   Priority priority = Priority::kBackground;
   bool only_waits = false;  ///< For the network, so it takes no share of the budget.
-  bool quick = false;  ///< Goes before the others of its priority.
-  uint64_t order = 0;  ///< After that, the lowest goes first.
-  Budget budget;       ///< It starts when it fits in here together with everything that is running.
+  bool quick = false;       ///< Goes before the others of its priority.
+  uint64_t order = 0;       ///< After that, the lowest goes first.
+  Budget budget;            ///< It starts when it fits in here together with everything that is running.
   uint64_t memory = 0;
   double cost = 0;
   unsigned max_threads = 1;

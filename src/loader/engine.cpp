@@ -17,8 +17,8 @@ std::shared_ptr<JobContext> make_context(Settings& settings) {
     log.warn("there is no disk cache, because HOME is not set. Set KPACK_CACHE_DIR to keep compiled kernels");
   }
   auto context = std::make_shared<JobContext>(settings.cache, settings.budget, log);
- if (!settings.remote.url.empty()) context->fleet = std::make_shared<Fleet>(settings.remote, log);
- return context;
+  if (!settings.remote.url.empty()) context->fleet = std::make_shared<Fleet>(settings.remote, log);
+  return context;
 }
 
 }  // namespace

@@ -130,7 +130,8 @@ Settings read_settings(Settings defaults) {
   read("KPACK_REMOTE_TIMEOUT", [&](Text text) {
     constexpr uint64_t kHour = 3'600'000;
     const uint64_t number = parse_number(text).value_or(0);
-    s.remote.timeout = std::chrono::milliseconds(require(number > 0 ? std::optional(std::min(number, kHour)) : std::nullopt, text, "a number of milliseconds above 0"));
+    s.remote.timeout = std::chrono::milliseconds(require(
+        number > 0 ? std::optional(std::min(number, kHour)) : std::nullopt, text, "a number of milliseconds above 0"));
   });
   read("KPACK_JOBS", [&](Text text) {
     if (const unsigned jobs = require_count(text); jobs > 0) s.budget.jobs = jobs;

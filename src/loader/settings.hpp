@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "cache/cache.hpp"
+#include "cache/remote_store.hpp"
 #include "compile/pool.hpp"
 #include "compile/progress_text.hpp"
 #include "loader/route.hpp"
 #include "support/log.hpp"
-#include "cache/remote_store.hpp"
 
 namespace kpk {
 

@@ -38,7 +38,8 @@ inline void check(CURLcode code) {
 inline std::string url_part(const std::string& url, CURLUPart part) {
   const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
   if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), CURLU_NON_SUPPORT_SCHEME) != CURLUE_OK) {
-    fail(ErrorKind::kInvalidArgument, "KPACK_REMOTE is not a URL. Percent-encode any password in it, or put that into KPACK_REMOTE_TOKEN");
+    fail(ErrorKind::kInvalidArgument,
+         "KPACK_REMOTE is not a URL. Percent-encode any password in it, or put that into KPACK_REMOTE_TOKEN");
   }
   char* text = nullptr;
   curl_url_get(parsed.get(), part, &text, part == CURLUPART_PORT ? 0 : CURLU_URLDECODE);
@@ -72,7 +73,8 @@ class Idle {
   void disown_if_forked() {
     if (process_ == getpid()) return;
     process_ = getpid();
-    for (std::unique_ptr<Connection>& connection : connections_) [[maybe_unused]] const Connection* const inherited = connection.release();
+    for (std::unique_ptr<Connection>& connection : connections_) [[maybe_unused]]
+      const Connection* const inherited = connection.release();
     connections_.clear();
   }
 

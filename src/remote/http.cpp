@@ -29,8 +29,11 @@ struct Multi {
 class Transfer {
  public:
   /// `upload` is null for a GET.
-  Transfer(CURLM* multi, const Endpoint& endpoint, const Options& options, const std::string& name, const std::string* upload, Deadline& deadline)
-      : multi_(multi), deadline_(deadline), easy_(make_easy(cat(endpoint.base, "/v1/", name.substr(0, 2), '/', name, endpoint.query), options)) {
+  Transfer(CURLM* multi, const Endpoint& endpoint, const Options& options, const std::string& name,
+           const std::string* upload, Deadline& deadline)
+      : multi_(multi),
+        deadline_(deadline),
+        easy_(make_easy(cat(endpoint.base, "/v1/", name.substr(0, 2), '/', name, endpoint.query), options)) {
     CURL* const easy = easy_.get();
     for (const std::string& header : endpoint.headers) add_header(header);
     if (!endpoint.signing.empty()) {
@@ -73,10 +76,13 @@ class Transfer {
   /// What S3 calls the error, or empty.
   std::string code() const {
     const size_t start = body.find("<Code>");
-    return start == std::string::npos ? "" : printable(body.substr(start + 6, body.find('<', start + 6) - start - 6), 40);
+    return start == std::string::npos ? ""
+                                      : printable(body.substr(start + 6, body.find('<', start + 6) - start - 6), 40);
   }
 
-  [[noreturn]] void fail_with_status() const { fail(ErrorKind::kIo, trim(cat("it answered with status ", status, ' ', code()))); }
+  [[noreturn]] void fail_with_status() const {
+    fail(ErrorKind::kIo, trim(cat("it answered with status ", status, ' ', code())));
+  }
 
   long status = 0;
   std::string body;
@@ -107,17 +113,21 @@ class HttpStore final : public Store {
 
   std::vector<std::optional<std::string>> get(const std::vector<std::string>& names, Deadline& deadline) override {
     std::vector<std::optional<std::string>> found;
-    run(names.size(), deadline, [&](size_t i) { return std::pair(&names[i], nullptr); }, [&](Transfer& transfer) {
-      if (transfer.status != 200 && !means_absent(transfer)) transfer.fail_with_status();
-      found.push_back(transfer.status == 200 ? std::optional(std::move(transfer.body)) : std::nullopt);
-    });
+    run(
+        names.size(), deadline, [&](size_t i) { return std::pair(&names[i], nullptr); },
+        [&](Transfer& transfer) {
+          if (transfer.status != 200 && !means_absent(transfer)) transfer.fail_with_status();
+          found.push_back(transfer.status == 200 ? std::optional(std::move(transfer.body)) : std::nullopt);
+        });
     return found;
   }
 
   void put(const std::vector<Object>& objects, Deadline& deadline) override {
-    run(objects.size(), deadline, [&](size_t i) { return std::pair(&objects[i].name, &objects[i].bytes); }, [](const Transfer& transfer) {
-      if (transfer.status / 100 != 2) transfer.fail_with_status();
-    });
+    run(
+        objects.size(), deadline, [&](size_t i) { return std::pair(&objects[i].name, &objects[i].bytes); },
+        [](const Transfer& transfer) {
+          if (transfer.status / 100 != 2) transfer.fail_with_status();
+        });
   }
 
  private:
@@ -134,7 +144,8 @@ class HttpStore final : public Store {
     if (!multi) multi = std::make_unique<Multi>();
     CURLM* const handle = multi->handle.get();
     std::list<Transfer> transfers;
-    for (size_t i = 0; i < count; ++i) transfers.emplace_back(handle, endpoint_, options_, *describe(i).first, describe(i).second, deadline);
+    for (size_t i = 0; i < count; ++i)
+      transfers.emplace_back(handle, endpoint_, options_, *describe(i).first, describe(i).second, deadline);
     for (size_t left = count; left > 0;) {
       int ignored = 0;
       curl_multi_perform(handle, &ignored);
@@ -161,7 +172,8 @@ std::string without_last_slashes(const std::string& text) { return text.substr(0
 /// The first of these variables that is set.
 std::string first_of(std::initializer_list<const char*> names) {
   for (const char* name : names) {
-    if (const char* const value = std::getenv(name); value != nullptr && !trim(value).empty()) return std::string(trim(value));
+    if (const char* const value = std::getenv(name); value != nullptr && !trim(value).empty())
+      return std::string(trim(value));
   }
   return {};
 }
@@ -188,10 +200,16 @@ std::unique_ptr<Store> make_s3_store(const Options& options) {
   const std::string custom = without_last_slashes(first_of({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}));
   const std::string host = cat("s3.", region, ".amazonaws.com");
   // Amazon's certificate does not cover a bucket with dots as a host name.
-  const std::string base = !custom.empty() ? cat(custom, '/', bucket) : contains(bucket, ".") ? cat("https://", host, '/', bucket) : cat("https://", bucket, '.', host);
-  Endpoint endpoint{.base = base + prefix, .is_s3 = true, .access_key = first_of({"AWS_ACCESS_KEY_ID"}), .secret_key = first_of({"AWS_SECRET_ACCESS_KEY"})};
+  const std::string base = !custom.empty()         ? cat(custom, '/', bucket)
+                           : contains(bucket, ".") ? cat("https://", host, '/', bucket)
+                                                   : cat("https://", bucket, '.', host);
+  Endpoint endpoint{.base = base + prefix,
+                    .is_s3 = true,
+                    .access_key = first_of({"AWS_ACCESS_KEY_ID"}),
+                    .secret_key = first_of({"AWS_SECRET_ACCESS_KEY"})};
   if (!endpoint.access_key.empty()) endpoint.signing = cat("aws:amz:", region, ":s3");
-  if (const std::string token = first_of({"AWS_SESSION_TOKEN"}); !token.empty()) endpoint.headers.push_back("x-amz-security-token: " + token);
+  if (const std::string token = first_of({"AWS_SESSION_TOKEN"}); !token.empty())
+    endpoint.headers.push_back("x-amz-security-token: " + token);
   return std::make_unique<HttpStore>(options, std::move(endpoint));
 }
 

@@ -70,7 +70,8 @@ class RedisConnection {
       void* reply = nullptr;
       // No command here is answered by an array, for which hiredis would allocate whatever the server claims.
       const bool is_array = reader_->pos < reader_->len && reader_->buf[reader_->pos] == '*';
-      if (is_array || redisReaderGetReply(reader_.get(), &reply) != REDIS_OK) fail(ErrorKind::kIo, "it does not speak Redis's protocol");
+      if (is_array || redisReaderGetReply(reader_.get(), &reply) != REDIS_OK)
+        fail(ErrorKind::kIo, "it does not speak Redis's protocol");
       if (reply != nullptr) return {static_cast<redisReply*>(reply), freeReplyObject};
       size_t size = 0;
       const CURLcode code = curl_easy_recv(easy_.get(), buffer.data(), buffer.size(), &size);
@@ -94,7 +95,8 @@ class RedisStore final : public Store {
   explicit RedisStore(Options options) : options_(std::move(options)) {
     const auto part = [&](CURLUPart which) { return url_part(options_.url, which); };
     const std::string port = part(CURLUPART_PORT);
-    address_ = cat(part(CURLUPART_SCHEME) == "rediss" ? "https://" : "http://", part(CURLUPART_HOST), ':', port.empty() ? "6379" : port);
+    address_ = cat(part(CURLUPART_SCHEME) == "rediss" ? "https://" : "http://", part(CURLUPART_HOST), ':',
+                   port.empty() ? "6379" : port);
     const std::string user = part(CURLUPART_USER);
     const std::string password = options_.token.empty() ? part(CURLUPART_PASSWORD) : options_.token;
     // As for redis-cli, "redis://WORD@host" gives a password.
@@ -103,7 +105,8 @@ class RedisStore final : public Store {
       if (!word.empty()) greeting_[0].push_back(word);
     }
     const std::string database = replace_all(part(CURLUPART_PATH), "/", "");
-    if (!database.empty() && !parse_number(database)) fail(ErrorKind::kInvalidArgument, "the path of a Redis URL is a database's number");
+    if (!database.empty() && !parse_number(database))
+      fail(ErrorKind::kInvalidArgument, "the path of a Redis URL is a database's number");
     if (!database.empty()) greeting_.push_back({"SELECT", database});
   }
 
@@ -112,7 +115,8 @@ class RedisStore final : public Store {
     for (const std::string& name : names) commands.push_back({"GET", key_of(name)});
     std::vector<std::optional<std::string>> found;
     for (const Reply& reply : run(std::move(commands), deadline)) {
-      found.push_back(reply->type == REDIS_REPLY_STRING ? std::optional(std::string(reply->str, reply->len)) : std::nullopt);
+      found.push_back(reply->type == REDIS_REPLY_STRING ? std::optional(std::string(reply->str, reply->len))
+                                                        : std::nullopt);
     }
     return found;
   }
@@ -121,7 +125,8 @@ class RedisStore final : public Store {
     std::vector<Command> commands;
     for (const Object& object : objects) {
       commands.push_back({"SET", key_of(object.name), object.bytes});
-      if (options_.expiry_seconds > 0) commands.back().insert(commands.back().end(), {"EX", cat(options_.expiry_seconds)});
+      if (options_.expiry_seconds > 0)
+        commands.back().insert(commands.back().end(), {"EX", cat(options_.expiry_seconds)});
     }
     run(std::move(commands), deadline);
   }
@@ -129,7 +134,8 @@ class RedisStore final : public Store {
   bool has_leases() const override { return true; }
 
   bool lease(const std::string& name, uint32_t milliseconds, Deadline& deadline) override {
-    const Command command = milliseconds > 0 ? Command{"SET", key_of(name), "", "NX", "PX", cat(milliseconds)} : Command{"GET", key_of(name)};
+    const Command command = milliseconds > 0 ? Command{"SET", key_of(name), "", "NX", "PX", cat(milliseconds)}
+                                             : Command{"GET", key_of(name)};
     return (run({command}, deadline)[0]->type == REDIS_REPLY_NIL) == (milliseconds == 0);
   }
 
@@ -157,7 +163,8 @@ class RedisStore final : public Store {
     for (const Reply& reply : replies) {
       // Only its code, such as WRONGPASS or OOM: the rest may quote a command.
       const std::string_view text(reply->str, reply->type == REDIS_REPLY_ERROR ? reply->len : 0);
-      if (reply->type == REDIS_REPLY_ERROR) fail(ErrorKind::kIo, "it answered ", printable(text.substr(0, text.find(' ')), 20));
+      if (reply->type == REDIS_REPLY_ERROR)
+        fail(ErrorKind::kIo, "it answered ", printable(text.substr(0, text.find(' ')), 20));
     }
     idle_.give_back(std::move(connection));
     replies.erase(replies.begin(), replies.end() - static_cast<ptrdiff_t>(count));

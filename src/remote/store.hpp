@@ -25,7 +25,8 @@ struct Options {
 class Deadline {
  public:
   /// `failures` counts the store's. Once another exchange has failed, this one has no need to find that out too.
-  Deadline(std::chrono::milliseconds timeout, const std::atomic<unsigned>& failures) : end_(Clock::now() + timeout), failures_(failures), failures_before_(failures) {}
+  Deadline(std::chrono::milliseconds timeout, const std::atomic<unsigned>& failures)
+      : end_(Clock::now() + timeout), failures_(failures), failures_before_(failures) {}
 
   void allow_for(uint64_t bytes) { end_ += std::chrono::microseconds(bytes); }  // A megabyte a second.
 

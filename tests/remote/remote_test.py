@@ -69,7 +69,9 @@ class Redis(RemoteTest):
         package = self.package("k", 25, 1)
         self.warm(package)
         self.ask("config", "resetstat")
-        self.assertEqual(self.warm(package, env={"KPACK_CACHE_DIR": "new", "KPACK_REMOTE_READ_ONLY": "1"}), (25, 0, 25, 0))
+        self.assertEqual(
+            self.warm(package, env={"KPACK_CACHE_DIR": "new", "KPACK_REMOTE_READ_ONLY": "1"}), (25, 0, 25, 0)
+        )
         self.assertLess(int(re.search(r"total_reads_processed:(\d+)", " ".join(self.ask("info", "stats")))[1]), 8)
 
     def test_tls_and_a_password(self):
@@ -120,11 +122,15 @@ class Http(RemoteTest):
         return sorted(self.folder.glob("www/v1/*/*"), key=lambda path: path.stat().st_size)[-3:]
 
     def test_tls_and_a_bearer_token(self):
-        self.serve(servers.nginx, "https://", 'if ($http_authorization != "Bearer top-secret") { return 401; }', tls=True)
+        self.serve(
+            servers.nginx, "https://", 'if ($http_authorization != "Bearer top-secret") { return 401; }', tls=True
+        )
         self.environment |= {"KPACK_REMOTE_CA_FILE": "server.crt", "KPACK_REMOTE_TOKEN": "top-secret"}
         self.fill_and_read()
         self.costs_one_warning("status 401", KPACK_REMOTE_TOKEN="old-secret")
-        self.keeps_secret("secret", KPACK_REMOTE_TOKEN="old-secret", KPACK_REMOTE=self.environment["KPACK_REMOTE"] + "/?s=secret")
+        self.keeps_secret(
+            "secret", KPACK_REMOTE_TOKEN="old-secret", KPACK_REMOTE=self.environment["KPACK_REMOTE"] + "/?s=secret"
+        )
 
     def test_a_replica_uploads_in_the_background_unless_it_only_reads(self):
         self.serve(servers.nginx, "http://")
@@ -151,12 +157,16 @@ class Http(RemoteTest):
         self.assertEqual(self.replica(), ("", []))
         self.costs_one_warning("not signed by a key", KPACK_REMOTE_KEY_FILE="other.pub")
         both = "\ufeff# keys\n" + (self.folder / "other.pub").read_text() + (self.folder / "fleet.pub").read_text()
-        self.assertEqual(self.replica(KPACK_REMOTE_KEY_FILE=str(self.write("both.pub", both.replace("\n", " \r\n")))), ("", []))
+        self.assertEqual(
+            self.replica(KPACK_REMOTE_KEY_FILE=str(self.write("both.pub", both.replace("\n", " \r\n")))), ("", [])
+        )
 
     def test_doing_without_a_key_takes_an_opt_in(self):
         self.serve(servers.nginx, "http://")
         self.costs_one_warning("KPACK_REMOTE_UNSIGNED=1", KPACK_REMOTE_KEY_FILE="")
-        self.costs_one_warning("Ed25519", KPACK_REMOTE_KEY_FILE=str(self.write("junk.pem", "junk")), KPACK_REMOTE_UNSIGNED="1")
+        self.costs_one_warning(
+            "Ed25519", KPACK_REMOTE_KEY_FILE=str(self.write("junk.pem", "junk")), KPACK_REMOTE_UNSIGNED="1"
+        )
         self.costs_one_warning("must start with", KPACK_REMOTE="ftp://example.invalid")
         self.assertEqual((self.folder / "access.log").read_text(), "")
         unsigned = {"KPACK_REMOTE_KEY_FILE": "", "KPACK_REMOTE_UNSIGNED": "1"}

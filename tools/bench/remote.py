@@ -24,8 +24,12 @@ def warm(arguments: list[str], settings: dict[str, str], repeats: int) -> tuple[
         with tempfile.TemporaryDirectory() as cache:
             environment = os.environ | settings | {"KPACK_CACHE_DIR": cache}
             command = [str(KPACK), "warm", "--json", "--device", "sm_90", *arguments]
-            reports.append(json.loads(subprocess.run(command, env=environment, capture_output=True, check=False).stdout))
-    return 1000 * statistics.median(report["seconds"] for report in reports), max(report["compiled"] for report in reports)
+            reports.append(
+                json.loads(subprocess.run(command, env=environment, capture_output=True, check=False).stdout)
+            )
+    return 1000 * statistics.median(report["seconds"] for report in reports), max(
+        report["compiled"] for report in reports
+    )
 
 
 def address(kind: str, port: int) -> dict[str, str]:
@@ -46,7 +50,9 @@ def main() -> int:
     for kind, start in (("redis", servers.redis), ("http", servers.nginx), ("s3", servers.seaweedfs)):
         with tempfile.TemporaryDirectory() as scratch, start(Path(scratch)) as (port, server):
             key = {"KPACK_REMOTE_KEY_FILE": f"{scratch}/fleet.pem", "NO_PROXY": servers.HOST}
-            subprocess.run(["openssl", "genpkey", "-algorithm", "ed25519", "-out", key["KPACK_REMOTE_KEY_FILE"]], check=True)
+            subprocess.run(
+                ["openssl", "genpkey", "-algorithm", "ed25519", "-out", key["KPACK_REMOTE_KEY_FILE"]], check=True
+            )
             warm(arguments, key | address(kind, port) | {"KPACK_REMOTE_TIMEOUT": "30000"}, 1)
             near, compiled_near = warm(arguments, key | address(kind, port), 7)
             with servers.delayed(port, ROUND_TRIP) as distant:
@@ -54,7 +60,9 @@ def main() -> int:
             server.send_signal(signal.SIGSTOP)
             silent = warm(arguments, key | address(kind, port), 3)[0] - alone
         trips = far / 1000 / ROUND_TRIP
-        print(f"{kind:<6}loopback {near:4.0f} ms; 50 ms away {far:4.0f} ms, {trips:.1f} round trips; stopped, it adds {silent:4.0f} ms")
+        print(
+            f"{kind:<6}loopback {near:4.0f} ms; 50 ms away {far:4.0f} ms, {trips:.1f} round trips; stopped, it adds {silent:4.0f} ms"
+        )
         met = met and near < 100 and trips <= 4 and silent <= 1000 and compiled_near + compiled_far == 0
     return 0 if met else 1
 

@@ -69,7 +69,9 @@ def nginx(folder: Path, rules: str = "", tls: bool = False) -> Iterator[tuple[in
     """It serves and stores the files in `folder`/www."""
     (port,) = free_ports(1)
     secure = "ssl; ssl_certificate {}; ssl_certificate_key {}".format(*make_certificate(folder)) if tls else ""
-    scratch = "".join(f"{kind}_temp_path {folder}/{kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    scratch = "".join(
+        f"{kind}_temp_path {folder}/{kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
     (folder / "www").mkdir(exist_ok=True)
     (folder / "nginx.conf").write_text(
         f"daemon off; master_process off; user {'root' if os.getuid() == 0 else 'nobody'}; pid {folder}/nginx.pid; events {{}} "

@@ -69,8 +69,12 @@ void examine_remote(const Settings& settings, Findings& findings) {
   RemoteStore store(settings.remote, Log());
   const CacheKey probe = CacheKey::of({"doctor"});
   store.get({&probe, 1});
-  findings.json["remote"] = {{"name", settings.remote.safe_name()}, {"works", !store.has_failed()}, {"writes", store.can_write()}};
-  findings.rows.push_back({"Remote", cat(settings.remote.safe_name(), store.has_failed() ? ": does not work" : store.can_write() ? ": answers" : ": answers, and is only read")});
+  findings.json["remote"] = {
+      {"name", settings.remote.safe_name()}, {"works", !store.has_failed()}, {"writes", store.can_write()}};
+  findings.rows.push_back(
+      {"Remote", cat(settings.remote.safe_name(), store.has_failed()  ? ": does not work"
+                                                  : store.can_write() ? ": answers"
+                                                                      : ": answers, and is only read")});
   if (store.has_failed()) findings.problems.push_back(store.problem());
 }
 
@@ -100,7 +104,7 @@ int run(const DoctorCommand& command) {
   findings.rows = {{"kpack", kpk_version()}, {"Compiler", describe_nvptx()}};
   examine_gpus(settings, findings);
   examine_caches(settings, findings);
- examine_remote(settings, findings);
+  examine_remote(settings, findings);
   const std::vector<Row> setting_rows = list_settings(settings, findings);
   findings.json["problems"] = findings.problems;
   if (command.json) {

@@ -67,7 +67,7 @@ int run(const VerifyCommand& command) {
   const std::vector<Device> devices = assumed_devices(command.device);
   Settings settings = read_settings(Settings::talkative());
   settings.cache_disabled = true;
- settings.remote = {};
+  settings.remote = {};
   settings.rules.policy = Policy::kPtx;
   const auto engine = std::make_shared<Engine>(settings);
   const Contents contents = Input(command.file, engine->log()).contents;

@@ -100,7 +100,7 @@ int run(const WarmCommand& command) {
     errors.emplace_back(ErrorKind::kIo, cat("the seed in ", command.seed, " is incomplete"));
 
   if (const auto& fleet = engine->context()->fleet) fill_remote(*fleet, selection, errors);
- const std::vector<std::string> messages = print_errors(errors);
+  const std::vector<std::string> messages = print_errors(errors);
   if (command.json) {
     print_json({{"units", counts.total},
                 {"compiled", compiled_in(counts)},
