@@ -69,7 +69,8 @@ function(kpack_add_package name)
 
   set(package "${CMAKE_CURRENT_BINARY_DIR}/${name}.kpk")
   add_custom_command(OUTPUT "${package}" BYPRODUCTS "${folder}/${name}.hpp"
-    COMMAND "$<TARGET_FILE:kpack::tool>" build -o "${package}" ${pack_flags} ${fatbins} ${inputs}
+    COMMAND "$<TARGET_FILE:kpack::tool>" build -o "${package}" --compression=$<IF:$<CONFIG:Debug>,3,19>
+      ${pack_flags} ${fatbins} ${inputs}
     COMMAND "$<TARGET_FILE:kpack::tool>" header "${package}" -o "${folder}/${name}.hpp" --namespace ${name} ${header_flags}
     DEPENDS kpack::tool ${fatbins} ${inputs} ${profiles} COMMENT "Packing ${name}" VERBATIM)
 

@@ -41,7 +41,11 @@ gtest_discover_tests(unit_tests DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES
 add_executable(file_faults cache/file_faults_main.cpp)
 target_link_libraries(file_faults PRIVATE test_helpers GTest::gtest_main fake_driver)
 # The compiler is slow under a sanitizer, so there each error gets every seventh call.
-target_compile_definitions(file_faults PRIVATE KPK_TEST_STRIDE=$<IF:$<BOOL:${KPACK_SANITIZE}>,7,1>)
+set(stride 1)
+if(KPACK_SANITIZE)
+  set(stride 7)
+endif()
+target_compile_definitions(file_faults PRIVATE KPK_TEST_STRIDE=${stride})
 set(file_calls open read pread write pwrite ftruncate fcntl stat fstat mkdir rename unlink fchmod chmod futimens utimensat
   opendir readdir close)
 list(TRANSFORM file_calls PREPEND "LINKER:--wrap=")

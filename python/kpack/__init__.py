@@ -59,7 +59,7 @@ def show_in(bar: Any) -> Callable[[Progress], None]:
 
 
 def _own(owner: object, handle: ctypes.c_void_p, release: str) -> ctypes.c_void_p:
-    weakref.finalize(owner, getattr(_abi.library(), release), handle).atexit = False  # type: ignore[misc]
+    weakref.finalize(owner, getattr(_abi.library(), release), handle).atexit = False
     return handle
 
 

@@ -2,11 +2,12 @@
 // header  = magic[8] version:u32 section_count:u32 file_size:u64
 // section = tag[4] flags:u32 offset:u64 size:u64 checksum:u64
 // MODS    = list(record(name:string kernels:list(string) variables:list(string) list(record(image)) minimum_ptx:u32))
-// image   = kind:u32 arch:u32 suffix:u32 version:u32 options:string code:blob splitter:u32 plan:blob
+// image   = kind:u32 arch:u32 suffix:u32 version:u32 options:string code:blob splitter:u32 plan:blob base:u32
 // blob    = encoding:u32 offset:u64 stored_size:u64 size:u64 checksum:u64, with the offset inside DATA
 // A record starts with its length, and a reader skips the fields at its end that it does not know.
 #include "package/format.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "support/hash.hpp"
@@ -77,7 +78,7 @@ Blob read_blob(ByteReader& in, const SharedBytes& data) {
   return blob;
 }
 
-Image read_image(ByteReader in, const SharedBytes& data) {
+Image read_image(ByteReader in, const SharedBytes& data, const std::vector<Blob>& earlier) {
   Image image;
   image.kind = in.get<Image::Kind>();
   image.arch = in.get<Arch>();
@@ -86,6 +87,10 @@ Image read_image(ByteReader in, const SharedBytes& data) {
   image.code = read_blob(in, data);
   image.splitter_version = in.get<uint32_t>();
   image.plan = read_blob(in, data);
+  const auto base = in.get<uint32_t>();
+  if (image.code.encoding != Encoding::kZstdDelta) return image;
+  if (base >= earlier.size() || earlier[base].base) fail_damaged("an image refers to one that cannot be its base");
+  image.code.base = std::make_shared<const Blob>(earlier[base]);
   return image;
 }
 
@@ -94,8 +99,13 @@ Module read_module(ByteReader in, const SharedBytes& data) {
   module.name = in.string();
   module.kernels = in.strings();
   module.variables = in.strings();
-  module.images = in.list([&](ByteReader& images) { return read_image(ByteReader(images.string()), data); },
-                          limits::kImagesInModule, "images in a module");
+  std::vector<Blob> earlier;
+  const auto read_next = [&](ByteReader& images) {
+    Image image = read_image(ByteReader(images.string()), data, earlier);
+    earlier.push_back(image.code);
+    return image;
+  };
+  module.images = in.list(read_next, limits::kImagesInModule, "images in a module");
   module.minimum_ptx = in.get<uint32_t>();
   return module;
 }
@@ -113,7 +123,7 @@ class ModuleTableWriter {
       out.strings(module.variables);
       limits::check(module.images.size(), limits::kImagesInModule, "images in a module");
       out.count(module.images.size());
-      for (const Image& image : module.images) out.string(write(image));
+      for (const Image& image : module.images) out.string(write(image, module.images));
       out.put<uint32_t>(module.minimum_ptx);
       table.string(out.bytes());
     }
@@ -123,7 +133,7 @@ class ModuleTableWriter {
   uint64_t data_size() const { return data_size_; }
 
  private:
-  std::string write(const Image& image) {
+  std::string write(const Image& image, const std::vector<Image>& all) {
     ByteWriter out;
     out.put<Image::Kind>(image.kind);
     out.put<Arch>(image.arch);
@@ -132,6 +142,12 @@ class ModuleTableWriter {
     write(image.code, out);
     out.put<uint32_t>(image.splitter_version);
     write(image.plan, out);
+    const auto is_base = [&](const Image& other) {
+      return !image.code.base || other.code.stored.view.data() == image.code.base->stored.view.data();
+    };
+    const auto base = std::ranges::find_if(all, is_base);
+    if (base == all.end()) fail(ErrorKind::kInternal, "an image has lost its base");
+    out.count(static_cast<size_t>(base - all.begin()));
     return out.take();
   }
 

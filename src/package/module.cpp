@@ -16,6 +16,16 @@ Blob Blob::compress(std::string_view bytes, int level) {
   return blob;
 }
 
+Blob Blob::delta(std::string_view bytes, const Blob& base, std::string_view base_bytes) {
+  constexpr int kDeltaLevel = 9;  // Higher ones gain little on a near copy.
+  Blob blob{.encoding = Encoding::kZstdDelta,
+            .stored = SharedBytes::own(zstd_compress(bytes, kDeltaLevel, base_bytes)),
+            .size = bytes.size(),
+            .base = std::make_shared<const Blob>(base)};
+  blob.checksum = kpk::checksum(blob.stored.view);
+  return blob;
+}
+
 void Blob::verify() const {
   if (checksum && *checksum != kpk::checksum(stored.view)) {
     fail(ErrorKind::kFormat, "the package is damaged (a checksum does not match); copy or build it again");
@@ -24,7 +34,7 @@ void Blob::verify() const {
 
 std::string Blob::read() const {
   verify();
-  return decode(encoding, stored.view, size);
+  return decode(encoding, stored.view, size, base ? base->read() : "");
 }
 
 std::string Image::read_ptx() const {

@@ -20,8 +20,13 @@ struct Blob {
   uint64_t size = 0;                 ///< Once decoded.
   std::optional<uint64_t> checksum;  ///< Of the stored bytes. Foreign files have none.
 
+  std::shared_ptr<const Blob> base;  ///< Of a delta: another image of the module, which is no delta itself.
+
   static Blob raw(SharedBytes bytes);
   static Blob compress(std::string_view bytes, int level);
+  /// `base_bytes` is what `base` reads as.
+  static Blob delta(std::string_view bytes, const Blob& base, std::string_view base_bytes);
+
   /// These two throw if the bytes are damaged.
   void verify() const;
   std::string read() const;

@@ -11,9 +11,6 @@
 namespace kpk {
 namespace {
 
-// At this level llama.cpp's 700 MB of images take about 20 seconds of one core.
-constexpr int kPackageLevel = 9;
-
 class NameCollector {
  public:
   void add(const ptx::Plan& plan) {
@@ -59,19 +56,28 @@ void index_module(Module& module, const PlanSource& plan_of) {
   });
 }
 
-void pack_module(Module& module) {
+void pack_module(Module& module, int level) {
   std::ranges::stable_sort(module.images, {}, [](const Image& image) { return std::tuple(image.kind, image.arch); });
-  collect_names(module, [](Image& image, NameCollector& names) {
+  const Image* base = nullptr;
+  std::string base_code;
+  collect_names(module, [&](Image& image, NameCollector& names) {
     const std::string code = image.is_ptx() ? image.read_ptx() : image.code.read();
     if (image.is_ptx()) {
       const ptx::Plan plan = make_plan(image, code);
       names.add(plan);
-      image.plan = Blob::compress(ptx::encode_plan(plan), kPackageLevel);
+      image.plan = Blob::compress(ptx::encode_plan(plan), level);
       image.splitter_version = ptx::kSplitterVersion;
     } else {
       names.add_sass(image, code);
     }
-    image.code = Blob::compress(code, kPackageLevel);
+    // The SASS of one generation's GPUs is often nearly the same. Reading a delta takes its base too, so it must pay.
+    if (base != nullptr && !image.is_ptx() && image.arch.generation() == base->arch.generation()) {
+      image.code = Blob::delta(code, base->code, base_code);
+      if (image.code.stored.view.size() < base->code.stored.view.size() / 2) return;
+    }
+    image.code = Blob::compress(code, level);
+    base = &image;
+    base_code = code;
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "ptx/block.hpp"
 #include "support/error.hpp"
 
 namespace kpk::ptx {
@@ -62,6 +63,23 @@ class Cleaner {
     size_t size = size_;
     char last = last_;
     for (; at < text.size(); ++at) {
+      // Most text is clean already: it is copied up to the next byte that is special, or a blank beside a blank.
+      while (at + kBlockSize <= text.size()) {
+        const Block block = block_at(&text[at]);
+        const Matches tabs = block == '\t';
+        const Matches blank = (block == ' ') | (block == '\n') | tabs;
+        const uint32_t blanks = bits_of(blank);
+        const uint32_t special = bits_of(((block < ' ') & ~blank) | (block == '/') | (block == '"'));
+        const uint32_t stops = special | (blanks & ((blanks << 1) | (last == ' ' || last == '\n' ? 1 : 0)));
+        const Block spaced = block + (std::bit_cast<Block>(tabs) & (' ' - '\t'));
+        std::memcpy(out + size, &spaced, kBlockSize);
+        const auto count = static_cast<size_t>(std::countr_zero(stops | (1U << kBlockSize)));
+        if (count > 0) last = text[at + count - 1] == '\t' ? ' ' : text[at + count - 1];
+        size += count;
+        at += count;
+        if (count < kBlockSize) break;
+      }
+      if (at == text.size()) break;
       const char c = kPlainForm[static_cast<unsigned char>(text[at])];
       if (c == 0) break;
       put(c, out, size, last);

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <string_view>
+#include <utility>
 
+#include "ptx/block.hpp"
 #include "support/text.hpp"
 
 namespace kpk::ptx {
@@ -15,11 +17,20 @@ class CharSet {
   constexpr explicit CharSet(std::string_view members) {
     for (const char c : members) add(c);
   }
-  constexpr void add(char c) { table_[static_cast<unsigned char>(c)] = true; }
+  constexpr void add(char c) {
+    if (!std::exchange(table_[static_cast<unsigned char>(c)], true)) members_[size_++] = static_cast<unsigned char>(c);
+  }
+  Matches find_in(Block block) const {
+    Matches found{};
+    for (size_t i = 0; i < size_; ++i) found |= block == members_[i];
+    return found;
+  }
   constexpr bool has(char c) const { return table_[static_cast<unsigned char>(c)]; }
 
  private:
   std::array<bool, 256> table_{};
+  std::array<unsigned char, 256> members_{};
+  size_t size_ = 0;
 };
 
 constexpr CharSet kWordChars("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_$");
@@ -32,9 +43,18 @@ constexpr CharSet kGlueChars = [] {
   return set;
 }();
 
+inline Matches word_chars_in(Block block) {
+  return (static_cast<Block>((block | 0x20) - 'a') < 26) | (static_cast<Block>(block - '0') < 10) | (block == '_') |
+         (block == '$');
+}
+
 /// The end of the word whose first character is at `start`.
 inline size_t word_end(std::string_view text, size_t start) {
   size_t end = start + 1;
+  for (; end + kBlockSize <= text.size(); end += kBlockSize) {
+    if (const uint32_t others = bits_of(~word_chars_in(block_at(&text[end]))))
+      return end + static_cast<size_t>(std::countr_zero(others));
+  }
   while (end < text.size() && kWordChars.has(text[end])) ++end;
   return end;
 }
@@ -48,9 +68,13 @@ inline size_t string_end(std::string_view text, size_t start) {
 
 /// The first place from `at`, which is above 0, where a word starts with one of `initials`; else the end.
 inline size_t find_word(std::string_view text, size_t at, const CharSet& initials) {
-  const auto flag = [](bool value) { return static_cast<unsigned>(value); };
-  // One branch that is rarely taken, in place of two that are hard to predict.
-  while (at < text.size() && (flag(initials.has(text[at])) & flag(!kGlueChars.has(text[at - 1]))) == 0) ++at;
+  for (; at + kBlockSize <= text.size(); at += kBlockSize) {
+    const Block before = block_at(&text[at - 1]);
+    const Matches glued = word_chars_in(before) | (before == '%') | (before == '.');
+    if (const uint32_t found = bits_of(initials.find_in(block_at(&text[at])) & ~glued))
+      return at + static_cast<size_t>(std::countr_zero(found));
+  }
+  while (at < text.size() && (!initials.has(text[at]) || kGlueChars.has(text[at - 1]))) ++at;
   return at;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "ptx/cursor.hpp"
@@ -44,21 +45,25 @@ bool is_number(std::string_view text) { return !text.empty() && std::ranges::all
 /// What renumber() puts in front of a name's new number, or empty if it leaves the name alone. A stem with
 /// a number is again a name with that stem, so a new name cannot meet one that was left alone.
 std::string_view stem_of(std::string_view name) {
+  if (name.starts_with("$L_")) {
+    const auto* const number = std::ranges::find_if(name, is_digit);
+    const bool is_label =
+        number != name.end() && std::all_of(number, name.end(), [](char c) { return is_digit(c) || c == '_'; });
+    return is_label ? std::string_view(name.begin(), number) : "";
+  }
   if (name == "$str") return "$str$";
+  if (!name.starts_with("$s") && !name.starts_with("__")) return {};
   for (const std::string_view stem : {"$str$", "$str", "__unnamed_", "__local_depot"}) {
     if (name.starts_with(stem) && is_number(name.substr(stem.size()))) return stem == "$str" ? "$str$" : stem;
   }
-  if (!name.starts_with("$L_")) return {};
-  const size_t number = name.find_first_of("0123456789");
-  if (number == std::string_view::npos) return {};
-  return name.find_first_not_of("0123456789_", number) == std::string_view::npos ? name.substr(0, number) : "";
+  return {};
 }
 
 }  // namespace
 
 std::string find_tag(std::string_view text) {
   for (const Marker& marker : kMarkers) {
-    for (size_t at = 0; (at = text.find(marker.prefix, at)) != std::string_view::npos; ++at) {
+    for (size_t at = 0; (at = find_text(text, marker.prefix, at)) != std::string_view::npos; ++at) {
       if (const std::string_view tag = tag_at(text, at, marker.prefix); !tag.empty()) return std::string(tag);
     }
   }
@@ -75,7 +80,7 @@ std::string strip_tag(std::string_view text, std::string_view tag) {
 
 bool has_stripped_names(std::string_view text) {
   for (const Marker& marker : kMarkers) {
-    for (size_t at = 0; (at = text.find(marker.stripped, at)) != std::string_view::npos; ++at) {
+    for (size_t at = 0; (at = find_text(text, marker.stripped, at)) != std::string_view::npos; ++at) {
       // "39_INTERNAL_..." is a tagged name that merely holds "9_INTERNAL".
       if (!text.substr(at + 1).starts_with(marker.prefix) || tag_at(text, at + 1, marker.prefix).empty()) return true;
     }
@@ -91,8 +96,9 @@ bool is_literal_name(std::string_view name) {
 bool is_numbered_name(std::string_view name) { return !stem_of(name).empty(); }
 
 std::string renumber(std::string_view text) {
-  constexpr CharSet kInitials("$_\"");
-  std::unordered_map<std::string_view, size_t> numbers;
+  static constexpr CharSet kInitials("$_\"");
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::unordered_map<std::string_view, size_t> numbers(text.size() / 512, &arena);
   std::string out;
   out.reserve(text.size());
   size_t copied = 0;

@@ -76,10 +76,10 @@ class OutlineReader {
   /// Skips to the match of the bracket that was just read, and returns both with what is between.
   std::string_view skip_group(char open, char close) {
     const size_t begin = in_.offset() - 1;
-    const CharSet stops(std::string{open, close, '"'});
+
     size_t at = begin + 1;
     for (size_t depth = 1; depth > 0;) {
-      while (at < text_.size() && !stops.has(text_[at])) ++at;
+      at = find_any(text_, at, open, close, '"');
       if (at == text_.size()) fail_truncated();
       if (text_[at] == '"') {
         at = string_end(text_, at);

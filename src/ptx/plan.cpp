@@ -18,6 +18,9 @@ size_t Plan::unit_count() const {
 
 std::string unit_text(std::string_view module_text, const Plan& plan, const Unit& unit) {
   std::string text;
+  uint64_t size = 0;
+  for (const Span& span : unit.spans) size += std::min<uint64_t>(span.size, module_text.size());
+  text.reserve(std::min<uint64_t>(size, module_text.size()));
   for (const Span& span : unit.spans) {
     if (span.offset == Span::kFillerName) {
       text += cat(kFillerPrefix, span.size);
@@ -25,8 +28,9 @@ std::string unit_text(std::string_view module_text, const Plan& plan, const Unit
       text += slice(module_text, span.offset, span.size);
     }
   }
-  if (!plan.tag.empty()) text = strip_tag(text, plan.tag);
-  return plan.renumbered ? renumber(text) : text;
+  if (!plan.tag.empty() && find_text(text, plan.tag) != std::string::npos) text = strip_tag(text, plan.tag);
+  if (plan.renumbered) return renumber(text);
+  return text;
 }
 
 std::string encode_plan(const Plan& plan) {

@@ -4,7 +4,9 @@
 #include <zstd.h>
 
 #include <algorithm>
+#include <bit>
 #include <climits>
+#include <memory>
 
 #include "support/error.hpp"
 #include "support/limits.hpp"
@@ -17,23 +19,33 @@ bool could_expand_to(Encoding encoding, std::string_view stored, uint64_t size) 
   // The most that each format can make of a byte.
   constexpr uint64_t kLz4Ratio = 255;
   constexpr uint64_t kZstdRatio = 32768;
-  if (encoding != Encoding::kZstd) return size <= stored.size() * (encoding == Encoding::kRaw ? 1 : kLz4Ratio);
+  if (encoding == Encoding::kRaw || encoding == Encoding::kLz4Block)
+    return size <= stored.size() * (encoding == Encoding::kRaw ? 1 : kLz4Ratio);
   const uint64_t declared = ZSTD_getFrameContentSize(stored.data(), stored.size());
   return (declared == size || declared == ZSTD_CONTENTSIZE_UNKNOWN) && size <= stored.size() * kZstdRatio;
 }
 
 }  // namespace
 
-std::string zstd_compress(std::string_view bytes, int level) {
+std::string zstd_compress(std::string_view bytes, int level, std::string_view base) {
+  const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(), ZSTD_freeCCtx);
+  if (!context) throw std::bad_alloc();
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, level);
+  if (!base.empty()) {
+    ZSTD_CCtx_setParameter(context.get(), ZSTD_c_windowLog,
+                           std::clamp(static_cast<int>(std::bit_width(base.size() + bytes.size())), 10, 30));
+    ZSTD_CCtx_setParameter(context.get(), ZSTD_c_enableLongDistanceMatching, 1);
+    ZSTD_CCtx_refPrefix(context.get(), base.data(), base.size());
+  }
   std::string out(ZSTD_compressBound(bytes.size()), '\0');
-  const size_t size = ZSTD_compress(out.data(), out.size(), bytes.data(), bytes.size(), level);
+  const size_t size = ZSTD_compress2(context.get(), out.data(), out.size(), bytes.data(), bytes.size());
   if (ZSTD_isError(size) != 0) fail(ErrorKind::kInternal, "zstd failed: ", ZSTD_getErrorName(size));
   out.resize(size);
   out.shrink_to_fit();
   return out;
 }
 
-std::string decode(Encoding encoding, std::string_view stored, uint64_t size) {
+std::string decode(Encoding encoding, std::string_view stored, uint64_t size, std::string_view base) {
   if (!is_known(encoding)) {
     fail(ErrorKind::kFormat, "encoding ", static_cast<uint32_t>(encoding), " needs a newer kpack");
   }
@@ -45,6 +57,12 @@ std::string decode(Encoding encoding, std::string_view stored, uint64_t size) {
   std::string out(size, '\0');
   if (encoding == Encoding::kZstd && ZSTD_decompress(out.data(), size, stored.data(), stored.size()) == size) {
     return out;
+  }
+  if (encoding == Encoding::kZstdDelta) {
+    const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
+    if (!context) throw std::bad_alloc();
+    ZSTD_DCtx_refPrefix(context.get(), base.data(), base.size());
+    if (ZSTD_decompressDCtx(context.get(), out.data(), size, stored.data(), stored.size()) == size) return out;
   }
   if (encoding == Encoding::kLz4Block && LZ4_decompress_safe(stored.data(), out.data(), static_cast<int>(stored.size()),
                                                              static_cast<int>(size)) == static_cast<int>(size)) {

@@ -7,13 +7,14 @@
 namespace kpk {
 
 /// The numbers are stored in packages.
-enum class Encoding : uint32_t { kRaw = 0, kZstd = 1, kLz4Block = 2 };
+enum class Encoding : uint32_t { kRaw = 0, kZstd = 1, kLz4Block = 2, kZstdDelta = 3 };
 
-constexpr bool is_known(Encoding encoding) { return encoding <= Encoding::kLz4Block; }
+constexpr bool is_known(Encoding encoding) { return encoding <= Encoding::kZstdDelta; }
 
-std::string zstd_compress(std::string_view bytes, int level);
+/// With a `base` the result is a kZstdDelta, which may refer to any part of that.
+std::string zstd_compress(std::string_view bytes, int level, std::string_view base = {});
 
 /// Throws unless `stored` decodes to exactly `size` bytes.
-std::string decode(Encoding encoding, std::string_view stored, uint64_t size);
+std::string decode(Encoding encoding, std::string_view stored, uint64_t size, std::string_view base = {});
 
 }  // namespace kpk

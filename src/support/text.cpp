@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <charconv>
+#include <cstring>
 
 namespace kpk {
 namespace {
@@ -74,9 +75,16 @@ std::string lower(std::string_view text) {
   return out;
 }
 
+size_t find_text(std::string_view text, std::string_view part, size_t start) {
+  const void* const found =
+      start < text.size() ? memmem(&text[start], text.size() - start, part.data(), part.size()) : nullptr;
+  return found != nullptr ? static_cast<size_t>(static_cast<const char*>(found) - text.data()) : std::string_view::npos;
+}
+
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
   std::string out;
-  for (size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+  out.reserve(text.size());
+  for (size_t at = 0; (at = find_text(text, from)) != std::string_view::npos;) {
     out.append(text.substr(0, at)).append(to);
     text.remove_prefix(at + from.size());
   }

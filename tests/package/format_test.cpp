@@ -3,7 +3,9 @@
 #include <filesystem>
 #include <fstream>
 
+#include "binary/cubin.hpp"
 #include "helpers/helpers.hpp"
+#include "helpers/sample_ptx.hpp"
 #include "package/pack.hpp"
 #include "support/hash.hpp"
 
@@ -86,6 +88,22 @@ TEST(PackageFormat, AnUnknownImageEncodingSpoilsOnlyItsImage) {
   const Contents contents = open(bytes);
   EXPECT_FALSE(contents.modules.at(0).images.at(0).is_known());
   EXPECT_EQ(contents.modules[0].images.at(1).read_ptx(), module_ptx({"x"}));
+}
+
+TEST(PackageFormat, ANearCopyIsADeltaAndReadingItTakesOneOtherImageAlone) {
+  const Module module = make_module("m.cu", kPtxHeader + kernel_ptx("k", busy_work(300)), {{86}, {89}, {120}});
+  std::string bytes = package_bytes({module});
+  const std::vector<Image> images = read_package({bytes}).modules.at(0).images;
+  EXPECT_LT(images[1].code.stored.view.size(), images[0].code.stored.view.size() / 2);
+  const auto spoil = [&](size_t image) {
+    bytes[static_cast<size_t>(images[image].code.stored.view.data() - bytes.data())] ^= 1;
+  };
+  spoil(2);
+  spoil(3);
+  EXPECT_EQ(images[1].code.read(), module.images[1].code.read());
+  EXPECT_EQ(read_cubin(images[1].code.read()).arch, Arch{89});
+  spoil(0);
+  EXPECT_THAT(error_of([&] { images[1].code.read(); }), HasSubstr("damaged"));
 }
 
 TEST(PackageFormat, ImagesMayLieBeyondFourGiB) {

@@ -24,6 +24,7 @@ TEST(Released, AVersion1PackageOpensWhole) {
   EXPECT_EQ(module.minimum_ptx, 75U);
   EXPECT_THAT(parse_profile(contents.profile), testing::ElementsAre(Selector{"seven", ""}));
   ASSERT_EQ(module.images.size(), 3U);
+  EXPECT_EQ(module.images[1].code.encoding, Encoding::kZstdDelta);
   EXPECT_EQ(read_cubin(module.images[0].code.read()).arch, Arch{80});
   EXPECT_EQ(read_cubin(module.images[1].code.read()).arch, Arch{86});
   EXPECT_EQ(module.images[2].read_ptx(), read_file(released("v1/sample.ptx")));

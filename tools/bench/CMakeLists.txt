@@ -1,3 +1,3 @@
 find_package(benchmark REQUIRED)
-add_executable(kpack_bench bench.cpp scale.cpp)
+add_executable(kpack_bench bench.cpp gpu.cpp host.cpp scale.cpp)
 target_link_libraries(kpack_bench PRIVATE kpack_core benchmark::benchmark)

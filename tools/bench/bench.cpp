@@ -1,6 +1,6 @@
-// What kpack adds to the compiler's own time. Needs no GPU.
+// What kpack adds to the compiler's own time. tools/bench/run.py runs it.
 //
-//   kpack_bench PACKAGE [--benchmark_...]
+//   kpack_bench PACKAGE SASS_STEM [--benchmark_...]
 
 #include "bench.hpp"
 
@@ -22,7 +22,6 @@
 namespace kpk::bench {
 namespace {
 
-constexpr Arch kTarget{90};
 constexpr int kRepetitions = 15;
 
 struct Subject {
@@ -75,12 +74,12 @@ void warm_one(benchmark::State& state, const std::string& path, const Subject& s
 }
 
 void split_module(benchmark::State& state, const Image& image) {
-  const std::string text = image.read_ptx();
+  const std::string text = image.code.read();
   for ([[maybe_unused]] auto iteration : state) benchmark::DoNotOptimize(ptx::split_module(ptx::clean(text)));
   state.SetBytesProcessed(state.iterations() * static_cast<int64_t>(text.size()));
 }
 
-void run(const std::string& path) {
+void run(const std::string& path, const std::string& sass_stem) {
   add_scale_benchmarks();  // First, while this process is small.
   const Contents contents = read_package(map_file(path));
   const std::vector<Subject> subjects = single_kernels(contents);
@@ -102,6 +101,8 @@ void run(const std::string& path) {
       ->Iterations(1)
       ->UseManualTime();
   repeat("split_largest_module", [&](benchmark::State& state) { split_module(state, *worst.image); })->Iterations(1);
+  add_host_benchmarks(path);
+  add_gpu_benchmarks(path, sass_stem);
   benchmark::RunSpecifiedBenchmarks();
 }
 
@@ -110,8 +111,8 @@ void run(const std::string& path) {
 
 int main(int argc, char** argv) try {
   benchmark::Initialize(&argc, argv);
-  if (argc != 2) kpk::fail(kpk::ErrorKind::kInvalidArgument, "usage: kpack_bench PACKAGE [--benchmark_...]");
-  kpk::bench::run(argv[1]);
+  if (argc != 3) kpk::fail(kpk::ErrorKind::kInvalidArgument, "usage: kpack_bench PACKAGE SASS_STEM [--benchmark_...]");
+  kpk::bench::run(argv[1], argv[2]);
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';
   return 1;

@@ -2,6 +2,7 @@
 
 #include <benchmark/benchmark.h>
 
+#include "loader/settings.hpp"
 #include "support/quantity.hpp"
 
 namespace kpk::bench {
@@ -15,14 +16,21 @@ double milliseconds(const Action& action) {
 
 /// Runs `body` once in each repetition, and reports the medians of its counters.
 template <class Body>
-void add(const char* name, int repetitions, Body body) {
+void add(const std::string& name, int repetitions, Body body) {
   const auto run = [body](benchmark::State& state) {
     for ([[maybe_unused]] auto iteration : state) body(state.counters);
   };
-  benchmark::RegisterBenchmark(name, run)->Iterations(1)->Repetitions(repetitions)->ReportAggregatesOnly();
+  benchmark::RegisterBenchmark(name.c_str(), run)->Iterations(1)->Repetitions(repetitions)->ReportAggregatesOnly();
 }
 
 /// The benchmarks that need no package.
 void add_scale_benchmarks();
+void add_host_benchmarks(const std::string& package);
+/// `sass_stem` with ".kpk" and ".fatbin" are the same SASS in both forms.
+void add_gpu_benchmarks(const std::string& package, const std::string& sass_stem);
+
+constexpr Arch kTarget{90};
+/// This machine's, for compiling with nvPTXCompiler into that cache alone.
+Settings settings_with(const std::string& cache);
 
 }  // namespace kpk::bench

@@ -61,7 +61,8 @@ def main() -> int:
             silent = warm(arguments, key | address(kind, port), 3)[0] - alone
         trips = far / 1000 / ROUND_TRIP
         print(
-            f"{kind:<6}loopback {near:4.0f} ms; 50 ms away {far:4.0f} ms, {trips:.1f} round trips; stopped, it adds {silent:4.0f} ms"
+            f"{kind:<6}loopback {near:4.0f} ms; 50 ms away {far:4.0f} ms, {trips:.1f} round trips; "
+            f"stopped, it adds {silent:4.0f} ms"
         )
         met = met and near < 100 and trips <= 4 and silent <= 1000 and compiled_near + compiled_far == 0
     return 0 if met else 1

@@ -36,13 +36,15 @@ def accepts(port: int) -> bool:
 
 @contextmanager
 def serving(folder: Path, port: int, *command: object) -> Iterator["subprocess.Popen[bytes]"]:
-    with (folder / f"server-{port}.log").open("wb") as log:
-        with subprocess.Popen([str(part) for part in command], cwd=folder, stdout=log, stderr=log) as server:
-            try:
-                wait_until(lambda: accepts(port))
-                yield server
-            finally:
-                server.kill()
+    with (
+        (folder / f"server-{port}.log").open("wb") as log,
+        subprocess.Popen([str(part) for part in command], cwd=folder, stdout=log, stderr=log) as server,
+    ):
+        try:
+            wait_until(lambda: accepts(port))
+            yield server
+        finally:
+            server.kill()
 
 
 def make_certificate(folder: Path) -> tuple[Path, Path]:
@@ -74,8 +76,10 @@ def nginx(folder: Path, rules: str = "", tls: bool = False) -> Iterator[tuple[in
     )
     (folder / "www").mkdir(exist_ok=True)
     (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; user {'root' if os.getuid() == 0 else 'nobody'}; pid {folder}/nginx.pid; events {{}} "
-        f"http {{ {scratch} access_log {folder}/access.log; server {{ listen {HOST}:{port} {secure}; root {folder}/www; "
+        f"daemon off; master_process off; user {'root' if os.getuid() == 0 else 'nobody'}; "
+        f"pid {folder}/nginx.pid; events {{}} "
+        f"http {{ {scratch} access_log {folder}/access.log; "
+        f"server {{ listen {HOST}:{port} {secure}; root {folder}/www; "
         f"dav_methods PUT; create_full_put_path on; client_max_body_size 256m; {rules} }} }}"
     )
     with serving(folder, port, PROGRAMS / "nginx", "-e", "stderr", "-c", folder / "nginx.conf") as server:

@@ -234,8 +234,9 @@ int run(const BuildCommand& command) {
   contents.profile = format_profile(parse_profile(contents.profile));
   make_names_unique(contents.modules);
   for (const MinimumPtx& minimum : minimums) apply(minimum, contents.modules);
-  in_steps("packing", contents.modules.size(), settings.budget.jobs,
-           [&](size_t i) { pack_module(contents.modules[i]); });
+  in_steps("packing", contents.modules.size(), settings.budget.jobs, [&](size_t i) {
+    pack_module(contents.modules[i], command.compression > 0 ? command.compression : kDefaultCompression);
+  });
   warn_of_gaps(contents, engine.log());
 
   const EncodedPackage package = encode_package(contents);

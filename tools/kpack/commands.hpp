@@ -23,6 +23,7 @@ struct BuildCommand {
   std::vector<std::string> minimum_ptx;
   std::vector<std::string> inputs;
   std::vector<std::string> nvcc_flags;
+  int compression = 0;  ///< 0 for the default.
   bool fatbin = false;
   bool json = false;
 };

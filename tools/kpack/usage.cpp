@@ -41,6 +41,9 @@ void describe_build(CLI::App& app, Action& action, BuildCommand& command) {
       ->type_name("LIST")
       ->multi_option_policy(CLI::MultiOptionPolicy::Join);
   add_list(sub, "--profile", command.profiles, "FILE", "Kernels to compile first; stored in the package");
+  sub.add_option("--compression", command.compression, "From 1, the quickest, to 19, the smallest and the default")
+      ->type_name("LEVEL")
+      ->check(CLI::Range(1, 19));
   sub.add_flag("--fatbin", command.fatbin, "For build systems: compile one .cu file to a fatbin, to be packed later");
   add_list(sub, "--min-ptx", command.minimum_ptx, "ARCH[@MODULE]",
            "Never use older PTX than this, or with 'none' any PTX");

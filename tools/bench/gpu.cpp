@@ -1,0 +1,157 @@
+// kpack beside the driver, on a GPU.
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <kpack/kpack.hpp>
+
+#include "bench.hpp"
+#include "compile/driver_compiler.hpp"
+#include "compile/ptxas_options.hpp"
+#include "loader/package.hpp"
+#include "package/format.hpp"
+#include "support/files.hpp"
+#include "support/linker.hpp"
+
+namespace kpk::bench {
+namespace {
+
+using Counters = benchmark::UserCounters;
+constexpr std::string_view kTinyPtx =
+    ".version 8.0\n.target sm_75\n.address_size 64\n.entry tiny(.param .u32 x)\n{\nret;\n}\n";
+
+void check(CUresult result) { driver().check(result, "run the benchmark"); }
+
+/// Under `kpack run` this gives the adapter's hook, and driver() never does.
+template <class Function>
+Function* as_a_program_finds(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(dlopen(kDriverLibrary, RTLD_NOW), name));
+}
+
+void synchronise() {
+  static auto* const function = as_a_program_finds<CUresult()>("cuCtxSynchronize");
+  check(function());
+}
+
+void launch(CUkernel kernel, int value = 0) {
+  void* argument = &value;
+  check(
+      driver().cuLaunchKernel(reinterpret_cast<CUfunction>(kernel), 1, 1, 1, 1, 1, 1, 0, nullptr, &argument, nullptr));
+}
+
+/// `how` is "driver", "tuned", "modules" or "kpack". Run it with CUDA_CACHE_DISABLE=1.
+void compile_every_tenth(Counters& counters, const std::string& path, std::string_view how) {
+  const ScopedContext context(0);
+  const TemporaryDirectory cache;
+  const Settings settings = settings_with(cache.path());
+  const Contents all = read_package(map_file(path));
+  Contents tenth;
+  for (size_t i = 0; i < all.modules.size(); i += 10) tenth.modules.push_back(all.modules[i]);
+  const auto ptx_of = [&](size_t i) { return *choose_route(tenth.modules[i], find_device(0), settings.rules).image; };
+  counters["seconds"] =
+      milliseconds([&] {
+        if (how == "kpack") {
+          Package package(std::make_shared<Engine>(settings), tenth);
+          package.load({.rest = Priority::kNeeded}, 0);
+        } else if (how == "modules") {
+          parallel_for(tenth.modules.size(), settings.budget.jobs, [&](size_t i) {
+            compile_ptx(ptx_of(i).read_ptx(), {find_device(0).arch, translate_ptxas_options(ptx_of(i).options)});
+          });
+        } else {
+          auto* const load =
+              reinterpret_cast<decltype(&cuModuleLoadDataEx)>(SharedLibrary(kDriverLibrary).find("cuModuleLoadDataEx"));
+          for (size_t i = 0; i < tenth.modules.size(); ++i) {
+            auto option = std::bit_cast<CUjit_option>(34);  // CU_JIT_SPLIT_COMPILE
+            void* threads = std::bit_cast<void*>(uintptr_t{settings.budget.jobs});
+            CUmodule module = nullptr;
+            check(load(&module, wrap_for_driver(ptx_of(i).read_ptx(), ptx_of(i).options).data(), how == "tuned" ? 1 : 0,
+                       &option, &threads));
+          }
+        }
+      }) /
+      1000;
+}
+
+/// Each from its file to the end of its first kernel, in a context that exists.
+void first_launch(Counters& counters, const std::string& stem) {
+  const ScopedContext context(0);
+  constexpr const char* kName = "_Z4workILi7EEvi";
+  CUlibrary library = nullptr;
+  counters["driver_ms"] = milliseconds([&] {
+    const SharedBytes fatbin = map_file(stem + ".fatbin");
+    CUkernel kernel = nullptr;
+    check(driver().load_library(library, fatbin.view.data(), nullptr));
+    check(driver().cuLibraryGetKernel(&kernel, library, kName));
+    launch(kernel);
+    synchronise();
+  });
+  check(driver().cuLibraryUnload(library));
+  std::optional<kpack::Kernel> kernel;
+  counters["kpack_ms"] = milliseconds([&] {
+    kernel = kpack::Loader({.policy = "auto"}).open(stem + ".kpk").kernel(kName);
+    kernel->launch({}, 0);
+    synchronise();
+  });
+}
+
+template <class Launch>
+double microseconds_a_launch(const Launch& launch_one) {
+  constexpr int kLaunches = 500;
+  synchronise();
+  return 1000 * milliseconds([&] {
+           for (int i = 0; i < kLaunches; ++i) launch_one();
+         }) /
+         kLaunches;
+}
+
+/// Run it under `kpack run`.
+void compare_launches(Counters& counters) {
+  const ScopedContext context(0);
+  static const kpack::Kernel packed = kpack::Loader({.cache_disable = true}).open_code(kTinyPtx).kernel("tiny");
+  const auto load = [](auto* load_library, auto* get_kernel) {
+    CUlibrary library = nullptr;
+    CUkernel kernel = nullptr;
+    check(load_library(&library, kTinyPtx.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    check(get_kernel(&kernel, library, "tiny"));
+    return kernel;
+  };
+  static auto* const plain = load(driver().cuLibraryLoadData, driver().cuLibraryGetKernel);
+  static auto* const served = load(as_a_program_finds<decltype(cuLibraryLoadData)>("cuLibraryLoadData"),
+                                   as_a_program_finds<decltype(cuLibraryGetKernel)>("cuLibraryGetKernel"));
+  if (!adapter_is_in_front()) fail(ErrorKind::kInvalidArgument, "run this benchmark under 'kpack run'");
+  counters["plain_us"] = microseconds_a_launch([] { launch(plain); });
+  counters["api_us"] = microseconds_a_launch([] { packed.launch({}, 0); });
+  counters["adapter_us"] = microseconds_a_launch([] { launch(served); });
+}
+
+/// A token is 100 empty kernels and a wait, so the host's thread is all that limits it.
+void serve_during_warm_up(Counters& counters, const std::string& path) {
+  const ScopedContext context(0);
+  const kpack::Kernel kernel = kpack::Loader({.cache_disable = true}).open_code(kTinyPtx).kernel("tiny");
+  const auto tokens_a_second = [&] {
+    double tokens = 0;
+    for (const Clock::time_point end = Clock::now() + std::chrono::seconds(1); Clock::now() < end; ++tokens) {
+      for (int i = 0; i < 100; ++i) kernel.launch({}, 0);
+      synchronise();
+    }
+    return tokens;
+  };
+  counters["alone"] = tokens_a_second();
+  const TemporaryDirectory cache;
+  const kpack::Warmup warmup = kpack::Loader({.cache_dir = cache.path(), .policy = "ptx"}).open(path).warm_up();
+  counters["beside"] = tokens_a_second();
+}
+
+}  // namespace
+
+void add_gpu_benchmarks(const std::string& path, const std::string& sass_stem) {
+  for (const char* how : {"driver", "tuned", "modules", "kpack"}) {
+    add(cat("gpu_tenth_", how), how == std::string_view("kpack") ? 3 : 1,
+        [=](Counters& counters) { compile_every_tenth(counters, path, how); });
+  }
+  add("gpu_first_launch", 31, [=](Counters& counters) { first_launch(counters, sass_stem); });
+  add("gpu_launch", 201, compare_launches);
+  add("gpu_serving", 3, [=](Counters& counters) { serve_during_warm_up(counters, path); });
+}
+
+}  // namespace kpk::bench
