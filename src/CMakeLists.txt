@@ -50,7 +50,7 @@ endif()
 add_library(kpack_preload SHARED adapter/preload/preload.cpp)
 target_include_directories(kpack_preload PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 # The sanitizers call dlsym before they can run instrumented code.
-target_compile_options(kpack_preload PRIVATE -fno-exceptions -fno-sanitize=all -fno-lto -U_GLIBCXX_ASSERTIONS)
+target_compile_options(kpack_preload PRIVATE -O2 -fno-exceptions -fno-sanitize=all -fno-lto -U_GLIBCXX_ASSERTIONS)
 target_link_options(kpack_preload PRIVATE -fno-sanitize=all "LINKER:--as-needed,-z,nodelete,-z,defs")
 target_link_libraries(kpack_preload PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(kpack_preload PROPERTIES OUTPUT_NAME kpack_adapter EXPORT_NAME preload

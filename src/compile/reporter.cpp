@@ -28,7 +28,7 @@ struct Reporter::State {
 
 Reporter::Reporter(std::shared_ptr<Tracker> tracker, Listener listener, Ending ending)
     : state_(std::make_shared<State>(State{std::move(tracker), std::move(listener), ending})),
-      thread_("kpack-progress", [state = state_] { run(*state); }) {}
+      thread_("kpack-progress", [state = state_, own = &thread_] { run(*state, own); }) {}
 
 Reporter::~Reporter() {
   Pool::Lock lock = Pool::get().lock();
@@ -38,7 +38,7 @@ Reporter::~Reporter() {
 
 bool Reporter::has_more_to_say(Pool::Lock& /*lock*/) const { return !state_->ended && thread_.is_awaitable(); }
 
-void Reporter::run(State& state) {
+void Reporter::run(State& state, Thread* own) {
   Pool& pool = Pool::get();
   std::optional<Progress> last;
   Clock::time_point last_time;
@@ -63,6 +63,8 @@ void Reporter::run(State& state) {
     const auto ends = [&] { return state.stopping || (!done && state.tracker->reached(lock, Tracker::Goal::kDone)); };
     pool.wait(lock, ends, Clock::now() + kTick);
   }
+  // A program need not free its loader before it exits, and its ThreadSanitizer would report this thread.
+  if (pool.exiting(lock) && !state.stopping) own->detach_self();
   state.ended = true;
   pool.announce_change(lock);
 }

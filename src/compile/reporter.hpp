@@ -30,7 +30,8 @@ class Reporter {
 
  private:
   struct State;
-  static void run(State& state);
+  /// `own` exists until the state says to stop.
+  static void run(State& state, Thread* own);
 
   std::shared_ptr<State> state_;
   Thread thread_;

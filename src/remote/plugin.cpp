@@ -98,6 +98,7 @@ int renew_lease(void* state, const char* name, uint32_t milliseconds, kpk_remote
 }  // namespace
 }  // namespace kpk::remote
 
+// NOLINTNEXTLINE(readability-identifier-naming): a C name.
 extern "C" [[gnu::visibility("default")]] const kpk_remote_table kpk_remote_v1{
     kpk::remote::open_store,  kpk::remote::close_store, kpk::remote::get_entries,
     kpk::remote::put_entries, kpk::remote::take_lease,  kpk::remote::renew_lease};

@@ -54,6 +54,7 @@ Thread::Thread(const char* name, std::function<void()> body) : process_(getpid()
 }
 
 Thread::~Thread() {
+  if (detached_) return;
   if (is_awaitable()) {
     pthread_join(handle_, nullptr);
   } else if (process_ == getpid()) {
@@ -62,6 +63,8 @@ Thread::~Thread() {
 }
 
 bool Thread::is_awaitable() const { return process_ == getpid() && pthread_equal(handle_, pthread_self()) == 0; }
+
+void Thread::detach_self() { detached_ = pthread_detach(pthread_self()) == 0; }
 
 int thread_id() { return gettid(); }
 

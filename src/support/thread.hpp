@@ -23,9 +23,13 @@ class Thread {
   /// Whether the caller could wait for it: it exists in this process and is another thread.
   bool is_awaitable() const;
 
+  /// For the thread itself, when nobody may be left to join it. It must not race with any other member.
+  void detach_self();
+
  private:
   pthread_t handle_{};
   int process_;
+  bool detached_ = false;
 };
 
 /// The kernel's ID of the calling thread, for set_niceness().

@@ -96,15 +96,19 @@ class Processes(ProcessTest):
         self.kpack("cache", "clear")
         limit = {"KPACK_CACHE_MAX_SIZE": str(sum(map(len, right.values())) // 3)}
         moments = random.Random(5)
-        for _ in range(25 if IS_SANITIZED else 200):
+        rounds, evicted, stored = 0, set(), {}
+        while rounds < (25 if IS_SANITIZED else 200) or not evicted:
+            rounds += 1
+            self.assertLess(rounds, 1000, "nothing was ever evicted")
             children = [self.start("k.kpk", **limit) for _ in range(2)]
             self.release(*children)
             time.sleep(moments.uniform(0, 0.6 * span))
             for child in children:
                 child.kill()
                 child.communicate()
-            self.assertLessEqual(payloads().items(), right.items())
-        self.assertGreater(self.json("cache", "stats")["evictions"], 0)
+            before, stored = stored, payloads()
+            self.assertLessEqual(stored.items(), right.items())
+            evicted |= before.keys() - stored.keys()
         self.kpack("cache", "verify")
         self.assertNotIn(
             "warning", self.run_steps("init", f"open={library}", "load=one", *(f"kernel={n}" for n in names))

@@ -69,8 +69,12 @@ void entry(std::string bytes) {
 }
 
 void exported(std::string bytes) {
-  for (uint64_t at = 12; const auto size = read_at<uint64_t>(bytes, at); at += 8 + size)
+  for (uint64_t at = 12;;) {
+    const auto size = read_at<uint64_t>(bytes, at);
+    if (size == 0) break;
     seal_entry(bytes, at + 8, size);
+    at += 8 + size;
+  }
   for (const std::string_view each : read_export(bytes)) decode_entry(each);
 }
 
@@ -113,7 +117,7 @@ void settings(const std::string& bytes) {
   translate_ptxas_options(bytes);
 }
 
-const std::map<std::string, std::function<void(std::string)>> targets{
+const std::map<std::string, std::function<void(std::string)>> kTargets{
     {"package", package},
     {"entry", entry},
     {"export", exported},
@@ -129,7 +133,7 @@ const std::map<std::string, std::function<void(std::string)>> targets{
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {  // NOLINT(readability-identifier-naming)
-  static const auto& target = targets.at(environment_variable("FUZZ_TARGET").value_or(""));
+  static const auto& target = kTargets.at(environment_variable("FUZZ_TARGET").value_or(""));
   try {
     target({bytes, size});
   } catch (const Error&) {

@@ -16,7 +16,7 @@ double milliseconds(const Action& action) {
 
 /// Runs `body` once in each repetition, and reports the medians of its counters.
 template <class Body>
-void add(const std::string& name, int repetitions, Body body) {
+void add(const std::string& name, int repetitions, const Body& body) {
   const auto run = [body](benchmark::State& state) {
     for ([[maybe_unused]] auto iteration : state) body(state.counters);
   };
