@@ -247,8 +247,9 @@ Fleet::Entry Job::compile(Task& task, unsigned threads) {
 
   if (!spec_.options.kernels.empty())
     miss = context_->cache.count_miss(miss, compiler_identity(spec_.options.compiler));
+  const SharedBytes text = spec_.read_text();
   const Clock::time_point start = Clock::now();
-  const std::string cubin = compile_ptx(spec_.read_text().view, spec_.options, {threads, &task.cancelled});
+  const std::string cubin = compile_ptx(text.view, spec_.options, {threads, &task.cancelled});
   const Seconds took = Clock::now() - start;
   auto entry = std::make_shared<const std::string>(encode_entry(spec_.key, cubin, took));
   context_->cache.store(spec_.key, *entry);

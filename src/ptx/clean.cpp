@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "ptx/block.hpp"
+#include "support/block.hpp"
 #include "support/error.hpp"
 
 namespace kpk::ptx {
@@ -44,50 +44,60 @@ class Cleaner {
   }
 
  private:
-  /// Free of branches, since a space comes every few bytes.
-  static void put(char c, char* out, size_t& size, char& last) {
-    const auto is = [](char a, char b) { return static_cast<size_t>(a == b); };
-    size -= is(c, '\n') & is(last, ' ');
-    out[size] = c;
-    const size_t redundant = (is(c, ' ') & is(last, ' ')) | ((is(c, ' ') | is(c, '\n')) & is(last, '\n'));
-    size += 1 - redundant;
-    last = redundant != 0 ? last : c;
-  }
-  void put(char c) { put(c, out_.data(), size_, last_); }
+  bool after_blank() const { return size_ == 0 || out_[size_ - 1] == ' ' || out_[size_ - 1] == '\n'; }
 
-  /// Says whether it stopped before the end. The locals keep the loop's state in registers.
-  bool copy_plain_run() {
-    const std::string_view text = text_;
-    char* const out = out_.data();
-    size_t at = at_;
-    size_t size = size_;
-    char last = last_;
-    for (; at < text.size(); ++at) {
-      // Most text is clean already: it is copied up to the next byte that is special, or a blank beside a blank.
-      while (at + kBlockSize <= text.size()) {
-        const Block block = block_at(&text[at]);
-        const Matches tabs = block == '\t';
-        const Matches blank = (block == ' ') | (block == '\n') | tabs;
-        const uint32_t blanks = bits_of(blank);
-        const uint32_t special = bits_of(((block < ' ') & ~blank) | (block == '/') | (block == '"'));
-        const uint32_t stops = special | (blanks & ((blanks << 1) | (last == ' ' || last == '\n' ? 1 : 0)));
-        const Block spaced = block + (std::bit_cast<Block>(tabs) & (' ' - '\t'));
-        std::memcpy(out + size, &spaced, kBlockSize);
-        const auto count = static_cast<size_t>(std::countr_zero(stops | (1U << kBlockSize)));
-        if (count > 0) last = text[at + count - 1] == '\t' ? ' ' : text[at + count - 1];
-        size += count;
-        at += count;
-        if (count < kBlockSize) break;
-      }
-      if (at == text.size()) break;
-      const char c = kPlainForm[static_cast<unsigned char>(text[at])];
-      if (c == 0) break;
-      put(c, out, size, last);
+  /// A run of blanks becomes one: a line break if it has any.
+  void put(char c) {
+    if ((c != ' ' && c != '\n') || !after_blank()) {
+      out_[size_++] = c;
+    } else if (c == '\n' && size_ > 0) {
+      out_[size_ - 1] = c;
     }
-    at_ = at;
-    size_ = size;
-    last_ = last;
-    return at < text.size();
+  }
+
+  static void copy_without_tabs(const char* from, char* to) {
+    for (size_t i = 0; i < kWindowSize; i += kBlockSize) {
+      const Block block = block_at(from + i);
+      const Block spaced = block + (std::bit_cast<Block>(block == '\t') & (' ' - '\t'));
+      std::memcpy(to + i, &spaced, kBlockSize);
+    }
+  }
+
+  /// Does what put() would for a window of text, up to a byte that needs a closer look, and says whether there was
+  /// none. It reads and writes up to a window too much.
+  bool copy_window() {
+    const char* const text = &text_[at_];
+    const auto is_blank = [](Block block) { return (block == ' ') | (block == '\n') | (block == '\t'); };
+    const uint64_t blanks = window_bits(text, is_blank);
+    const uint64_t special = window_bits(
+        text, [&](Block block) { return ((block < ' ') & ~is_blank(block)) | (block == '/') | (block == '"'); });
+    const auto count = static_cast<size_t>(std::countr_zero(special));
+    uint64_t dropped = blanks & ((blanks << 1) | (after_blank() ? 1 : 0)) & (special - 1) & ~special;
+    char* out = &out_[size_];
+    size_t from = 0;
+    for (; dropped != 0; dropped &= dropped - 1) {
+      const auto place = static_cast<size_t>(std::countr_zero(dropped));
+      copy_without_tabs(text + from, out);
+      out += place - from;
+      if (text[place] == '\n') out[-1] = '\n';
+      from = place + 1;
+    }
+    copy_without_tabs(text + from, out);
+    size_ = static_cast<size_t>(out - out_.data()) + count - from;
+    at_ += count;
+    return count == kWindowSize;
+  }
+
+  /// Says whether it stopped before the end.
+  bool copy_plain_run() {
+    for (; at_ < text_.size(); ++at_) {
+      while (size_ > 0 && at_ + 2 * kWindowSize < text_.size() && copy_window()) {
+      }
+      const char c = kPlainForm[static_cast<unsigned char>(text_[at_])];
+      if (c == 0) return true;
+      put(c);
+    }
+    return false;
   }
 
   void skip_block_comment() {
@@ -114,7 +124,6 @@ class Cleaner {
   std::string out_;
   size_t at_ = 0;
   size_t size_ = 0;
-  char last_ = '\n';
 };
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-#include "ptx/block.hpp"
+#include "support/block.hpp"
 #include "support/text.hpp"
 
 namespace kpk::ptx {
@@ -18,18 +18,18 @@ class CharSet {
     for (const char c : members) add(c);
   }
   constexpr void add(char c) {
-    if (!std::exchange(table_[static_cast<unsigned char>(c)], true)) members_[size_++] = static_cast<unsigned char>(c);
+    if (!std::exchange(table_[static_cast<unsigned char>(c)], true)) members_[size_++].fill(c);
   }
   Matches find_in(Block block) const {
     Matches found{};
-    for (size_t i = 0; i < size_; ++i) found |= block == members_[i];
+    for (size_t i = 0; i < size_; ++i) found |= block == block_at(members_[i].data());
     return found;
   }
   constexpr bool has(char c) const { return table_[static_cast<unsigned char>(c)]; }
 
  private:
   std::array<bool, 256> table_{};
-  std::array<unsigned char, 256> members_{};
+  std::array<std::array<char, kBlockSize>, 256> members_{};  ///< Each repeated, ready to be compared.
   size_t size_ = 0;
 };
 

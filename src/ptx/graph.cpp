@@ -91,7 +91,7 @@ class GraphBuilder {
   }
 
   void scan_body(std::string_view body) {
-    if (is_code(user().kind)) user().instructions += count_semicolons(body);
+    if (is_code(user().kind)) user().instructions += count_char(body, ';');
     for (size_t at = 1; (at = find_word(body, at, initials_)) < body.size();) {
       if (body[at] == '"') {
         at = string_end(body, at);

@@ -8,6 +8,8 @@
 #include <charconv>
 #include <cstring>
 
+#include "support/block.hpp"
+
 namespace kpk {
 namespace {
 
@@ -75,10 +77,18 @@ std::string lower(std::string_view text) {
   return out;
 }
 
-size_t find_text(std::string_view text, std::string_view part, size_t start) {
-  const void* const found =
-      start < text.size() ? memmem(&text[start], text.size() - start, part.data(), part.size()) : nullptr;
-  return found != nullptr ? static_cast<size_t>(static_cast<const char*>(found) - text.data()) : std::string_view::npos;
+size_t find_text(std::string_view text, std::string_view part, size_t at) {
+  const size_t middle = part.size() / 2;
+  const auto equal_to = [](char c) { return [c](Block block) { return block == static_cast<unsigned char>(c); }; };
+  for (; !part.empty() && at + part.size() + kWindowSize <= text.size(); at += kWindowSize) {
+    uint64_t found =
+        window_bits(&text[at], equal_to(part[0])) & window_bits(&text[at + middle], equal_to(part[middle]));
+    for (; found != 0; found &= found - 1) {
+      const size_t start = at + static_cast<size_t>(std::countr_zero(found));
+      if (text.substr(start).starts_with(part)) return start;
+    }
+  }
+  return text.find(part, at);
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {

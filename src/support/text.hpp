@@ -54,7 +54,7 @@ bool consume_prefix(std::string_view& text, std::string_view prefix);
 std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
 /// As text.find(), and several times faster for a long `part` whose first character is common.
-size_t find_text(std::string_view text, std::string_view part, size_t start = 0);
+size_t find_text(std::string_view text, std::string_view part, size_t at = 0);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
 /// The non-empty pieces between any of the `separators`.

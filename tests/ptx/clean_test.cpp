@@ -1,5 +1,8 @@
 #include "ptx/clean.hpp"
 
+#include <array>
+#include <random>
+
 #include "compile/compiler.hpp"
 #include "helpers/helpers.hpp"
 
@@ -27,6 +30,25 @@ TEST(Clean, HowAFileWasSavedMakesNoDifference) {
        }) {
     EXPECT_TRUE(ptx::looks_like_ptx(saved));
     EXPECT_EQ(ptx::clean(saved), plain);
+  }
+}
+
+TEST(Clean, ARunOfBlanksBecomesOneWhereverItFallsInTheText) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    std::string text;
+    std::string expected;
+    while (text.size() < 600) {
+      const std::string word = random() % 20 == 0 ? "\"a \t/ b\"" : std::string(1 + random() % 70, 'w');
+      std::string blanks;
+      for (size_t count = 1 + random() % (round % 10 == 0 ? 150 : 4); count > 0; --count) {
+        blanks += std::array{" ", " ", "\t", "\t", "\n", "\r", "/**/"}[random() % (round % 2 == 0 ? 5 : 7)];
+      }
+      text += word + blanks;
+      expected += word + (blanks.find_first_of("\r\n") == std::string::npos ? ' ' : '\n');
+    }
+    expected.back() = '\n';
+    ASSERT_EQ(ptx::clean("\n\t" + text), expected) << text;
   }
 }
 

@@ -13,6 +13,17 @@
 namespace kpk::test {
 namespace {
 
+TEST(Text, FindingAgreesWithTheStandardLibraryAtEveryOffset) {
+  for (const std::string part : {"_", "_b", "_INTERNAL_"}) {
+    for (size_t at = 0; at < 200; ++at) {
+      const std::string text = std::string(at, at % 2 == 0 ? '_' : 'R') + part + std::string(at * 7 % 90, 'x');
+      for (const size_t start : {size_t{0}, at, at + 1, text.size() + 1}) {
+        ASSERT_EQ(find_text(text, part, start), text.find(part, start)) << text;
+      }
+    }
+  }
+}
+
 TEST(Quantity, SizesAreReadAsPeopleWriteThem) {
   EXPECT_EQ(parse_size("500M"), 500'000'000U);
   EXPECT_EQ(parse_size(" 10 gb "), 10'000'000'000U);

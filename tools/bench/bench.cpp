@@ -1,6 +1,6 @@
 // What kpack adds to the compiler's own time. tools/bench/run.py runs it.
 //
-//   kpack_bench PACKAGE SASS_STEM [--benchmark_...]
+//   kpack_bench PACKAGE ITS_SOURCE SASS_STEM [--benchmark_...]
 
 #include "bench.hpp"
 
@@ -12,6 +12,7 @@
 #include "compile/ptxas_options.hpp"
 #include "loader/route.hpp"
 #include "package/format.hpp"
+#include "package/import.hpp"
 #include "package/pack.hpp"
 #include "package/spelling.hpp"
 #include "ptx/clean.hpp"
@@ -73,13 +74,25 @@ void warm_one(benchmark::State& state, const std::string& path, const Subject& s
   }
 }
 
-void split_module(benchmark::State& state, const Image& image) {
-  const std::string text = image.code.read();
-  for ([[maybe_unused]] auto iteration : state) benchmark::DoNotOptimize(ptx::split_module(ptx::clean(text)));
-  state.SetBytesProcessed(state.iterations() * static_cast<int64_t>(text.size()));
+/// All the PTX of a library as it comes, or of a package, whose PTX is clean already.
+void split_modules(Counters& counters, const std::string& path) {
+  const SharedBytes file = map_file(path);
+  double bytes = 0;
+  double took = 0;
+  const std::vector<Module> modules =
+      looks_like_package(file.view) ? read_package(file).modules : import_file(file, "").modules;
+  for (const Module& module : modules) {
+    for (const Image& image : module.images) {
+      if (!image.is_ptx() || image.needs_link()) continue;
+      const std::string text = image.code.read();
+      bytes += static_cast<double>(text.size());
+      took += milliseconds([&] { benchmark::DoNotOptimize(ptx::split_module(ptx::clean(text))); });
+    }
+  }
+  counters["mb_per_s"] = bytes / took / 1000;
 }
 
-void run(const std::string& path, const std::string& sass_stem) {
+void run(const std::string& path, const std::string& source, const std::string& sass_stem) {
   add_scale_benchmarks();  // First, while this process is small.
   const Contents contents = read_package(map_file(path));
   const std::vector<Subject> subjects = single_kernels(contents);
@@ -100,7 +113,7 @@ void run(const std::string& path, const std::string& sass_stem) {
   repeat("warm_in_largest_module", [&](benchmark::State& state) { warm_one(state, path, worst); })
       ->Iterations(1)
       ->UseManualTime();
-  repeat("split_largest_module", [&](benchmark::State& state) { split_module(state, *worst.image); })->Iterations(1);
+  add("split", 5, [&](Counters& counters) { split_modules(counters, source); });
   add_host_benchmarks(path);
   add_gpu_benchmarks(path, sass_stem);
   benchmark::RunSpecifiedBenchmarks();
@@ -111,8 +124,9 @@ void run(const std::string& path, const std::string& sass_stem) {
 
 int main(int argc, char** argv) try {
   benchmark::Initialize(&argc, argv);
-  if (argc != 3) kpk::fail(kpk::ErrorKind::kInvalidArgument, "usage: kpack_bench PACKAGE SASS_STEM [--benchmark_...]");
-  kpk::bench::run(argv[1], argv[2]);
+  if (argc != 4)
+    kpk::fail(kpk::ErrorKind::kInvalidArgument, "usage: kpack_bench PACKAGE ITS_SOURCE SASS_STEM [--benchmark_...]");
+  kpk::bench::run(argv[1], argv[2], argv[3]);
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';
   return 1;

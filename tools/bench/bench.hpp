@@ -7,6 +7,8 @@
 
 namespace kpk::bench {
 
+using Counters = benchmark::UserCounters;
+
 template <class Action>
 double milliseconds(const Action& action) {
   const Clock::time_point start = Clock::now();

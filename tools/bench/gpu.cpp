@@ -16,7 +16,6 @@
 namespace kpk::bench {
 namespace {
 
-using Counters = benchmark::UserCounters;
 constexpr std::string_view kTinyPtx =
     ".version 8.0\n.target sm_75\n.address_size 64\n.entry tiny(.param .u32 x)\n{\nret;\n}\n";
 
@@ -72,7 +71,7 @@ void compile_every_tenth(Counters& counters, const std::string& path, std::strin
       1000;
 }
 
-/// Each from its file to the end of its first kernel, in a context that exists.
+/// Each from its file to the end of its first kernel, with a context and a loader that exist.
 void first_launch(Counters& counters, const std::string& stem) {
   const ScopedContext context(0);
   constexpr const char* kName = "_Z4workILi7EEvi";
@@ -86,9 +85,10 @@ void first_launch(Counters& counters, const std::string& stem) {
     synchronise();
   });
   check(driver().cuLibraryUnload(library));
+  const kpack::Loader loader({.policy = "auto"});
   std::optional<kpack::Kernel> kernel;
   counters["kpack_ms"] = milliseconds([&] {
-    kernel = kpack::Loader({.policy = "auto"}).open(stem + ".kpk").kernel(kName);
+    kernel = loader.open(stem + ".kpk").kernel(kName);
     kernel->launch({}, 0);
     synchronise();
   });

@@ -1,6 +1,7 @@
-// A warm-up of a whole package, beside what its parts allow. It needs no GPU, and takes minutes on few cores.
+// Warm-ups of a whole package, beside what their parts allow. They need no GPU, and take minutes on few cores.
 
 #include <algorithm>
+#include <span>
 #include <thread>
 
 #include "bench.hpp"
@@ -11,71 +12,83 @@
 namespace kpk::bench {
 namespace {
 
-constexpr uint64_t kBudget = 2 * kGiB;
+constexpr std::chrono::milliseconds kSampleEvery{10};
 
-double mebibytes(std::string_view field) {
+double resident_mib() {
+  constexpr std::string_view kField = "VmRSS:";
   const std::string status = read_file("/proc/self/status");
-  const size_t at = status.find(field) + field.size();
-  return static_cast<double>(parse_number(split(status.substr(at), " \t")[0]).value_or(0)) / 1024;
+  const std::string rest = status.substr(status.find(kField) + kField.size());
+  return static_cast<double>(parse_number(split(rest, " \t")[0]).value_or(0)) / 1024;
 }
 
-double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+/// From the look-up to checked bytes, for the hundred entries around the median size.
+double milliseconds_a_hit(const Selection& stored, const CacheOptions& options) {
+  std::vector<Fleet::Entry> entries;
+  for (const Warmup::Item& item : stored.items) entries.push_back(item.job->entry());
+  std::ranges::sort(entries, {}, [](const Fleet::Entry& entry) { return entry->size(); });
+  const size_t count = std::min<size_t>(100, entries.size());
+  Cache cache(options, Log());
+  const double took = milliseconds([&] {
+    for (const Fleet::Entry& entry : std::span(entries).subspan((entries.size() - count) / 2, count)) {
+      read_cubin(decode_entry(cache.find(entry_key(*entry)).value()));
+    }
+  });
+  return took / static_cast<double>(count);
+}
 
-void warm_all(benchmark::UserCounters& counters, const std::string& path) {
+void warm_all(Counters& counters, const std::string& path) {
   const TemporaryDirectory cache;
-  Settings settings = settings_with(cache.path());
-  settings.budget.memory = kBudget;
-  Package package(std::make_shared<Engine>(settings), read_package(SharedBytes::own(read_file(path))));
-  release_free_memory();
-  const double before = mebibytes("VmRSS:");
-  const double cpu_before = cpu_seconds();
+  const Settings settings = settings_with(cache.path());
+  Package package(std::make_shared<Engine>(settings), read_package(map_file(path)));
+  const Clock::time_point start = Clock::now();
   const Selection all = package.select({.rest = Priority::kNeeded}, {kTarget});
   const auto warmup = package.warm_up(all);
-  std::vector<double> forecasts;
-  double peak = 0;
-  while (!warmup->wait(Tracker::Goal::kDone, Clock::now() + std::chrono::milliseconds(50))) {
-    const Progress progress = warmup->progress();
-    if (progress.fraction >= 0.2 && forecasts.empty()) {
-      forecasts = {progress.elapsed_seconds, progress.eta_seconds};
-    }
-    peak = std::max(peak, mebibytes("VmRSS:"));
-  }
-  const double wall = warmup->progress().elapsed_seconds;
-  double longest = 0;
-  for (const Warmup::Item& item : all.items) longest = std::max(longest, item.job->status()->seconds);
-  counters["wall_s"] = wall;
-  counters["ideal_s"] = std::max(longest, (cpu_seconds() - cpu_before) / settings.budget.jobs);
-  counters["longest_s"] = longest;
-  counters["eta_s"] = forecasts.empty() ? wall : forecasts[1];
-  counters["left_s"] = forecasts.empty() ? wall : wall - forecasts[0];
-  counters["budget_mib"] = static_cast<double>(kBudget) / kMiB;
-  counters["peak_mib"] = peak - before;
-  std::this_thread::sleep_for(std::chrono::seconds(2));  // Until the workers have left.
-  counters["after_mib"] = mebibytes("VmRSS:") - before;
+  while (warmup->progress().fraction < 0.2) std::this_thread::sleep_for(kSampleEvery);
+  counters["eta_s"] = warmup->progress().eta_seconds;
+  counters["left_s"] = milliseconds([&] { warmup->wait(Tracker::Goal::kDone); }) / 1000;
+  counters["wall_s"] = Seconds(Clock::now() - start).count();
+  warmup->throw_errors(Tracker::Goal::kDone);
 
-  std::vector<std::pair<size_t, CacheKey>> by_size;
-  for (const Warmup::Item& item : all.items)
-    by_size.emplace_back(item.job->entry()->size(), entry_key(*item.job->entry()));
-  std::ranges::sort(by_size);
-  constexpr size_t kHits = 100;
-  Cache warm(settings.cache, Log());
-  counters["hit_ms"] =
-      milliseconds([&] {
-        for (size_t i = 0; i < kHits; ++i)
-          read_cubin(decode_entry(
-              warm.find(by_size[(by_size.size() - std::min(kHits, by_size.size())) / 2 + i % by_size.size()].second)
-                  .value()));
-      }) /
-      kHits;
+  // Only the time inside the compiler counts towards the ideal.
+  Seconds sum{};
+  Seconds longest{};
+  for (const Warmup::Item& item : all.items) {
+    sum += entry_cost(*item.job->entry());
+    longest = std::max(longest, entry_cost(*item.job->entry()));
+  }
+  counters["ideal_s"] = std::max(longest, sum / settings.budget.jobs).count();
+  counters["longest_s"] = longest.count();
+  counters["workers"] = settings.budget.jobs;
+  counters["hit_ms"] = milliseconds_a_hit(all, settings.cache);
+}
+
+/// With a budget that holds the workers back, whatever the machine.
+void warm_in_budget(Counters& counters, const std::string& path) {
+  const TemporaryDirectory cache;
+  Settings settings = settings_with(cache.path());
+  settings.budget = {.jobs = 16, .memory = kGiB};
+  Package package(std::make_shared<Engine>(settings), read_package(map_file(path)));
+  const double before = resident_mib();
+  double peak = before;
+  {
+    const auto warmup = package.warm_up(package.select({.rest = Priority::kNeeded}, {kTarget}));
+    while (!warmup->wait(Tracker::Goal::kDone, Clock::now() + kSampleEvery)) peak = std::max(peak, resident_mib());
+    warmup->throw_errors(Tracker::Goal::kDone);
+  }
+  std::this_thread::sleep_for(std::chrono::seconds(2));  // Until the workers have left.
+  counters["budget_mib"] = static_cast<double>(settings.budget.memory) / kMiB;
+  counters["peak_mib"] = peak - before;
+  counters["after_mib"] = resident_mib() - before;
 }
 
 /// From a look-up that does not wait to the start of its compile.
-void jump_the_queue(benchmark::UserCounters& counters, const std::string& path) {
+void jump_the_queue(Counters& counters, const std::string& path) {
   const TemporaryDirectory cache;
   Package package(std::make_shared<Engine>(settings_with(cache.path())), read_package(map_file(path)));
   const Selection all = package.select({.rest = Priority::kBackground}, {kTarget});
   const auto warmup = package.warm_up(all);
-  std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  while (warmup->progress().compiling_count == 0) std::this_thread::sleep_for(kSampleEvery);
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
   Job& last = *all.items.back().job;
   counters["start_ms"] = milliseconds([&] {
     last.poll();
@@ -95,8 +108,9 @@ Settings settings_with(const std::string& cache) {
 }
 
 void add_host_benchmarks(const std::string& path) {
-  add("queue", 5, [path](benchmark::UserCounters& counters) { jump_the_queue(counters, path); });
-  add("whole", 1, [path](benchmark::UserCounters& counters) { warm_all(counters, path); });
+  add("queue", 5, [path](Counters& counters) { jump_the_queue(counters, path); });
+  add("whole_time", 1, [path](Counters& counters) { warm_all(counters, path); });
+  add("whole_memory", 1, [path](Counters& counters) { warm_in_budget(counters, path); });
 }
 
 }  // namespace kpk::bench

@@ -4,20 +4,33 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <kpack/kpack.hpp>
 #include <random>
 #include <thread>
 
 #include "bench.hpp"
 #include "cache/cache.hpp"
+#include "compile/compiler.hpp"
 #include "support/files.hpp"
 #include "support/thread.hpp"
 
 namespace kpk::bench {
 namespace {
 
-using Counters = benchmark::UserCounters;
 constexpr int kLlamaKernels = 4432;
+
+std::string module_of(int kernels, int steps) {
+  std::string text = ".version 8.0\n.target sm_80\n.address_size 64\n";
+  for (int kernel = 0; kernel < kernels; ++kernel) {
+    text += cat(".entry _Z4workILi", kernel,
+                "EEvPj(.param .u64 data)\n{\n.reg .b32 %x, %y;\n.reg .b64 %p;\nld.param.u64 %p, [data];\n");
+    for (int step = 0; step < steps; ++step)
+      text += cat("ld.volatile.u32 %x, [%p+", 4 * step, "];\nmad.lo.u32 %y, %y, %x, ", kernel, ";\n");
+    text += "st.u32 [%p], %y;\nret;\n}\n";
+  }
+  return text;
+}
 
 CacheKey numbered_key(size_t number) { return CacheKey::of({cat(number)}); }
 
@@ -25,8 +38,9 @@ class FilledCache {
  public:
   explicit FilledCache(size_t entries) : entries_(entries) {
     Cache cache({folder_.path()}, Log());
-    for (size_t i = 0; i < entries; ++i)
-      cache.store(numbered_key(i), encode_entry(numbered_key(i), std::string(20000, 'x'), {}));
+    const std::string cubin = compile_ptx(module_of(1, 500), {kTarget});
+    for (size_t i = 0; i < entries; ++i) cache.store(numbered_key(i), encode_entry(numbered_key(i), cubin, {}));
+    sync();  // Or the hits would compete with the writing.
   }
 
   /// Each with a cache that has just been opened, as at a start.
@@ -49,18 +63,6 @@ void compare_hits(Counters& counters) {
   static FilledCache large(100'000);
   counters["small_us"] = small.microseconds_for_a_hit();
   counters["large_us"] = large.microseconds_for_a_hit();
-}
-
-std::string module_of(int kernels, int steps) {
-  std::string text = ".version 8.0\n.target sm_80\n.address_size 64\n";
-  for (int kernel = 0; kernel < kernels; ++kernel) {
-    text += cat(".entry _Z4workILi", kernel,
-                "EEvPj(.param .u64 data)\n{\n.reg .b32 %x, %y;\n.reg .b64 %p;\nld.param.u64 %p, [data];\n");
-    for (int step = 0; step < steps; ++step)
-      text += cat("ld.volatile.u32 %x, [%p+", 4 * step, "];\nmad.lo.u32 %y, %y, %x, ", kernel, ";\n");
-    text += "st.u32 [%p], %y;\nret;\n}\n";
-  }
-  return text;
 }
 
 /// Runs `body` in a child. Returns its milliseconds and peak MiB.
@@ -94,15 +96,38 @@ void compare_inputs(Counters& counters) {
   }
 }
 
+kpack::Warmup want_long_unit(const std::string& cache) {
+  const kpack::Package package = kpack::Loader({.cache_dir = cache, .jobs = 2}).open_code(module_of(1, 4000));
+  return package.warm_up({.kernels = {"*"}, .arch = "sm_90"});
+}
+
+kpack::Warmup once_compiling(const kpack::Warmup& warmup) {
+  while (warmup.progress().compiling_count == 0) std::this_thread::yield();
+  return warmup;
+}
+
+/// From the death of the process that holds a unit to the start of its compile in one that was waiting.
+void measure_takeover(Counters& counters) {
+  const TemporaryDirectory cache;
+  const pid_t holder = fork();
+  if (holder == 0) {
+    const kpack::Warmup running = once_compiling(want_long_unit(cache.path()));
+    raise(SIGSTOP);
+    _exit(0);
+  }
+  waitpid(holder, nullptr, WUNTRACED);
+  const kpack::Warmup waiting = want_long_unit(cache.path());
+  while (waiting.progress().elsewhere_count == 0) std::this_thread::yield();
+  counters["takeover_ms"] = milliseconds([&] {
+    kill(holder, SIGKILL);
+    once_compiling(waiting);
+  });
+  waitpid(holder, nullptr, 0);
+}
+
 /// Each from the start of the process to its end.
 void measure_waits(Counters& counters) {
-  const std::string text = module_of(1, 4000);
-  const auto start = [&](const std::string& cache) {
-    const kpack::Package package = kpack::Loader({.cache_dir = cache}).open_code(text);
-    const kpack::Warmup warmup = package.warm_up({.kernels = {"*"}, .arch = "sm_90"});
-    while (warmup.progress().compiling_count == 0) std::this_thread::yield();
-    return warmup;
-  };
+  const auto start = [](const std::string& cache) { return once_compiling(want_long_unit(cache)); };
   const std::array<TemporaryDirectory, 3> caches;
   counters["compile_ms"] = in_child([&] { start(caches[0].path()).wait(); }).first;
   counters["fork_ms"] = in_child([&] {
@@ -122,6 +147,7 @@ void measure_waits(Counters& counters) {
 void add_scale_benchmarks() {
   add("input_size", 3, compare_inputs);
   add("waits", 3, measure_waits);
+  add("takeover", 3, measure_takeover);
   add("cache_size", 9, compare_hits);
 }
 

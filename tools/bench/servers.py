@@ -8,7 +8,8 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 PROGRAMS = Path(__file__).resolve().parents[2] / ".deps/servers/bin"
@@ -32,6 +33,12 @@ def wait_until(works: Callable[[], bool]) -> None:
 def accepts(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0
+
+
+def takes_a_write(port: int, path: str) -> bool:
+    with closing(HTTPConnection(HOST, port, timeout=90)) as connection:
+        connection.request("PUT", path, b"ready")
+        return connection.getresponse().status // 100 == 2
 
 
 @contextmanager
@@ -100,6 +107,7 @@ def seaweedfs(folder: Path) -> Iterator[tuple[int, "subprocess.Popen[bytes]"]]:
     with serving(folder, ports["s3.port"], PROGRAMS / "weed", "server", *flags) as server:
         shell = [str(PROGRAMS / "weed"), "shell", f"-master={HOST}:{ports['master.port']}.{ports['master.port.grpc']}"]
         subprocess.run(shell, input=b"s3.bucket.create -name kernels\n", check=True, capture_output=True, timeout=90)
+        wait_until(lambda: takes_a_write(ports["filer.port"], "/buckets/kernels/ready"))  # Its volumes come up last.
         yield ports["s3.port"], server
 
 

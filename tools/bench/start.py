@@ -24,6 +24,7 @@ class Timing:
     seconds: float
     logits: str
     compiled: int
+    longest: float  # The seconds that the slowest unit took to compile.
 
 
 def run_once(command: list[str], caches: Path) -> Timing:
@@ -38,13 +39,16 @@ def run_once(command: list[str], caches: Path) -> Timing:
     result = json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
     progress = json.loads(status.read_text()) if command[0] == KPACK else {}
     counts = [progress[kind] for kind in ("needed", "background") if kind in progress]
-    return Timing(result["first_token"], result["logits"], sum(each["done"] - each["cached"] for each in counts))
+    compiled = sum(each["done"] - each["cached"] for each in counts)
+    # docs/formats.md says where an entry has its cost.
+    costs = [int.from_bytes(entry.read_bytes()[36:40], "little") / 1000 for entry in caches.glob("kpack/v1/*/*.kpe")]
+    return Timing(result["first_token"], result["logits"], compiled, max(costs, default=0))
 
 
 def median_of(timings: list[Timing]) -> Timing:
     middle = statistics.median_low(timing.seconds for timing in timings)
     typical = next(timing for timing in timings if timing.seconds == middle)
-    return Timing(middle, ",".join(sorted({timing.logits for timing in timings})), typical.compiled)
+    return Timing(middle, ",".join(sorted({timing.logits for timing in timings})), typical.compiled, typical.longest)
 
 
 def measure(program: list[str], scratch: Path, repeats: int) -> dict[str, Timing]:

@@ -1,0 +1,99 @@
+"""The targets, as rows made from the benchmarks' medians."""
+
+from dataclasses import dataclass
+
+from start import Timing
+
+PEERS = {"driver": "The driver", "tuned": "The driver, tuned", "modules": "Whole modules, all cores", "kpack": "kpack"}
+Medians = dict[str, dict[str, float]]
+
+
+@dataclass
+class Row:
+    measure: str
+    value: float
+    target: float
+    detail: str = ""
+    at_least: bool = False
+
+    @property
+    def met(self) -> bool:
+        return self.value >= self.target if self.at_least else self.value <= self.target
+
+    def __str__(self) -> str:
+        target = f"{'at least' if self.at_least else 'at most'} {self.target:g}"
+        verdict = "met" if self.met else "MISSED"
+        return f"{self.measure:<56}{self.value:9.3f}  {verdict:<7}{target:<14}{self.detail}".rstrip()
+
+
+def ratio(measure: str, value: float, base: float, unit: str, target: float, at_least: bool = False) -> Row:
+    return Row(measure, value / base, target, f"{value:.4g} against {base:.4g} {unit}", at_least)
+
+
+def host_rows(m: Medians) -> list[Row]:
+    hits, inputs, waits = m["cache_size"], m["input_size"], m["waits"]
+    return [
+        Row(f"Open {m['open']['kernels']:.0f} kernels, ms", m["open"]["real_time"], 5),
+        Row("Warm the median kernel, ms beyond its compile", m["warm_median_kernel"]["overhead_ms"], 50),
+        Row("Warm in the largest module, ms beyond its compile", m["warm_in_largest_module"]["overhead_ms"], 50),
+        Row("Clean, split and hash, MB/s", m["split"]["mb_per_s"], 500, at_least=True),
+        Row("A waiting kernel starts in a full pool, ms", m["queue"]["start_ms"], 10),
+        ratio("A hit among 100,000 entries, against 100", hits["large_us"], hits["small_us"], "us", 1.5),
+        ratio("Time for 44,320 kernels, against 4,432", inputs["ms_10"], inputs["ms_1"], "ms", 15),
+        ratio("Memory for 44,320 kernels, against 4,432", inputs["mib_10"], inputs["mib_1"], "MiB", 15),
+        ratio("Fork as a compile starts, against the compile", waits["fork_ms"], waits["compile_ms"], "ms", 1.2),
+        ratio("Exit a third into a compile, against it", waits["exit_ms"], waits["compile_ms"], "ms", 1.2),
+        Row("Take a killed process's unit over, ms", m["takeover"]["takeover_ms"], 1000),
+    ]
+
+
+def time_rows(m: Medians) -> list[Row]:
+    time = m["whole_time"]
+    forecast = f"{time['eta_s']:.1f} s forecast, {time['left_s']:.1f} s left"
+    return [
+        ratio(
+            f"A full warm-up on {time['workers']:.0f} workers, against its ideal",
+            time["wall_s"],
+            time["ideal_s"],
+            "s",
+            1.1,
+        ),
+        Row("Its ETA's error at a fifth", abs(time["eta_s"] / time["left_s"] - 1), 0.25, forecast),
+        Row("A warm hit for the median kernel, ms", time["hit_ms"], 0.3),
+    ]
+
+
+def memory_rows(m: Medians) -> list[Row]:
+    memory, allowance = m["whole_memory"], round(100e6 / 2**20)
+    return [
+        Row("Peak memory of 16 workers in 1 GiB, MiB", memory["peak_mib"], memory["budget_mib"] + allowance),
+        Row("Memory afterwards, MiB", memory["after_mib"], allowance),
+    ]
+
+
+def gpu_rows(m: Medians) -> list[Row]:
+    tenth = {how: m[f"gpu_tenth_{how}"]["seconds"] for how in PEERS}
+    first, launch, serving = m["gpu_first_launch"], m["gpu_launch"], m["gpu_serving"]
+    return [
+        *(
+            ratio(f"Every tenth module, against: {PEERS[how].lower()}", tenth[how], tenth["kpack"], "s", target, True)
+            for how, target in (("driver", 9), ("tuned", 2.5), ("modules", 1))
+        ),
+        ratio("Open to first launch with SASS, against a fatbin", first["kpack_ms"], first["driver_ms"], "ms", 1),
+        ratio("A launch through the API", launch["api_us"], launch["plain_us"], "us", 1.03),
+        ratio("A launch under the adapter", launch["adapter_us"], launch["plain_us"], "us", 1.03),
+        ratio("Tokens during a warm-up", serving["beside"], serving["alone"], "a second", 0.9, True),
+    ]
+
+
+def start_rows(timings: dict[str, Timing]) -> list[Row]:
+    s = {name: timing.seconds for name, timing in timings.items()}
+    floor = timings["kpack_profile"].longest + s["kpack_warm"]
+    results = {logits for timing in timings.values() for logits in timing.logits.split(",")}
+    return [
+        ratio("The driver's cold start, against kpack's", s["driver_cold"], s["kpack_cold"], "s", 10, True),
+        ratio("The same, against kpack's with a profile", s["driver_cold"], s["kpack_profile"], "s", 30, True),
+        ratio("With a profile, against longest unit plus warm start", s["kpack_profile"], floor, "s", 1.15),
+        ratio("A warm start, against the driver's", s["kpack_warm"], s["driver_warm"], "s", 0.85),
+        Row("Different results among all starts", len(results), 1),
+    ]
