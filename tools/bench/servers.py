@@ -1,5 +1,6 @@
 """Real servers on loopback, for the tests and the benchmark of remote caches. `tools/dev test` installs them."""
 
+import atexit
 import json
 import os
 import queue
@@ -8,7 +9,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -18,8 +19,13 @@ S3_KEYS = {"AWS_ACCESS_KEY_ID": "fleet", "AWS_SECRET_ACCESS_KEY": "s3-secret"}
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
+    """They stay bound, so that nobody else is given one. A server with SO_REUSEADDR can still listen on them."""
+    holders = [socket.socket() for _ in range(count)]
+    for holder in holders:
+        atexit.register(holder.close)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((HOST, 0))
+    return [holder.getsockname()[1] for holder in holders]
 
 
 def wait_until(works: Callable[[], bool]) -> None:
@@ -107,7 +113,9 @@ def seaweedfs(folder: Path) -> Iterator[tuple[int, "subprocess.Popen[bytes]"]]:
     with serving(folder, ports["s3.port"], PROGRAMS / "weed", "server", *flags) as server:
         shell = [str(PROGRAMS / "weed"), "shell", f"-master={HOST}:{ports['master.port']}.{ports['master.port.grpc']}"]
         subprocess.run(shell, input=b"s3.bucket.create -name kernels\n", check=True, capture_output=True, timeout=90)
-        wait_until(lambda: takes_a_write(ports["filer.port"], "/buckets/kernels/ready"))  # Its volumes come up last.
+        # Once the first write has made a volume, the master refuses others until it has led for 15 seconds.
+        for _ in range(2):
+            wait_until(lambda: takes_a_write(ports["filer.port"], "/buckets/kernels/ready"))
         yield ports["s3.port"], server
 
 
