@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "binary/elf.hpp"
@@ -116,16 +117,24 @@ Cubin read_cubin(std::string_view bytes) {
   cubin.relocatable = elf.type() == ET_REL;
   read_target(elf, cubin);
 
-  std::unordered_map<std::string_view, const ElfFile::Section*> sections;
-  for (const ElfFile::Section& section : elf.sections()) sections.emplace(section.name, &section);
-  const auto section_named = [&](std::string_view name) {
-    const auto found = sections.find(name);
-    return found == sections.end() ? nullptr : found->second;
+  struct OwnSections {
+    const ElfFile::Section* info = nullptr;
+    const ElfFile::Section* shared = nullptr;
   };
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::unordered_map<std::string_view, OwnSections> by_kernel(elf.sections().size() / 2, &arena);
+  for (const ElfFile::Section& section : elf.sections()) {
+    if (std::string_view name = section.name; consume_prefix(name, ".nv.info.")) {
+      by_kernel[name].info = &section;
+    } else if (consume_prefix(name, ".nv.shared.")) {
+      by_kernel[name].shared = &section;
+    }
+  }
+  cubin.kernels.reserve(by_kernel.size());
 
   const std::vector<ElfFile::Symbol> symbols = elf.symbols();
   std::vector<KernelResources> by_symbol(symbols.size());
-  for_each_attribute(section_named(".nv.info"), [&](uint8_t id, std::string_view value) {
+  for_each_attribute(elf.find_section(".nv.info"), [&](uint8_t id, std::string_view value) {
     if (id != kRegisterCount && id != kFrameSize) return;
     const auto symbol = read_at<uint32_t>(value, 0);
     if (symbol >= by_symbol.size()) fail(ErrorKind::kFormat, "the cubin's kernel attributes are damaged");
@@ -142,10 +151,10 @@ Cubin read_cubin(std::string_view bytes) {
 
     KernelResources& resources = by_symbol[i];
     if (cubin.toolkit >= 1300 || resources.stack_bytes == 0) resources.spills = 0;
-    const ElfFile::Section* const info = section_named(cat(".nv.info.", symbol.name));
+    const auto [info, shared] = by_kernel[symbol.name];
     work += info != nullptr ? info->data.size() : 0;
     read_kernel_info(info, resources);
-    if (const auto* shared = section_named(cat(".nv.shared.", symbol.name))) {
+    if (shared != nullptr) {
       const bool has_reserve = cubin.arch.number >= 90 && !cubin.relocatable && shared->size >= kReservedShared;
       resources.shared_bytes = static_cast<uint32_t>(shared->size - (has_reserve ? kReservedShared : 0));
     }

@@ -45,6 +45,7 @@ ElfFile::ElfFile(std::string_view bytes) {
   limits::check(count, limits::kSymbols, "sections");
   const Elf64_Shdr names = header(file.e_shstrndx != SHN_XINDEX ? file.e_shstrndx : header(0).sh_link);
   const std::string_view name_table = slice(bytes, names.sh_offset, names.sh_size);
+  sections_.reserve(std::min(count, table.size() / sizeof(Elf64_Shdr)));
   for (uint64_t i = 0; i < count; ++i) {
     const Elf64_Shdr section = header(i);
     sections_.push_back({
@@ -71,6 +72,7 @@ std::vector<ElfFile::Symbol> ElfFile::symbols() const {
 
   limits::check(table->data.size() / sizeof(Elf64_Sym), limits::kSymbols, "symbols");
   std::vector<Symbol> symbols;
+  symbols.reserve(table->data.size() / sizeof(Elf64_Sym));
   for (size_t i = 0; i < table->data.size() / sizeof(Elf64_Sym); ++i) {
     const auto symbol = read_at<Elf64_Sym>(table->data, i * sizeof(Elf64_Sym));
     const bool wide = symbol.st_shndx == SHN_XINDEX && wide_indices != sections_.end();

@@ -225,7 +225,7 @@ void Job::take_turn(Task& task) {
       claim.give_sign();
     });
   }
-  const Fleet::Entry entry = compile(task, share.threads);
+  const Fleet::Entry entry = compile(task, share.threads + task.spare_threads);
   pulse.reset();
   claim.upload(entry);
   lock.lock();

@@ -15,6 +15,9 @@ namespace {
 // Programs look kernels up in bursts, so a worker stays this long for the next one.
 constexpr std::chrono::milliseconds kIdleLimit{500};
 
+// A unit's share is its part of the work, in CPUs. Predictions are good to a factor of two.
+constexpr double kShareWorthThreads = 0.5;
+
 constexpr std::array kAllPriorities{Priority::kDemand, Priority::kNeeded, Priority::kBackground};
 
 std::span<const Priority> served_by(bool low_crew) {
@@ -130,16 +133,18 @@ void Pool::hire(Crew crew) {
 void Pool::work(Crew crew, const std::list<Thread>::iterator& self) {
   Lock lock(mutex_);
   Clock::time_point busy_until = Clock::now();
-  for (bool has_garbage = false; !exiting_;) {
+  for (uint64_t garbage = 0; !exiting_;) {
     const Clock::time_point next_look = admit_due();
-    if (run_next(lock, crew)) {
-      has_garbage = true;
+    if (run_next(lock, crew, garbage)) {
+      has_garbage_ = true;
       busy_until = Clock::now();
     } else if (work_available_.wait_until(lock, next_look) == std::cv_status::timeout &&
                Clock::now() - busy_until >= kIdleLimit && !has_queued(crew)) {
-      if (!std::exchange(has_garbage, false) || crew_size(crew) > 1) break;
+      const bool is_last = crew_size(crew) == 1 && std::exchange(has_garbage_, false);
+      if (garbage == 0 && !is_last) break;
       lock.unlock();
-      release_free_memory();
+      release_thread_memory(std::exchange(garbage, 0));
+      if (is_last) release_free_memory();
       lock.lock();
     }
   }
@@ -149,7 +154,7 @@ void Pool::work(Crew crew, const std::list<Thread>::iterator& self) {
   changed_.notify_all();
 }
 
-bool Pool::run_next(Lock& lock, Crew crew) {
+bool Pool::run_next(Lock& lock, Crew crew, uint64_t& garbage) {
   const std::shared_ptr<Task> task = take(lock, crew);
   if (!task) return false;
   task->worker = thread_id();
@@ -158,6 +163,9 @@ bool Pool::run_next(Lock& lock, Crew crew) {
   running_.push_back(task.get());
   lock.unlock();
   std::exchange(task->run, nullptr)(*task);
+  // Together, the workers' heaps may keep an eighth of the budget for their next tasks.
+  garbage = std::max(garbage, std::min(task->memory, task->budget.memory));
+  if (garbage > task->budget.memory / 8 / task->budget.jobs) release_thread_memory(std::exchange(garbage, 0));
   lock.lock();
   std::erase(running_, task.get());
   work_available_.notify_all();
@@ -189,33 +197,44 @@ std::shared_ptr<Task> Pool::take(Lock& lock, Crew crew) {
   if (first == queues_.end() || forks_waiting_ > 0) return nullptr;
   std::shared_ptr<Task> task = *first->tasks.begin();
   if ((task->priority == Priority::kBackground) != (crew == Crew::kLow)) return nullptr;
-  task->threads = grant(*task);
+  grant(*task);
   if (!task->started()) return nullptr;
   withdraw(lock, task);
   return task;
 }
 
-/// How many threads the task may have if it starts now, or 0 if it must wait.
-unsigned Pool::grant(const Task& task) {
+/// Gives the task its threads, unless it must wait.
+void Pool::grant(Task& task) {
   unsigned busy = 0;
+  unsigned soon_free = 0;
   uint64_t memory = task.memory;
   double cost = queue(task.priority).cost;
   for (const Task* other : running_) {
     memory += other->memory;
     if (other->priority > task.priority || other->only_waits) continue;  // Lesser work does not keep it from a core.
     busy += other->threads;
+    soon_free += other->quick ? other->threads : 0;
     cost += other->cost;
   }
   // A quarter of the memory is kept for demand. What can never fit runs alone; demand does not wait for that.
   const bool is_demand = task.priority == Priority::kDemand;
   const bool fits = memory <= task.budget.memory - (is_demand ? 0 : task.budget.memory / 4);
   const bool alone = is_demand ? busy == 0 : running_.empty();
-  if (busy >= task.budget.jobs || (!fits && !alone && task.memory > 0)) return 0;
-  if (task.priority == Priority::kBackground || task.max_threads == 1) return 1;
+  if (busy >= task.budget.jobs || (!fits && !alone && task.memory > 0)) return;
+  task.threads = 1;
 
-  // A large unit gets the share of the cores that it has of the work.
-  const double share = std::floor(task.budget.jobs * task.cost / std::max(cost, task.cost));
-  return std::clamp(static_cast<unsigned>(share), 1U, std::min(task.max_threads, task.budget.jobs - busy));
+  const double share = task.budget.jobs * task.cost / std::max(cost, task.cost);
+  if (task.priority == Priority::kBackground || task.max_threads == 1 || share < kShareWorthThreads) return;
+  const auto threads_for = [&](double cpus) {
+    return std::min({static_cast<unsigned>(std::ceil(cpus)), task.max_threads, task.budget.jobs});
+  };
+  // A fifth of a large compile runs on one thread, so it needs more than its share to end with the rest. Threads
+  // that the budget counted would leave their CPUs idle for that fifth. A budget of every CPU need not count them.
+  if (task.budget.jobs >= task.budget.cpus) {
+    task.spare_threads = threads_for(4 * share) - 1;
+  } else {
+    task.threads = std::min(threads_for(1.5 * share), task.budget.jobs - busy + soon_free);
+  }
 }
 
 void Pool::stop_for_exit() {

@@ -27,6 +27,7 @@ constexpr size_t kPriorityCount = 3;
 struct Budget {
   unsigned jobs = 1;
   uint64_t memory = kUnlimited;
+  unsigned cpus = UINT32_MAX;  ///< How many the process can run on.
 };
 
 struct Task {
@@ -44,6 +45,7 @@ struct Task {
 
   std::atomic<bool> cancelled = false;  ///< A request to `run` to stop early.
   unsigned threads = 0;                 ///< How many it may use. 0 until it starts.
+  unsigned spare_threads = 0;           ///< It may use these too, and they do not count against the budget.
   int worker = 0;
   bool on_low_worker = false;
 
@@ -105,12 +107,13 @@ class Pool {
   unsigned& crew_size(Crew crew) { return crew_sizes_[static_cast<size_t>(crew)]; }
   void hire(Crew crew);
   void work(Crew crew, const std::list<Thread>::iterator& self);
-  bool run_next(Lock& lock, Crew crew);
+  /// `garbage` is the most memory that this worker's tasks have used since it last gave any back.
+  bool run_next(Lock& lock, Crew crew, uint64_t& garbage);
   bool has_queued(Crew crew);
   /// Queues the postponed tasks that are due, and says when the next one is.
   Clock::time_point admit_due();
   std::shared_ptr<Task> take(Lock& lock, Crew crew);
-  unsigned grant(const Task& task);
+  void grant(Task& task);
   void stop_for_exit();
   void close_for_fork();
   void reopen_after_fork(bool in_child);
@@ -126,6 +129,7 @@ class Pool {
   uint64_t orders_ = 0;
   uint64_t changes_ = 0;
   unsigned forks_waiting_ = 0;
+  bool has_garbage_ = false;
   bool exit_hooked_ = false;
   bool exiting_ = false;
 };

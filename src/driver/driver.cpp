@@ -1,5 +1,7 @@
 #include "driver/driver.hpp"
 
+#include <bit>
+
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/linker.hpp"
@@ -58,8 +60,10 @@ Driver open_driver() {
 
 }  // namespace
 
-CUresult Driver::load_library(CUlibrary& library, const void* image, const char* kernel) const {
-  CUresult result = cuLibraryLoadData(&library, image, nullptr, nullptr, 0, nullptr, nullptr, 0);
+CUresult Driver::load_library(CUlibrary& library, const void* image, const char* kernel, Bytes bytes) const {
+  CUlibraryOption option = CU_LIBRARY_BINARY_IS_PRESERVED;
+  void* yes = std::bit_cast<void*>(uintptr_t{1});
+  CUresult result = cuLibraryLoadData(&library, image, nullptr, nullptr, 0, &option, &yes, bytes == Bytes::kKept ? 1 : 0);
   if (result != CUDA_SUCCESS || kernel == nullptr) return result;
   CUkernel found = nullptr;
   result = cuLibraryGetKernel(&found, library, kernel);

@@ -13,13 +13,13 @@ LoadedModule::~LoadedModule() {
   }
 }
 
-LoadedModule::Unit LoadedModule::load(const std::string& cubin) const {
+LoadedModule::Unit LoadedModule::load(const SharedBytes& cubin) const {
   const Driver& cuda = driver();
   // The driver takes no length, so the cubin is checked first.
-  Unit unit{nullptr, read_cubin(cubin)};
+  Unit unit{nullptr, read_cubin(cubin.view), cubin};
   const std::vector<CubinKernel>& kernels = unit.cubin.kernels;
   const CUresult result =
-      cuda.load_library(unit.library, cubin.data(), kernels.empty() ? nullptr : kernels[0].name.c_str());
+      cuda.load_library(unit.library, cubin.view.data(), kernels.empty() ? nullptr : kernels[0].name.c_str(), Driver::Bytes::kKept);
   cuda.check(result, cat("load ", printable(routed_.module().name), " (", routed_.image().name(), ')'));
   return unit;
 }
@@ -34,7 +34,7 @@ const LoadedModule::Unit* LoadedModule::unit(size_t index, Blocking blocking) {
   for (const std::shared_ptr<Job> job = routed_.job(index);;) {
     if (job && blocking == Blocking::kNo && !job->poll()) return nullptr;
     // The wait is outside the lock, so that the module's other units stay within reach.
-    const std::string cubin = routed_.cubin(index);
+    const SharedBytes cubin = routed_.cubin(index);
     const auto lock = acquire();
     if (!lock) return nullptr;
     if (abandoned_) fail(ErrorKind::kDriver, "another image has taken its place");

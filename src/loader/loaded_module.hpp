@@ -19,6 +19,7 @@ class LoadedModule {
   struct Unit {
     CUlibrary library = nullptr;
     Cubin cubin;
+    SharedBytes code;  ///< The library refers to it.
   };
   struct Kernel {
     CUkernel handle = nullptr;
@@ -51,7 +52,7 @@ class LoadedModule {
   bool abandon();
 
  private:
-  Unit load(const std::string& cubin) const;
+  Unit load(const SharedBytes& cubin) const;
 
   const RoutedModule& routed_;
   std::mutex mutex_;

@@ -61,10 +61,10 @@ std::shared_ptr<Job> RoutedModule::job(size_t unit) const {
   });
 }
 
-std::string RoutedModule::cubin(size_t unit) const {
-  if (!source_) return with_context(printable(module_.name), [&] { return image().code.read(); });
+SharedBytes RoutedModule::cubin(size_t unit) const {
+  if (!source_) return with_context(printable(module_.name), [&] { return image().code.read_shared(); });
   engine_.show_progress();
-  return job(unit)->wait();
+  return SharedBytes::own(job(unit)->wait());
 }
 
 }  // namespace kpk

@@ -35,7 +35,7 @@ class RoutedModule {
   /// Null for SASS.
   std::shared_ptr<Job> job(size_t unit) const;
   /// Waits for the unit's job, if it has one.
-  std::string cubin(size_t unit) const;
+  SharedBytes cubin(size_t unit) const;
 
   /// For PTX only.
   const CompileOptions& options() const { return options_; }

@@ -100,7 +100,8 @@ Settings Settings::talkative() {
 Settings read_settings(Settings defaults) {
   Settings s = std::move(defaults);
   const Resources machine = available_resources();
-  s.budget = {machine.cpus, machine.memory / 2};  // The other half is the application's.
+  // The other half of the memory is the application's.
+  s.budget = {machine.cpus, machine.memory / 2, static_cast<unsigned>(allowed_cpus().size())};
   s.cache.directory = default_cache_directory();
 
   const auto read = [&](const char* name, const auto& apply) {

@@ -34,7 +34,12 @@ void Blob::verify() const {
 
 std::string Blob::read() const {
   verify();
-  return decode(encoding, stored.view, size, base ? base->read() : "");
+  return decode(encoding, stored.view, size, base ? base->read_shared().view : "");
+}
+
+SharedBytes Blob::read_shared() const {
+  verify();
+  return decode_shared(encoding, stored.view, size, base ? base->read_shared().view : "");
 }
 
 std::string Image::read_ptx() const {

@@ -27,9 +27,10 @@ struct Blob {
   /// `base_bytes` is what `base` reads as.
   static Blob delta(std::string_view bytes, const Blob& base, std::string_view base_bytes);
 
-  /// These two throw if the bytes are damaged.
+  /// These three throw if the bytes are damaged.
   void verify() const;
   std::string read() const;
+  SharedBytes read_shared() const;
 };
 
 /// A module as SASS for one architecture, or as PTX.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <map>
 #include <numeric>
 #include <utility>
@@ -73,6 +74,14 @@ bool NameIndex::in_module(const SymbolRef& symbol, const std::string& module) co
 
 std::vector<SymbolRef> NameIndex::match_mangled(const Selector& selector) const {
   std::vector<SymbolRef> found;
+  const auto is_exact = [&](const SymbolRef& symbol) { return *symbol.name == selector.name; };
+  // A few searches cost less than the index.
+  if (by_stable_name_.empty() && ++mangled_queries_ < kQueriesBeforeIndex) {
+    std::ranges::copy_if(symbols_, std::back_inserter(found), [&](const SymbolRef& symbol) {
+      return is_exact(symbol) && in_module(symbol, selector.module);
+    });
+    if (!found.empty()) return found;
+  }
   if (selector.name == "*") {
     found = symbols_;
   } else {
@@ -84,7 +93,6 @@ std::vector<SymbolRef> NameIndex::match_mangled(const Selector& selector) const 
   }
   std::erase_if(found, [&](const SymbolRef& symbol) { return !in_module(symbol, selector.module); });
   // Two modules' anonymous kernels can differ in nothing but their tags.
-  const auto is_exact = [&](const SymbolRef& symbol) { return *symbol.name == selector.name; };
   if (std::ranges::any_of(found, is_exact)) std::erase_if(found, std::not_fn(is_exact));
   return found;
 }

@@ -54,6 +54,7 @@ class NameIndex {
   mutable std::mutex mutex_;
   mutable std::unordered_map<std::string, std::vector<SymbolRef>> by_stable_name_;
   mutable std::unordered_map<std::string, std::vector<SymbolRef>> by_written_name_;
+  mutable size_t mangled_queries_ = 0;
   mutable size_t written_queries_ = 0;
   mutable std::vector<std::string> comparable_names_;  ///< Empty where not yet needed.
 };

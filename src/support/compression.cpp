@@ -7,6 +7,7 @@
 #include <bit>
 #include <climits>
 #include <memory>
+#include <span>
 
 #include "support/error.hpp"
 #include "support/limits.hpp"
@@ -23,6 +24,32 @@ bool could_expand_to(Encoding encoding, std::string_view stored, uint64_t size) 
     return size <= stored.size() * (encoding == Encoding::kRaw ? 1 : kLz4Ratio);
   const uint64_t declared = ZSTD_getFrameContentSize(stored.data(), stored.size());
   return (declared == size || declared == ZSTD_CONTENTSIZE_UNKNOWN) && size <= stored.size() * kZstdRatio;
+}
+
+uint64_t checked_size(Encoding encoding, std::string_view stored, uint64_t size) {
+  if (!is_known(encoding)) {
+    fail(ErrorKind::kFormat, "encoding ", static_cast<uint32_t>(encoding), " needs a newer kpack");
+  }
+  limits::check(std::max<uint64_t>(size, stored.size()), limits::kImageBytes, "bytes in one image");
+  if (!could_expand_to(encoding, stored, size)) fail(ErrorKind::kFormat, "compressed data is damaged");
+  return size;
+}
+
+void decode_into(std::span<char> out, Encoding encoding, std::string_view stored, std::string_view base) {
+  size_t size = stored.size();
+  if (encoding == Encoding::kRaw) {
+    stored.copy(out.data(), out.size());
+  } else if (encoding == Encoding::kLz4Block) {
+    static_assert(limits::kImageBytes <= INT_MAX, "LZ4 takes sizes as int");
+    size = static_cast<size_t>(
+        LZ4_decompress_safe(stored.data(), out.data(), static_cast<int>(stored.size()), static_cast<int>(out.size())));
+  } else {
+    const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
+    if (!context) throw std::bad_alloc();
+    if (encoding == Encoding::kZstdDelta) ZSTD_DCtx_refPrefix(context.get(), base.data(), base.size());
+    size = ZSTD_decompressDCtx(context.get(), out.data(), out.size(), stored.data(), stored.size());
+  }
+  if (size != out.size()) fail(ErrorKind::kFormat, "compressed data is damaged");
 }
 
 }  // namespace
@@ -46,29 +73,16 @@ std::string zstd_compress(std::string_view bytes, int level, std::string_view ba
 }
 
 std::string decode(Encoding encoding, std::string_view stored, uint64_t size, std::string_view base) {
-  if (!is_known(encoding)) {
-    fail(ErrorKind::kFormat, "encoding ", static_cast<uint32_t>(encoding), " needs a newer kpack");
-  }
-  limits::check(std::max<uint64_t>(size, stored.size()), limits::kImageBytes, "bytes in one image");
-  static_assert(limits::kImageBytes <= INT_MAX, "LZ4 takes sizes as int");
-  if (!could_expand_to(encoding, stored, size)) fail(ErrorKind::kFormat, "compressed data is damaged");
-  if (encoding == Encoding::kRaw && stored.size() == size) return std::string(stored);
+  std::string out(checked_size(encoding, stored, size), '\0');
+  decode_into(out, encoding, stored, base);
+  return out;
+}
 
-  std::string out(size, '\0');
-  if (encoding == Encoding::kZstd && ZSTD_decompress(out.data(), size, stored.data(), stored.size()) == size) {
-    return out;
-  }
-  if (encoding == Encoding::kZstdDelta) {
-    const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
-    if (!context) throw std::bad_alloc();
-    ZSTD_DCtx_refPrefix(context.get(), base.data(), base.size());
-    if (ZSTD_decompressDCtx(context.get(), out.data(), size, stored.data(), stored.size()) == size) return out;
-  }
-  if (encoding == Encoding::kLz4Block && LZ4_decompress_safe(stored.data(), out.data(), static_cast<int>(stored.size()),
-                                                             static_cast<int>(size)) == static_cast<int>(size)) {
-    return out;
-  }
-  fail(ErrorKind::kFormat, "compressed data is damaged");
+SharedBytes decode_shared(Encoding encoding, std::string_view stored, uint64_t size, std::string_view base) {
+  auto* const out = static_cast<char*>(operator new(checked_size(encoding, stored, size)));
+  SharedBytes bytes{{out, size}, std::shared_ptr<void>(out, [](void* memory) { operator delete(memory); })};
+  decode_into({out, size}, encoding, stored, base);
+  return bytes;
 }
 
 }  // namespace kpk

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "support/bytes.hpp"
+
 namespace kpk {
 
 /// The numbers are stored in packages.
@@ -16,5 +18,7 @@ std::string zstd_compress(std::string_view bytes, int level, std::string_view ba
 
 /// Throws unless `stored` decodes to exactly `size` bytes.
 std::string decode(Encoding encoding, std::string_view stored, uint64_t size, std::string_view base = {});
+/// The same, and faster, since a string is filled with zeros first.
+SharedBytes decode_shared(Encoding encoding, std::string_view stored, uint64_t size, std::string_view base = {});
 
 }  // namespace kpk

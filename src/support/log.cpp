@@ -1,8 +1,12 @@
 #include "support/log.hpp"
 
+// GCC 13 reports an overrun in fmt 9's buffer that cannot happen.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Warray-bounds"
 #include <spdlog/details/null_mutex.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/base_sink.h>
+#pragma GCC diagnostic pop
 
 #include "support/terminal.hpp"
 

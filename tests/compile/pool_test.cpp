@@ -1,5 +1,6 @@
 #include "compile/pool.hpp"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -35,6 +36,7 @@ class PoolTest : public testing::Test {
     task->memory = memory;
     task->max_threads = max_threads;
     task->cost = cost;
+    task->quick = cost == 0;
     Pool::Lock lock = Pool::get().lock();
     task->order = Pool::get().next_order(lock);
     Pool::get().submit(lock, task);
@@ -98,6 +100,50 @@ TEST_F(PoolTest, ALargeUnitGetsSeveralThreadsWhichCountAgainstTheBudget) {
   EXPECT_EQ(large.threads, 3U);
   for (const char* name : {"a", "b"}) add(name, Priority::kNeeded);
   expect_running(2);
+}
+
+TEST_F(PoolTest, LookUpsThatAreAboutToEndCostALargeUnitNoThreads) {
+  budget.jobs = 4;
+  for (const char* name : {"a", "b", "c"}) add(name, Priority::kNeeded, 0, 1, 0);
+  expect_running(3);
+  const Task& large = add("large", Priority::kNeeded, 0, 22, 100);
+  expect_running(4);
+  EXPECT_EQ(large.threads, 4U);
+}
+
+TEST_F(PoolTest, WithEveryCpuInTheBudgetALargeUnitsThreadsHoldNoOtherBack) {
+  budget = {.jobs = 4, .cpus = 4};
+  const Task& large = add("large", Priority::kNeeded, 0, 22, 100);
+  expect_running(1);
+  const Task& small = add("small", Priority::kNeeded, 0, 22, 1);
+  for (const char* name : {"a", "b", "c"}) add(name, Priority::kNeeded);
+  expect_running(4);
+  EXPECT_EQ(large.threads + large.spare_threads, 4U);
+  EXPECT_EQ(small.threads + small.spare_threads, 1U);
+}
+
+TEST(WorkerHeap, ItsFreeEndIsGivenBackAndWhatIsInUseStays) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "a sanitizer has its own heap";
+#endif
+  const Thread worker("test", [] {
+    const std::string kept(100'000, 'k');
+    std::string(16 * kMiB, 'x').clear();  // From now on glibc keeps blocks of this size in the heap.
+    const auto page = static_cast<uintptr_t>(getpagesize());
+    void* middle = nullptr;
+    {
+      const std::string freed(8 * kMiB, 'x');
+      middle = std::bit_cast<void*>((std::bit_cast<uintptr_t>(freed.data()) + 9 * kMiB / 2) / page * page);
+    }
+    const auto is_resident = [&] {
+      unsigned char state = 0;
+      return mincore(middle, page, &state) == 0 && (state & 1) != 0;
+    };
+    EXPECT_TRUE(is_resident());
+    release_thread_memory(256 * kMiB);
+    EXPECT_FALSE(is_resident());
+    EXPECT_EQ(kept, std::string(100'000, 'k'));
+  });
 }
 
 TEST_F(PoolTest, ForkWaitsForTheRunningTaskAndNoOther) {

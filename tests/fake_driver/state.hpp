@@ -44,6 +44,8 @@ struct CUlib_st {
   CUresult fault = CUDA_SUCCESS;     ///< What a device without a cubin is told.
   std::map<std::string, CUkern_st> kernels;
   std::list<CUmod_st> modules;
+  const void* preserved = nullptr;  ///< The caller's bytes, which must stay until it is unloaded.
+  char first_byte = 0;
   bool is_module = false;
   bool unloaded = false;
 };

@@ -1,6 +1,6 @@
 // What kpack adds to the compiler's own time. tools/bench/run.py runs it.
 //
-//   kpack_bench PACKAGE ITS_SOURCE SASS_STEM [--benchmark_...]
+//   kpack_bench PACKAGE ITS_SOURCE [--benchmark_...]
 
 #include "bench.hpp"
 
@@ -92,7 +92,7 @@ void split_modules(Counters& counters, const std::string& path) {
   counters["mb_per_s"] = bytes / took / 1000;
 }
 
-void run(const std::string& path, const std::string& source, const std::string& sass_stem) {
+void run(const std::string& path, const std::string& source) {
   add_scale_benchmarks();  // First, while this process is small.
   const Contents contents = read_package(map_file(path));
   const std::vector<Subject> subjects = single_kernels(contents);
@@ -115,7 +115,7 @@ void run(const std::string& path, const std::string& source, const std::string& 
       ->UseManualTime();
   add("split", 5, [&](Counters& counters) { split_modules(counters, source); });
   add_host_benchmarks(path);
-  add_gpu_benchmarks(path, sass_stem);
+  add_gpu_benchmarks(path);
   benchmark::RunSpecifiedBenchmarks();
 }
 
@@ -124,9 +124,9 @@ void run(const std::string& path, const std::string& source, const std::string& 
 
 int main(int argc, char** argv) try {
   benchmark::Initialize(&argc, argv);
-  if (argc != 4)
-    kpk::fail(kpk::ErrorKind::kInvalidArgument, "usage: kpack_bench PACKAGE ITS_SOURCE SASS_STEM [--benchmark_...]");
-  kpk::bench::run(argv[1], argv[2], argv[3]);
+  if (argc != 3)
+    kpk::fail(kpk::ErrorKind::kInvalidArgument, "usage: kpack_bench PACKAGE ITS_SOURCE [--benchmark_...]");
+  kpk::bench::run(argv[1], argv[2]);
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';
   return 1;

@@ -28,8 +28,7 @@ void add(const std::string& name, int repetitions, const Body& body) {
 /// The benchmarks that need no package.
 void add_scale_benchmarks();
 void add_host_benchmarks(const std::string& package);
-/// `sass_stem` with ".kpk" and ".fatbin" are the same SASS in both forms.
-void add_gpu_benchmarks(const std::string& package, const std::string& sass_stem);
+void add_gpu_benchmarks(const std::string& package);
 
 constexpr Arch kTarget{90};
 /// This machine's, for compiling with nvPTXCompiler into that cache alone.

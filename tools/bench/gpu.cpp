@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <ctime>
 #include <kpack/kpack.hpp>
 
 #include "bench.hpp"
@@ -10,14 +11,17 @@
 #include "compile/ptxas_options.hpp"
 #include "loader/package.hpp"
 #include "package/format.hpp"
+#include "package/import.hpp"
+#include "package/pack.hpp"
 #include "support/files.hpp"
 #include "support/linker.hpp"
+#include "support/process.hpp"
 
 namespace kpk::bench {
 namespace {
 
 constexpr std::string_view kTinyPtx =
-    ".version 8.0\n.target sm_75\n.address_size 64\n.entry tiny(.param .u32 x)\n{\nret;\n}\n";
+    ".version 8.0\n.target sm_75\n.address_size 64\n.visible .entry tiny(.param .u32 x)\n{\nret;\n}\n";
 
 void check(CUresult result) { driver().check(result, "run the benchmark"); }
 
@@ -47,6 +51,7 @@ void compile_every_tenth(Counters& counters, const std::string& path, std::strin
   Contents tenth;
   for (size_t i = 0; i < all.modules.size(); i += 10) tenth.modules.push_back(all.modules[i]);
   const auto ptx_of = [&](size_t i) { return *choose_route(tenth.modules[i], find_device(0), settings.rules).image; };
+  const std::clock_t start = std::clock();
   counters["seconds"] =
       milliseconds([&] {
         if (how == "kpack") {
@@ -69,26 +74,50 @@ void compile_every_tenth(Counters& counters, const std::string& path, std::strin
         }
       }) /
       1000;
+  counters["cpu_seconds"] = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+}
+
+/// The package's median module with one empty kernel more, as SASS for this GPU in "k.fatbin" and in "k.kpk".
+std::unique_ptr<TemporaryDirectory> make_sass(const std::string& path) {
+  std::vector<Image> images;
+  for (const Module& module : read_package(map_file(path)).modules) {
+    if (const Image* image = choose_route(module, find_device(0), settings_with("").rules).image) images.push_back(*image);
+  }
+  std::ranges::sort(images, {}, [](const Image& image) { return image.code.size; });
+  auto folder = std::make_unique<TemporaryDirectory>();
+  const std::string stem = folder->path() + "/k";
+  replace_file(stem + ".ptx", cat(images.at(images.size() / 2).read_ptx(), kTinyPtx.substr(kTinyPtx.find("\n.visible"))), Access::kDefault);
+  const uint32_t arch = find_device(0).arch.number;
+  const ProcessResult nvcc = run_process({KPK_BENCH_NVCC, "--fatbin", "--compress-mode=size", "-Xfatbin=-compress-all", "-Xptxas=--split-compile=0",
+      cat("-gencode=arch=compute_", arch, ",code=sm_", arch), "-o", stem + ".fatbin", stem + ".ptx"});
+  if (nvcc.status != 0) fail(ErrorKind::kCompile, nvcc.output);
+  Contents contents{import_file(map_file(stem + ".fatbin"), "k").modules};
+  pack_module(contents.modules.at(0));
+  replace_file(stem + ".kpk", join(encode_package(contents).views(), ""), Access::kDefault);
+  return folder;
 }
 
 /// Each from its file to the end of its first kernel, with a context and a loader that exist.
-void first_launch(Counters& counters, const std::string& stem) {
+void first_launch(Counters& counters, const std::string& path) {
   const ScopedContext context(0);
-  constexpr const char* kName = "_Z4workILi7EEvi";
-  CUlibrary library = nullptr;
-  counters["driver_ms"] = milliseconds([&] {
-    const SharedBytes fatbin = map_file(stem + ".fatbin");
-    CUkernel kernel = nullptr;
-    check(driver().load_library(library, fatbin.view.data(), nullptr));
-    check(driver().cuLibraryGetKernel(&kernel, library, kName));
-    launch(kernel);
-    synchronise();
-  });
-  check(driver().cuLibraryUnload(library));
+  static const std::unique_ptr<TemporaryDirectory> folder = make_sass(path);
+  for (const Driver::Bytes bytes : {Driver::Bytes::kCopied, Driver::Bytes::kKept}) {
+    SharedBytes fatbin;
+    CUlibrary library = nullptr;
+    counters[bytes == Driver::Bytes::kKept ? "tuned_ms" : "driver_ms"] = milliseconds([&] {
+      fatbin = map_file(folder->path() + "/k.fatbin");
+      CUkernel kernel = nullptr;
+      check(driver().load_library(library, fatbin.view.data(), nullptr, bytes));
+      check(driver().cuLibraryGetKernel(&kernel, library, "tiny"));
+      launch(kernel);
+      synchronise();
+    });
+    check(driver().cuLibraryUnload(library));
+  }
   const kpack::Loader loader({.policy = "auto"});
   std::optional<kpack::Kernel> kernel;
   counters["kpack_ms"] = milliseconds([&] {
-    kernel = loader.open(stem + ".kpk").kernel(kName);
+    kernel = loader.open(folder->path() + "/k.kpk").kernel("tiny");
     kernel->launch({}, 0);
     synchronise();
   });
@@ -144,12 +173,12 @@ void serve_during_warm_up(Counters& counters, const std::string& path) {
 
 }  // namespace
 
-void add_gpu_benchmarks(const std::string& path, const std::string& sass_stem) {
+void add_gpu_benchmarks(const std::string& path) {
   for (const char* how : {"driver", "tuned", "modules", "kpack"}) {
     add(cat("gpu_tenth_", how), how == std::string_view("kpack") ? 3 : 1,
         [=](Counters& counters) { compile_every_tenth(counters, path, how); });
   }
-  add("gpu_first_launch", 31, [=](Counters& counters) { first_launch(counters, sass_stem); });
+  add("gpu_first_launch", 31, [=](Counters& counters) { first_launch(counters, path); });
   add("gpu_launch", 201, compare_launches);
   add("gpu_serving", 3, [=](Counters& counters) { serve_during_warm_up(counters, path); });
 }

@@ -14,8 +14,9 @@ namespace {
 
 constexpr std::chrono::milliseconds kSampleEvery{10};
 
+/// Without mapped files, whose pages the system can take back at any time.
 double resident_mib() {
-  constexpr std::string_view kField = "VmRSS:";
+  constexpr std::string_view kField = "RssAnon:";
   const std::string status = read_file("/proc/self/status");
   const std::string rest = status.substr(status.find(kField) + kField.size());
   return static_cast<double>(parse_number(split(rest, " \t")[0]).value_or(0)) / 1024;

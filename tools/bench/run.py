@@ -22,14 +22,6 @@ from targets import PEERS, Medians, Row, gpu_rows, host_rows, memory_rows, ratio
 PROGRAMS = Path(__file__).resolve().parents[2] / "build/bin"
 # The shape of llama.cpp's CUDA library.
 MODULES, KERNELS = 126, 4432
-SASS_SOURCE = """
-__device__ unsigned sink;
-template <int N> __global__ void work(int x) {
-#pragma unroll
-  for (int i = 0; i < 200 + N; ++i) x = (x ^ (x >> (1 + (i * N) % 29))) * (2654435761u + i);
-  sink = x;
-}
-"""
 STARTS = {"driver_cold": "The driver", "kpack_cold": "kpack", "kpack_profile": "kpack with a profile"}
 PARTS = ("size", "parts", "time", "memory", "gpu")
 
@@ -63,7 +55,7 @@ class Inputs:
 
     def measure(self, names: str, prefix: tuple[Path | str, ...] = (), **env: str) -> Medians:
         """Each benchmark's medians, or its only run."""
-        command = [*prefix, PROGRAMS / "kpack_bench", self.package, self.source, self.scratch / "sass"]
+        command = [*prefix, PROGRAMS / "kpack_bench", self.package, self.source]
         command += [f"--benchmark_filter={names}", "--benchmark_format=json"]
         environment = os.environ | {"CUDA_CACHE_DISABLE": "1", "KPACK_CACHE_DIR": str(self.scratch / "cache")} | env
         output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
@@ -72,10 +64,6 @@ class Inputs:
 
 
 def measure_on_gpu(inputs: Inputs) -> Medians:
-    source, fatbin, package = (inputs.scratch / f"sass.{suffix}" for suffix in ("cu", "fatbin", "kpk"))
-    source.write_text(SASS_SOURCE + "".join(f"template __global__ void work<{n}>(int);\n" for n in range(100)))
-    kpack("build", "--fatbin", "-o", fatbin, "--arch", "native,compute_75", source, "--", "--compress-mode=size")
-    kpack("build", "-o", package, fatbin)
     medians = inputs.measure("gpu_(tenth_(driver|modules|kpack)|first_launch|serving)")
     medians |= inputs.measure("gpu_tenth_tuned", CUDA_BINARY_LOADER_THREAD_COUNT=str(os.cpu_count()))
     return medians | inputs.measure("gpu_launch", (PROGRAMS / "kpack", "run", "--"))
