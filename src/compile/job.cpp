@@ -120,6 +120,7 @@ void Job::submit(Pool::Lock& lock, Priority priority) {
     task->quick = !missed_cache_ || (context_->fleet && !missed_remote_);
     if (task->quick && context_->fleet) context_->fleet->expect(spec_.key);
     if (!task->quick) {
+      task->gives_way = priority == Priority::kBackground && !is_expected_;
       task->memory = predict_memory(spec_.bytes);
       task->cost = status_->predicted_seconds;
       if (task->cost >= kWorthSplitting) task->max_threads = static_cast<unsigned>(spec_.options.kernels.size());
@@ -358,6 +359,7 @@ Wants::~Wants() {
 void Wants::add(std::shared_ptr<Job> job, Priority priority) {
   Job& added = *wanted_.emplace_back(std::move(job), priority).first;
   Pool::Lock lock = Pool::get().lock();
+  if (use_ == Use::kSoon) added.expect_use(lock);
   added.want(lock, priority);
 }
 

@@ -52,6 +52,8 @@ class Job : public std::enable_shared_from_this<Job> {
   /// Each want() is undone by one unwant() with the same priority.
   void want(Pool::Lock& lock, Priority priority);
   void unwant(Pool::Lock& lock, Priority priority, Unwanted running);
+  /// From now on it does not give way to a busy program, even in the background.
+  void expect_use(Pool::Lock& /*lock*/) { is_expected_ = true; }
 
   /// The cubin. Reads the cache on the calling thread, so that a hit starts no worker. Throws the unit's error.
   std::string wait();
@@ -115,6 +117,7 @@ class Job : public std::enable_shared_from_this<Job> {
   Watch watch_;
   bool missed_cache_ = false;
   bool missed_remote_ = false;
+  bool is_expected_ = false;
   bool polled_ = false;
   bool closed_ = false;
 };
@@ -122,7 +125,9 @@ class Job : public std::enable_shared_from_this<Job> {
 /// Wants jobs for as long as it lives. Those that are compiling by then are left to finish. Not thread-safe.
 class Wants {
  public:
-  Wants() = default;
+  enum class Use { kSoon, kLater };
+
+  explicit Wants(Use use = Use::kSoon) : use_(use) {}
   ~Wants();
   Wants(const Wants&) = delete;
   Wants& operator=(const Wants&) = delete;
@@ -130,6 +135,7 @@ class Wants {
   void add(std::shared_ptr<Job> job, Priority priority);
 
  private:
+  Use use_;
   std::vector<std::pair<std::shared_ptr<Job>, Priority>> wanted_;
 };
 

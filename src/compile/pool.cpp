@@ -121,6 +121,10 @@ void Pool::hire(Crew crew) {
     const size_t jobs = (*tasks.begin())->budget.jobs;
     wanted += (*tasks.begin())->only_waits ? 1 : std::min(tasks.size(), jobs - std::min(jobs, busy));
   }
+  if (crew == Crew::kLow && crew_size(crew) == 0) {
+    activity_ = {};
+    background_jobs_ = UINT32_MAX;
+  }
   while (!exiting_ && crew_size(crew) < wanted) {
     // The new thread needs its own place in the list, and finds it there once it has the lock.
     auto self = std::make_shared<std::list<Thread>::iterator>();
@@ -148,6 +152,7 @@ void Pool::work(Crew crew, const std::list<Thread>::iterator& self) {
       lock.lock();
     }
   }
+  retired_cpu_time_ += self->cpu_time();
   retired_.clear();
   retired_.splice(retired_.end(), workers_, self);
   --crew_size(crew);
@@ -180,7 +185,7 @@ bool Pool::has_queued(Crew crew) {
 
 Clock::time_point Pool::admit_due() {
   const Clock::time_point now = Clock::now();
-  Clock::time_point next = now + kIdleLimit;
+  Clock::time_point next = now + (queue(Priority::kBackground).tasks.empty() ? kIdleLimit : Activity::kPeriod);
   for (Queue& each : queues_) {
     while (!each.postponed.empty() && each.postponed.begin()->first <= now) {
       each.cost += (*each.tasks.insert(each.postponed.extract(each.postponed.begin()).mapped()).first)->cost;
@@ -203,6 +208,24 @@ std::shared_ptr<Task> Pool::take(Lock& lock, Crew crew) {
   return task;
 }
 
+/// A low priority does not keep a worker from the other hyperthread of a core that the program uses, nor from
+/// spending a container's quota.
+unsigned Pool::jobs_for(const Task& task) {
+  if (!task.gives_way) return task.budget.jobs;
+  const Activity::State program = activity_.update([&] {
+    Seconds sum = retired_cpu_time_;
+    for (const Thread& worker : workers_) sum += worker.cpu_time();
+    return sum;
+  });
+  // A program that waits for its kernels is about to be busy, and a compile cannot be paused.
+  const bool is_waiting = std::ranges::any_of(running_, [](const Task* other) {
+    return other->priority != Priority::kBackground && !other->only_waits;
+  });
+  const unsigned few = std::min(task.budget.jobs, task.budget.jobs_beside_program);
+  background_jobs_ = program == Activity::State::kBusy ? few : UINT32_MAX;
+  return program == Activity::State::kIdle && !is_waiting ? task.budget.jobs : few;
+}
+
 /// Gives the task its threads, unless it must wait.
 void Pool::grant(Task& task) {
   unsigned busy = 0;
@@ -220,7 +243,9 @@ void Pool::grant(Task& task) {
   const bool is_demand = task.priority == Priority::kDemand;
   const bool fits = memory <= task.budget.memory - (is_demand ? 0 : task.budget.memory / 4);
   const bool alone = is_demand ? busy == 0 : running_.empty();
-  if (busy >= task.budget.jobs || (!fits && !alone && task.memory > 0)) return;
+  const unsigned jobs = jobs_for(task);
+  if (busy >= jobs || (!fits && !alone && task.memory > 0)) return;
+  task.budget.jobs = jobs;  // Which the host's other processes then share.
   task.threads = 1;
 
   const double share = task.budget.jobs * task.cost / std::max(cost, task.cost);

@@ -12,6 +12,7 @@
 #include <set>
 #include <vector>
 
+#include "compile/activity.hpp"
 #include "support/quantity.hpp"
 #include "support/thread.hpp"
 
@@ -28,6 +29,7 @@ struct Budget {
   unsigned jobs = 1;
   uint64_t memory = kUnlimited;
   unsigned cpus = UINT32_MAX;  ///< How many the process can run on.
+  unsigned jobs_beside_program = UINT32_MAX;  ///< For tasks that give way, while the program is at work.
 };
 
 struct Task {
@@ -36,6 +38,7 @@ struct Task {
   Priority priority = Priority::kBackground;
   bool only_waits = false;  ///< For the network, so it takes no share of the budget.
   bool quick = false;       ///< Goes before the others of its priority.
+  bool gives_way = false;  ///< Nobody expects to need it soon.
   uint64_t order = 0;       ///< After that, the lowest goes first.
   Budget budget;            ///< It starts when it fits in here together with everything that is running.
   uint64_t memory = 0;
@@ -73,6 +76,9 @@ class Pool {
   /// Tries to give a running background task normal priority, which takes a privilege.
   bool promote(Lock& lock, Task& task, Priority priority);
   uint64_t next_order(Lock& /*lock*/) { return ++orders_; }
+
+  /// How many background tasks may run, as far as that depends on the program's being busy.
+  unsigned background_jobs(Lock& /*lock*/) const { return background_jobs_; }
 
   /// Wakes those in wait().
   void announce_change(Lock& lock);
@@ -113,6 +119,7 @@ class Pool {
   /// Queues the postponed tasks that are due, and says when the next one is.
   Clock::time_point admit_due();
   std::shared_ptr<Task> take(Lock& lock, Crew crew);
+  unsigned jobs_for(const Task& task);
   void grant(Task& task);
   void stop_for_exit();
   void close_for_fork();
@@ -126,6 +133,9 @@ class Pool {
   std::list<Thread> workers_;
   std::list<Thread> retired_;  ///< Finished, or about to be, and not yet joined.
   std::array<unsigned, 2> crew_sizes_{};
+  Seconds retired_cpu_time_{};
+  Activity activity_;
+  unsigned background_jobs_ = UINT32_MAX;
   uint64_t orders_ = 0;
   uint64_t changes_ = 0;
   unsigned forks_waiting_ = 0;

@@ -89,7 +89,7 @@ std::vector<Error> Tracker::errors(Pool::Lock& /*lock*/, Goal goal) {
   return errors;
 }
 
-Progress Tracker::measure(std::vector<std::string>& compiling) {
+Progress Tracker::measure(Pool::Lock& lock, std::vector<std::string>& compiling) {
   const bool was_done = ended_.has_value();
   const double cost_before = finished_cost_;
   settle();
@@ -104,6 +104,8 @@ Progress Tracker::measure(std::vector<std::string>& compiling) {
   bool any_pending = false;
   bool needed_pending = false;
   double cost_left = 0;
+  const unsigned background_jobs = std::min(jobs_, Pool::get().background_jobs(lock));
+  double time_left = 0;
   double cost_begun = 0;
   double longest = 0;
   for (const auto& unit : unsettled_) {
@@ -119,6 +121,7 @@ Progress Tracker::measure(std::vector<std::string>& compiling) {
     }
     cost_begun += begun;
     cost_left += unit->predicted_seconds - begun;
+    time_left += (unit->predicted_seconds - begun) / (unit->needed ? jobs_ : background_jobs);
     longest = std::max(longest, unit->predicted_seconds - begun);
   }
 
@@ -135,7 +138,7 @@ Progress Tracker::measure(std::vector<std::string>& compiling) {
 
   progress.fraction = fraction_;
   progress.elapsed_seconds = Seconds(ended_.value_or(now) - started_).count();
-  progress.eta_seconds = done ? 0 : slowness * std::max(cost_left / jobs_, longest);
+  progress.eta_seconds = done ? 0 : slowness * std::max(time_left, longest);
   progress.ready = !needed_pending && needed_.failed == 0 ? 1 : 0;
   progress.done = done ? 1 : 0;
   progress.paused = paused ? 1 : 0;
@@ -147,7 +150,7 @@ Progress Tracker::measure(std::vector<std::string>& compiling) {
 Progress Tracker::progress() {
   std::vector<std::string> compiling;
   Pool::Lock lock = Pool::get().lock();
-  Progress progress = measure(compiling);
+  Progress progress = measure(lock, compiling);
   lock.unlock();
   write_names(compiling, progress.compiling);
   return progress;

@@ -72,7 +72,7 @@ class Tracker {
   bool is_pending(const UnitStatus& unit) const;
   void count_finished(const UnitStatus& unit, bool was_waiting);
   void settle();
-  Progress measure(std::vector<std::string>& compiling);
+  Progress measure(Pool::Lock& lock, std::vector<std::string>& compiling);
 
   Scope scope_;
   unsigned jobs_;

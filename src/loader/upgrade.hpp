@@ -28,7 +28,7 @@ class Upgrade {
 
   std::mutex mutex_;
   std::vector<std::optional<bool>> decisions_;
-  Wants wanted_;
+  Wants wanted_{Wants::Use::kLater};
 };
 
 }  // namespace kpk

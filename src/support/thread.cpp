@@ -29,6 +29,12 @@ void* run_body(void* argument) {
   return nullptr;
 }
 
+Seconds read_clock(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 }  // namespace
 
 Thread::Thread(const char* name, std::function<void()> body) : process_(getpid()) {
@@ -66,7 +72,14 @@ Thread::~Thread() {
 
 bool Thread::is_awaitable() const { return process_ == getpid() && pthread_equal(handle_, pthread_self()) == 0; }
 
+Seconds Thread::cpu_time() const {
+  clockid_t clock = 0;
+  return pthread_getcpuclockid(handle_, &clock) == 0 ? read_clock(clock) : Seconds();
+}
+
 void Thread::detach_self() { detached_ = pthread_detach(pthread_self()) == 0; }
+
+Seconds process_cpu_time() { return read_clock(CLOCK_PROCESS_CPUTIME_ID); }
 
 int thread_id() { return gettid(); }
 

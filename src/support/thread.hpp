@@ -7,6 +7,8 @@
 #include <cstddef>
 #include <functional>
 
+#include "support/quantity.hpp"
+
 namespace kpk {
 
 /// A thread that is fit to live in somebody else's process: it takes none of the host's signals, and its
@@ -23,6 +25,9 @@ class Thread {
   /// Whether the caller could wait for it: it exists in this process and is another thread.
   bool is_awaitable() const;
 
+  /// For a thread that has not ended.
+  Seconds cpu_time() const;
+
   /// For the thread itself, when nobody may be left to join it. It must not race with any other member.
   void detach_self();
 
@@ -31,6 +36,8 @@ class Thread {
   int process_;
   bool detached_ = false;
 };
+
+Seconds process_cpu_time();
 
 /// The kernel's ID of the calling thread, for set_niceness().
 int thread_id();

@@ -36,6 +36,7 @@ class PoolTest : public testing::Test {
     task->memory = memory;
     task->max_threads = max_threads;
     task->cost = cost;
+    task->gives_way = priority == Priority::kBackground;
     task->quick = cost == 0;
     Pool::Lock lock = Pool::get().lock();
     task->order = Pool::get().next_order(lock);
@@ -120,6 +121,40 @@ TEST_F(PoolTest, WithEveryCpuInTheBudgetALargeUnitsThreadsHoldNoOtherBack) {
   expect_running(4);
   EXPECT_EQ(large.threads + large.spare_threads, 4U);
   EXPECT_EQ(small.threads + small.spare_threads, 1U);
+}
+
+TEST_F(PoolTest, TheBackgroundHoldsBackWhileAKernelIsAwaited) {
+  budget = {.jobs = 4, .jobs_beside_program = 2};
+  add("awaited", Priority::kDemand);
+  for (const char* name : {"a", "b", "c"}) add(name, Priority::kBackground);
+  std::this_thread::sleep_for(3 * Activity::kPeriod);
+  expect_running(2);
+
+  const auto jobs = [] {
+    Pool::Lock lock = Pool::get().lock();
+    return Pool::get().background_jobs(lock);
+  };
+  // The ETA learns of it only when the program is busy.
+  for (const auto end = Clock::now() + std::chrono::minutes(1); jobs() != 2;) ASSERT_LT(Clock::now(), end);
+  eventually([&] { return jobs() == UINT32_MAX; });
+}
+
+TEST_F(PoolTest, TheBackgroundTakesEveryCpuOfAnIdleProgram) {
+  budget = {.jobs = 4, .jobs_beside_program = 1};
+  for (const char* name : {"a", "b", "c", "d"}) add(name, Priority::kBackground);
+  expect_running(4);
+}
+
+// The workers' time is made up, so that the rest is what the test chooses however loaded the machine is.
+TEST(Activity, TheProgramIsBusyByTheCpuTimeThatIsNotTheWorkers) {
+  Activity activity;
+  const auto state_at = [&](Seconds of_program) {
+    std::this_thread::sleep_for(Activity::kPeriod);
+    return activity.update([&] { return process_cpu_time() - of_program; });
+  };
+  EXPECT_EQ(state_at(Seconds(0)), Activity::State::kUnknown);
+  EXPECT_EQ(state_at(Seconds(100)), Activity::State::kBusy);
+  EXPECT_EQ(state_at(Seconds(100)), Activity::State::kIdle);
 }
 
 TEST(WorkerHeap, ItsFreeEndIsGivenBackAndWhatIsInUseStays) {
