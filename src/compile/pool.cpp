@@ -218,9 +218,8 @@ unsigned Pool::jobs_for(const Task& task) {
     return sum;
   });
   // A program that waits for its kernels is about to be busy, and a compile cannot be paused.
-  const bool is_waiting = std::ranges::any_of(running_, [](const Task* other) {
-    return other->priority != Priority::kBackground && !other->only_waits;
-  });
+  const bool is_waiting = std::ranges::any_of(
+      running_, [](const Task* other) { return other->priority != Priority::kBackground && !other->only_waits; });
   const unsigned few = std::min(task.budget.jobs, task.budget.jobs_beside_program);
   background_jobs_ = program == Activity::State::kBusy ? few : UINT32_MAX;
   return program == Activity::State::kIdle && !is_waiting ? task.budget.jobs : few;

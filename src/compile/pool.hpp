@@ -28,7 +28,7 @@ constexpr size_t kPriorityCount = 3;
 struct Budget {
   unsigned jobs = 1;
   uint64_t memory = kUnlimited;
-  unsigned cpus = UINT32_MAX;  ///< How many the process can run on.
+  unsigned cpus = UINT32_MAX;                 ///< How many the process can run on.
   unsigned jobs_beside_program = UINT32_MAX;  ///< For tasks that give way, while the program is at work.
 };
 
@@ -38,7 +38,7 @@ struct Task {
   Priority priority = Priority::kBackground;
   bool only_waits = false;  ///< For the network, so it takes no share of the budget.
   bool quick = false;       ///< Goes before the others of its priority.
-  bool gives_way = false;  ///< Nobody expects to need it soon.
+  bool gives_way = false;   ///< Nobody expects to need it soon.
   uint64_t order = 0;       ///< After that, the lowest goes first.
   Budget budget;            ///< It starts when it fits in here together with everything that is running.
   uint64_t memory = 0;

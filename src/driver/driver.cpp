@@ -63,7 +63,8 @@ Driver open_driver() {
 CUresult Driver::load_library(CUlibrary& library, const void* image, const char* kernel, Bytes bytes) const {
   CUlibraryOption option = CU_LIBRARY_BINARY_IS_PRESERVED;
   void* yes = std::bit_cast<void*>(uintptr_t{1});
-  CUresult result = cuLibraryLoadData(&library, image, nullptr, nullptr, 0, &option, &yes, bytes == Bytes::kKept ? 1 : 0);
+  CUresult result =
+      cuLibraryLoadData(&library, image, nullptr, nullptr, 0, &option, &yes, bytes == Bytes::kKept ? 1 : 0);
   if (result != CUDA_SUCCESS || kernel == nullptr) return result;
   CUkernel found = nullptr;
   result = cuLibraryGetKernel(&found, library, kernel);

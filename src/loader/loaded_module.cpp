@@ -18,8 +18,8 @@ LoadedModule::Unit LoadedModule::load(const SharedBytes& cubin) const {
   // The driver takes no length, so the cubin is checked first.
   Unit unit{nullptr, read_cubin(cubin.view), cubin};
   const std::vector<CubinKernel>& kernels = unit.cubin.kernels;
-  const CUresult result =
-      cuda.load_library(unit.library, cubin.view.data(), kernels.empty() ? nullptr : kernels[0].name.c_str(), Driver::Bytes::kKept);
+  const CUresult result = cuda.load_library(unit.library, cubin.view.data(),
+                                            kernels.empty() ? nullptr : kernels[0].name.c_str(), Driver::Bytes::kKept);
   cuda.check(result, cat("load ", printable(routed_.module().name), " (", routed_.image().name(), ')'));
   return unit;
 }

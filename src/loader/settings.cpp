@@ -101,7 +101,8 @@ Settings read_settings(Settings defaults) {
   Settings s = std::move(defaults);
   const Resources machine = available_resources();
   // The other half of the memory is the application's.
-  s.budget = {machine.cpus, machine.memory / 2, static_cast<unsigned>(allowed_cpus().size()), std::max(machine.cpus / 4, 1U)};
+  s.budget = {machine.cpus, machine.memory / 2, static_cast<unsigned>(allowed_cpus().size()),
+              std::max(machine.cpus / 4, 1U)};
   s.cache.directory = default_cache_directory();
 
   const auto read = [&](const char* name, const auto& apply) {

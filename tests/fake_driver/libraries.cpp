@@ -97,8 +97,7 @@ CUresult launch(CUfunction function, std::vector<unsigned> shape, void** argumen
 }  // namespace
 
 CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option* /*jit*/, void** /*jit_values*/,
-                           unsigned /*jit_count*/, CUlibraryOption* options, void** /*values*/,
-                           unsigned count) {
+                           unsigned /*jit_count*/, CUlibraryOption* options, void** /*values*/, unsigned count) {
   return on_device(0, [&](State& s) {
     std::vector<int> devices;
     for (const CUctx_st& context : s.primary_contexts) devices.push_back(context.device);
@@ -122,7 +121,8 @@ CUresult cuLibraryLoadFromFile(CUlibrary* library, const char* path, CUjit_optio
 CUresult cuLibraryUnload(CUlibrary library) {
   return call([&](State& s) {
     if (std::exchange(library->unloaded, true)) return CUDA_ERROR_INVALID_HANDLE;
-    if (library->preserved != nullptr && *static_cast<const char*>(library->preserved) != library->first_byte) std::abort();
+    if (library->preserved != nullptr && *static_cast<const char*>(library->preserved) != library->first_byte)
+      std::abort();
     --s.record.live_libraries;
     return CUDA_SUCCESS;
   });

@@ -124,8 +124,7 @@ void run(const std::string& path, const std::string& source) {
 
 int main(int argc, char** argv) try {
   benchmark::Initialize(&argc, argv);
-  if (argc != 3)
-    kpk::fail(kpk::ErrorKind::kInvalidArgument, "usage: kpack_bench PACKAGE ITS_SOURCE [--benchmark_...]");
+  if (argc != 3) kpk::fail(kpk::ErrorKind::kInvalidArgument, "usage: kpack_bench PACKAGE ITS_SOURCE [--benchmark_...]");
   kpk::bench::run(argv[1], argv[2]);
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';

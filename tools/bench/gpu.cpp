@@ -81,15 +81,19 @@ void compile_every_tenth(Counters& counters, const std::string& path, std::strin
 std::unique_ptr<TemporaryDirectory> make_sass(const std::string& path) {
   std::vector<Image> images;
   for (const Module& module : read_package(map_file(path)).modules) {
-    if (const Image* image = choose_route(module, find_device(0), settings_with("").rules).image) images.push_back(*image);
+    if (const Image* image = choose_route(module, find_device(0), settings_with("").rules).image)
+      images.push_back(*image);
   }
   std::ranges::sort(images, {}, [](const Image& image) { return image.code.size; });
   auto folder = std::make_unique<TemporaryDirectory>();
   const std::string stem = folder->path() + "/k";
-  replace_file(stem + ".ptx", cat(images.at(images.size() / 2).read_ptx(), kTinyPtx.substr(kTinyPtx.find("\n.visible"))), Access::kDefault);
+  replace_file(stem + ".ptx",
+               cat(images.at(images.size() / 2).read_ptx(), kTinyPtx.substr(kTinyPtx.find("\n.visible"))),
+               Access::kDefault);
   const uint32_t arch = find_device(0).arch.number;
-  const ProcessResult nvcc = run_process({KPK_BENCH_NVCC, "--fatbin", "--compress-mode=size", "-Xfatbin=-compress-all", "-Xptxas=--split-compile=0",
-      cat("-gencode=arch=compute_", arch, ",code=sm_", arch), "-o", stem + ".fatbin", stem + ".ptx"});
+  const ProcessResult nvcc = run_process(
+      {KPK_BENCH_NVCC, "--fatbin", "--compress-mode=size", "-Xfatbin=-compress-all", "-Xptxas=--split-compile=0",
+       cat("-gencode=arch=compute_", arch, ",code=sm_", arch), "-o", stem + ".fatbin", stem + ".ptx"});
   if (nvcc.status != 0) fail(ErrorKind::kCompile, nvcc.output);
   Contents contents{import_file(map_file(stem + ".fatbin"), "k").modules};
   pack_module(contents.modules.at(0));

@@ -80,7 +80,12 @@ def gpu_rows(m: Medians) -> list[Row]:
             ratio(f"Every tenth module, against: {PEERS[how].lower()}", tenth[how], tenth["kpack"], "s", target, True)
             for how, target in (("driver", 9), ("tuned", 2.5), ("modules", 1))
         ),
-        Row("The CPUs that kpack kept busy for it", m["gpu_tenth_kpack"]["cpu_seconds"] / tenth["kpack"], 0.85 * len(os.sched_getaffinity(0)), at_least=True),
+        Row(
+            "The CPUs that kpack kept busy for it",
+            m["gpu_tenth_kpack"]["cpu_seconds"] / tenth["kpack"],
+            0.85 * len(os.sched_getaffinity(0)),
+            at_least=True,
+        ),
         ratio("Open to first launch with SASS, against a fatbin", first["kpack_ms"], first["driver_ms"], "ms", 1),
         ratio("The same, with the fatbin marked as preserved", first["kpack_ms"], first["tuned_ms"], "ms", 1),
         ratio("A launch through the API", launch["api_us"], launch["plain_us"], "us", 1.03),
