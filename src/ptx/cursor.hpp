@@ -20,10 +20,19 @@ class CharSet {
   constexpr void add(char c) {
     if (!std::exchange(table_[static_cast<unsigned char>(c)], true)) members_[size_++].fill(c);
   }
-  Matches find_in(Block block) const {
-    Matches found{};
-    for (size_t i = 0; i < size_; ++i) found |= block == block_at(members_[i].data());
-    return found;
+  /// Bit i is set if byte i of the window at `text` is a member.
+  uint64_t find_in_window(const char* text) const {
+    const auto block = [&](size_t number) { return block_at(text + number * kBlockSize); };
+    std::array<Matches, 4> found{};
+    for (size_t i = 0; i < size_; ++i) {
+      const Block member = block_at(members_[i].data());
+      found[0] |= block(0) == member;
+      found[1] |= block(1) == member;
+      found[2] |= block(2) == member;
+      found[3] |= block(3) == member;
+    }
+    const auto part = [&](size_t number) { return uint64_t{bits_of(found[number])} << (number * kBlockSize); };
+    return part(0) | part(1) | part(2) | part(3);
   }
   constexpr bool has(char c) const { return table_[static_cast<unsigned char>(c)]; }
 
@@ -66,16 +75,23 @@ inline size_t string_end(std::string_view text, size_t start) {
   return std::min(at + 1, text.size());
 }
 
-/// The first place from `at`, which is above 0, where a word starts with one of `initials`; else the end.
-inline size_t find_word(std::string_view text, size_t at, const CharSet& initials) {
-  for (; at + kBlockSize <= text.size(); at += kBlockSize) {
-    const Block before = block_at(&text[at - 1]);
-    const Matches glued = word_chars_in(before) | (before == '%') | (before == '.');
-    if (const uint32_t found = bits_of(initials.find_in(block_at(&text[at])) & ~glued))
-      return at + static_cast<size_t>(std::countr_zero(found));
+/// Calls `visit` with the start of each word, but for one at 0, that begins with one of `initials`. `visit` returns
+/// the later place from which to go on.
+template <class Visit>
+void visit_words(std::string_view text, const CharSet& initials, const Visit& visit) {
+  const auto is_glue = [](Block block) { return word_chars_in(block) | (block == '%') | (block == '.'); };
+  size_t at = 1;
+  while (at + kWindowSize <= text.size()) {
+    const size_t window = at;
+    uint64_t found = initials.find_in_window(&text[window]);
+    if (found != 0) found &= ~window_bits(&text[window - 1], is_glue);
+    for (; found != 0; found &= found - 1) {
+      const size_t start = window + static_cast<size_t>(std::countr_zero(found));
+      if (start >= at) at = visit(start);
+    }
+    at = std::max(at, window + kWindowSize);
   }
-  while (at < text.size() && (!initials.has(text[at]) || kGlueChars.has(text[at - 1]))) ++at;
-  return at;
+  while (at < text.size()) at = initials.has(text[at]) && !kGlueChars.has(text[at - 1]) ? visit(at) : at + 1;
 }
 
 /// Reads clean PTX token by token. A token is a word with any leading "." or "%", a string, or one

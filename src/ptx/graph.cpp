@@ -92,19 +92,16 @@ class GraphBuilder {
 
   void scan_body(std::string_view body) {
     if (is_code(user().kind)) user().instructions += count_char(body, ';');
-    for (size_t at = 1; (at = find_word(body, at, initials_)) < body.size();) {
-      if (body[at] == '"') {
-        at = string_end(body, at);
-        continue;
-      }
+    visit_words(body, initials_, [&](size_t at) {
+      if (body[at] == '"') return string_end(body, at);
       const size_t end = word_end(body, at);
       if (body[at] == '.') {
         scan_directive(body, at, end);
       } else {
         scan_name(body, at, end);
       }
-      at = end;
-    }
+      return end;
+    });
   }
 
   void scan_directive(std::string_view body, size_t start, size_t end) {

@@ -62,6 +62,8 @@ std::string_view stem_of(std::string_view name) {
 }  // namespace
 
 std::string find_tag(std::string_view text) {
+  // Both markers hold this, so most modules are read once.
+  if (find_text(text, "AL_") == std::string_view::npos) return {};
   for (const Marker& marker : kMarkers) {
     for (size_t at = 0; (at = find_text(text, marker.prefix, at)) != std::string_view::npos; ++at) {
       if (const std::string_view tag = tag_at(text, at, marker.prefix); !tag.empty()) return std::string(tag);
@@ -102,7 +104,7 @@ std::string renumber(std::string_view text) {
   std::string out;
   out.reserve(text.size());
   size_t copied = 0;
-  for (size_t at = 1; (at = find_word(text, at, kInitials)) < text.size();) {
+  visit_words(text, kInitials, [&](size_t at) {
     const size_t end = text[at] == '"' ? string_end(text, at) : word_end(text, at);
     const std::string_view word = text.substr(at, end - at);
     if (const std::string_view stem = stem_of(word); !stem.empty()) {
@@ -110,8 +112,8 @@ std::string renumber(std::string_view text) {
       out.append(text.substr(copied, at - copied)).append(stem).append(std::to_string(number));
       copied = end;
     }
-    at = end;
-  }
+    return end;
+  });
   out.append(text.substr(copied));
   return out;
 }
