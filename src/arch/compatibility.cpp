@@ -29,13 +29,15 @@ std::optional<std::string> sass_obstacle(Arch sass, Arch device) {
 }
 
 std::optional<std::string> ptx_obstacle(Arch ptx, Arch device) {
+  const uint32_t reported = device.number;
   device = by_current_name(device);
   if (ptx.suffix != Arch::Suffix::kNone) ptx = by_current_name(ptx);
   if (ptx.suffix == Arch::Suffix::kSpecific && ptx.number != device.number) return only_on(ptx);
   if (ptx.suffix == Arch::Suffix::kFamily && ptx.generation() != device.generation()) {
     return cat("'f' code runs on compute capability ", ptx.generation(), ".x only");
   }
-  if (ptx.number > device.number) return "built for a newer GPU";
+  // Thor takes compute_103 only under its new name.
+  if (ptx.number > reported && ptx.number != device.number) return "built for a newer GPU";
   return std::nullopt;
 }
 

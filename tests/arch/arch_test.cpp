@@ -1,6 +1,8 @@
 #include "arch/arch_list.hpp"
+#include "arch/catalogue.hpp"
 #include "arch/compatibility.hpp"
 #include "compile/compiler.hpp"
+#include "compile/nvptx_compiler.hpp"
 #include "helpers/helpers.hpp"
 
 namespace kpk::test {
@@ -55,8 +57,10 @@ TEST(Compatibility, ThePtxRuleAgreesWithTheCompilerOnEveryPair) {
                                              "110 110a 110f 120 120a 120f 121 121a 121f",
                                              " ")) {
     const Arch ptx = parse_arch(target).value();
-    const std::string text = cat(".version 9.0\n.target ", ptx.sm_name(), "\n.address_size 64\n", kernel_ptx("k"));
-    for (const uint32_t device : {75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121}) {
+    if (first_toolkit(ptx) > nvptx_toolkit()) continue;
+    const std::string text = cat(".version ", format_version(newest_isa(nvptx_toolkit())), "\n.target ", ptx.sm_name(), "\n.address_size 64\n", kernel_ptx("k"));
+    for (const uint32_t device : {75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121}) {
+      if (!toolkit_targets(nvptx_toolkit(), {device})) continue;
       const std::string error = error_of([&] { compile_ptx(text, {compile_target(ptx, {device})}); });
       EXPECT_EQ(error == "no error", !ptx_obstacle(ptx, {device})) << target << " on " << device << ": " << error;
     }

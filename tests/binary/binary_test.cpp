@@ -26,12 +26,13 @@ TEST(Cubin, ResourcesAreWhatPtxasReports) {
   const std::string ptx = folder.path() + "/sample.ptx";
   const std::string output = folder.path() + "/sample.cubin";
   write_text(ptx, packed_modules("sample.fatbin").at(0).images.back().read_ptx());
+  const std::string release = run_process({KPK_TEST_PTXAS, "--version"}).output;
   for (const std::string arch : {"sm_80", "sm_90", "sm_90a", "sm_100"}) {
     const ProcessResult ptxas = run_process({KPK_TEST_PTXAS, "-v", "-arch", arch, "-o", output, ptx});
     const Cubin cubin = read_cubin(read_file(output));
     EXPECT_EQ(cubin.arch.sm_name(), arch);
     EXPECT_EQ(cubin.virtual_arch, 75U);
-    EXPECT_EQ(cubin.toolkit / 100, 13U);
+    EXPECT_THAT(release, HasSubstr(cat("release ", cubin.toolkit / 100, '.')));
     EXPECT_THAT(cubin.kernels, SizeIs(15));
     for (const auto& [name, used] : cubin.kernels) {
       SCOPED_TRACE(cat(arch, ' ', name));

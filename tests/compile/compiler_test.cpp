@@ -106,9 +106,8 @@ TEST(Compiler, ManyThreadsGetTheSameBytesAsOne) {
 }
 
 TEST(Compiler, TheVersionInKeysIsTheOneThatItWritesIntoCubins) {
-  const std::string cubin = compile_ptx(module_ptx({"a"}), {{90}});
-  EXPECT_THAT(std::string(ElfFile(cubin).find_section(".note.nv.tkinfo")->data),
-              HasSubstr(cat(" V", nvptx_version(), '\0')));
+  // CUDA 12 writes it only from sm_100 on.
+  EXPECT_THAT(compile_ptx(module_ptx({"a"}), {{100}}), HasSubstr(cat(" V", nvptx_version(), '\0')));
 }
 
 TEST(Compiler, AFailureQuotesTheLineOrNamesTheRemedy) {

@@ -43,7 +43,8 @@ TEST_F(DriverConformance, GarbageLoadsAndFailsAtLookUp) {
 
 TEST_F(DriverConformance, ACubinForAnotherGpuLoadsAndFailsAtLookUp) {
   CUkernel kernel = nullptr;
-  EXPECT_EQ(driver().cuLibraryGetKernel(&kernel, library_for({110}), "k"), CUDA_ERROR_NO_BINARY_FOR_GPU);
+  const Arch other{find_device(0).arch.number == 87 ? 90U : 87U};  // Orin shares its SASS with no other GPU.
+  EXPECT_EQ(driver().cuLibraryGetKernel(&kernel, library_for(other), "k"), CUDA_ERROR_NO_BINARY_FOR_GPU);
 }
 
 TEST_F(DriverConformance, UnknownNamesAreNotFound) {

@@ -69,6 +69,10 @@ class ProgramTest(unittest.TestCase):
     def error(self, *arguments, status=1, **options):
         return self.kpack(*arguments, status=status, **options).stderr
 
+    def needs_cuda_13(self):
+        if "nvPTXCompiler 12." in self.kpack("--version").stdout:
+            self.skipTest("this test needs a toolkit that is too new for the drivers for CUDA 12")
+
     def warm(self, *arguments, **options):
         """Returns the units, and how many of them were compiled, cached and failed."""
         report = self.json("warm", "--device", "sm_90", *arguments, **options)

@@ -15,8 +15,9 @@ inline Module module_with(std::string_view images) {
   return module;
 }
 
+/// With nvPTXCompiler 13.0, whichever this build has.
 inline std::string chosen(const Module& module, const Device& device, Policy policy = Policy::kAuto) {
-  const Choice choice = choose_route(module, device, {policy});
+  const Choice choice = choose_route(module, device, {.policy = policy, .nvptx = 1300});
   return cat(route_name(choice.route), choice.image != nullptr ? " " + choice.image->name() : "");
 }
 

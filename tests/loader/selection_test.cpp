@@ -30,6 +30,8 @@ TEST(Selection, ThorHasTwoNamesThatSharePtxButNoSass) {
   EXPECT_THAT(parse_device_list("sm_101, sm_110, Jetson AGX Thor"), ElementsAre(Arch{101}, Arch{110}));
   EXPECT_EQ(chosen(module_with("sm_101 sm_101a compute_101a"), {{110}}), "ptx compute_101a");
   EXPECT_EQ(chosen(module_with("sm_110 sm_100"), {{101}}), "none");
+  EXPECT_EQ(chosen(module_with("compute_100 compute_103"), {{101}}), "driver compute_100");
+  EXPECT_EQ(chosen(module_with("compute_100 compute_103"), {{110}}), "ptx compute_103");
 }
 
 TEST(Selection, NumbersThatDoNotExistYetFollowTheGeneralRules) {

@@ -27,6 +27,7 @@ class Answers(AdapterTest):
         self.assertEqual(self.warm(file), (1, 1, 0, 0))
 
     def test_the_answers_are_for_the_driver_that_is_named(self):
+        self.needs_cuda_13()
         file = self.write("k.fatbin", fatbin(self.sass_image(90, "a"), ptx_image("a", isa=(8, 4))))
         for driver, route in (("580", "exact-sass"), ("550.54", "driver"), ("12.2", "none")):
             self.assertEqual(self.routes(file, "--device", "H100", "--driver", driver)[0][0], route)

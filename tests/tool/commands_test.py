@@ -80,6 +80,7 @@ class Warm(ProgramTest):
         self.assertEqual(self.json("warm", "k.kpk", env=FAKE_DRIVER)["compiled"], 3 * 4)
 
     def test_an_assumed_old_driver_is_refused(self):
+        self.needs_cuda_13()
         for version in ("12.4", "550.54.15"):
             error = self.error("warm", "k.kpk", "--device", "sm_90", "--driver", version)
             self.assertRegex(
