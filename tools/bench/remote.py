@@ -32,6 +32,14 @@ def warm(arguments: list[str], settings: dict[str, str], repeats: int) -> tuple[
     )
 
 
+def added_wait(settings: dict[str, str], units: int, scratch: Path) -> float:
+    """In milliseconds. The kernels are empty, since long compiles vary by more than the wait."""
+    module = scratch / "empty.ptx"
+    kernels = "".join(f".entry empty{number}()\n{{\nret;\n}}\n" for number in range(units))
+    module.write_text(".version 8.0\n.target sm_80\n.address_size 64\n" + kernels)
+    return warm([str(module)], settings, 5)[0] - warm([str(module)], {}, 5)[0]
+
+
 def address(kind: str, port: int) -> dict[str, str]:
     if kind == "s3":
         return servers.S3_KEYS | {"KPACK_REMOTE": "s3://kernels", "AWS_ENDPOINT_URL": f"http://{servers.HOST}:{port}"}
@@ -45,7 +53,7 @@ def main() -> int:
     given = parser.parse_args()
     arguments = [given.package, "--profile", given.profile]
     met = True
-    alone, units = warm(arguments, {}, 3)
+    alone, units = warm(arguments, {}, 1)
     print(f"{units} units compile in {alone:.0f} ms")
     for kind, start in (("redis", servers.redis), ("http", servers.nginx), ("s3", servers.seaweedfs)):
         with tempfile.TemporaryDirectory() as scratch, start(Path(scratch)) as (port, server):
@@ -58,7 +66,7 @@ def main() -> int:
             with servers.delayed(port, ROUND_TRIP) as distant:
                 far, compiled_far = warm(arguments, key | address(kind, distant), 7)
             server.send_signal(signal.SIGSTOP)
-            silent = warm(arguments, key | address(kind, port), 3)[0] - alone
+            silent = added_wait(key | address(kind, port), units, Path(scratch))
         trips = far / 1000 / ROUND_TRIP
         print(
             f"{kind:<6}loopback {near:4.0f} ms; 50 ms away {far:4.0f} ms, {trips:.1f} round trips; "
