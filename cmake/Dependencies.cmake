@@ -27,8 +27,9 @@ if(KPACK_WHEEL_ROOT)
   set(wheels "${KPACK_WHEEL_ROOT}/nvidia/cu13")
 endif()
 get_filename_component(chosen_nvcc_folder "${CMAKE_CUDA_COMPILER}" DIRECTORY)
-find_program(KPACK_NVCC nvcc HINTS "${chosen_nvcc_folder}" "${CUDAToolkit_ROOT}" "${wheels}" ENV CUDA_HOME
-  PATHS /usr/local/cuda PATH_SUFFIXES bin)
+get_filename_component(named_nvcc_folder "$ENV{CUDACXX}" DIRECTORY)
+find_program(KPACK_NVCC nvcc HINTS "${chosen_nvcc_folder}" "${CUDAToolkit_ROOT}" "${wheels}" "${named_nvcc_folder}"
+  ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
 set(toolkit "${wheels}")
 if(KPACK_NVCC AND NOT KPACK_WHEEL_ROOT)
   file(REAL_PATH "${KPACK_NVCC}" toolkit)
