@@ -58,7 +58,8 @@ TEST(Compatibility, ThePtxRuleAgreesWithTheCompilerOnEveryPair) {
                                              " ")) {
     const Arch ptx = parse_arch(target).value();
     if (first_toolkit(ptx) > nvptx_toolkit()) continue;
-    const std::string text = cat(".version ", format_version(newest_isa(nvptx_toolkit())), "\n.target ", ptx.sm_name(), "\n.address_size 64\n", kernel_ptx("k"));
+    const std::string text = cat(".version ", format_version(newest_isa(nvptx_toolkit())), "\n.target ", ptx.sm_name(),
+                                 "\n.address_size 64\n", kernel_ptx("k"));
     for (const uint32_t device : {75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121}) {
       if (!toolkit_targets(nvptx_toolkit(), {device})) continue;
       const std::string error = error_of([&] { compile_ptx(text, {compile_target(ptx, {device})}); });
