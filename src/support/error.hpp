@@ -1,6 +1,7 @@
 #pragma once
 
-#include <stdexcept>
+#include <exception>
+#include <memory>
 #include <string>
 
 #include "support/text.hpp"
@@ -24,13 +25,16 @@ enum class ErrorKind {
 
 /// The only exception that kpack throws on purpose. Its message names the cause and, where there is
 /// one, the remedy. The C ABI turns it into a status.
-class Error : public std::runtime_error {
+class Error : public std::exception {
  public:
-  Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  Error(ErrorKind kind, const std::string& message) : kind_(kind), message_(std::make_shared<std::string>(message)) {}
+  const char* what() const noexcept override { return message_ ? message_->c_str() : ""; }
   ErrorKind kind() const { return kind_; }
 
  private:
   ErrorKind kind_;
+  /// Copies cross threads, and std::runtime_error counts them where ThreadSanitizer cannot see it.
+  std::shared_ptr<const std::string> message_;
 };
 
 template <class... Parts>

@@ -27,6 +27,8 @@ std::string built(std::string_view name) { return cat(KPK_TEST_BUILD_DIR, '/', n
 std::string error_of(const std::function<void()>& action) {
   try {
     action();
+  } catch (const Error& error) {
+    return error.what();
   } catch (const std::runtime_error& error) {
     return error.what();
   }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <thread>
 
 #include "helpers/helpers.hpp"
 #include "support/compression.hpp"
@@ -22,6 +23,19 @@ TEST(Text, FindingAgreesWithTheStandardLibraryAtEveryOffset) {
       }
     }
   }
+}
+
+TEST(Errors, ACopyMayOutliveTheOriginalOnAnotherThread) {
+  auto original = std::make_unique<Error>(ErrorKind::kIo, "the disk is full");
+  std::atomic<bool> is_gone = false;  // Relaxed, so that only the error itself orders the two threads.
+  const Thread other("other", [&is_gone, copy = std::make_shared<Error>(*original)]() mutable {
+    while (!is_gone.load(std::memory_order_relaxed)) std::this_thread::yield();
+    EXPECT_STREQ(copy->what(), "the disk is full");
+    copy.reset();
+  });
+  EXPECT_EQ(std::string(original->what()), "the disk is full");
+  original.reset();
+  is_gone.store(true, std::memory_order_relaxed);
 }
 
 TEST(Quantity, SizesAreReadAsPeopleWriteThem) {
