@@ -24,6 +24,9 @@ add_library(test_helpers STATIC helpers/helpers.cpp)
 target_link_libraries(test_helpers PUBLIC kpack_core GTest::gmock)
 target_compile_definitions(test_helpers PUBLIC KPK_TEST_BUILD_DIR="${CMAKE_CURRENT_BINARY_DIR}"
   KPK_TEST_PTXAS="${nvcc_folder}/ptxas" KPK_TEST_CASES="${case_list}")
+if(KPACK_SANITIZE)
+  target_compile_definitions(test_helpers PUBLIC KPK_TEST_SANITIZED)
+endif()
 
 add_library(equivalence STATIC helpers/equivalence.cpp)
 target_link_libraries(equivalence PUBLIC kpack_core)

@@ -78,7 +78,7 @@ TEST(Compiler, EmptyInputIsAnError) {
 }
 
 TEST(Compiler, ItDoesNotStartWithoutEnoughAddressSpace) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef KPK_TEST_SANITIZED
   GTEST_SKIP() << "a sanitizer cannot run under an address-space limit";
 #endif
   const std::string text = module_ptx({"a"});

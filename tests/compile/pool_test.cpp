@@ -158,7 +158,7 @@ TEST(Activity, TheProgramIsBusyByTheCpuTimeThatIsNotTheWorkers) {
 }
 
 TEST(WorkerHeap, ItsFreeEndIsGivenBackAndWhatIsInUseStays) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef KPK_TEST_SANITIZED
   GTEST_SKIP() << "a sanitizer has its own heap";
 #endif
   const Thread worker("test", [] {
