@@ -5,7 +5,6 @@
 
 #include "support/files.hpp"
 #include "support/process.hpp"
-#include "support/resources.hpp"
 
 namespace kpk {
 namespace {
@@ -97,12 +96,16 @@ Settings Settings::talkative() {
   return settings;
 }
 
+Budget budget_for(const Resources& machine) {
+  return {.jobs = machine.cpus,
+          .memory = machine.memory / 2,  // The other half is the application's.
+          .cpus = machine.cpus_in_mask,
+          .jobs_beside_program = std::max(machine.cpus / 4, 1U)};
+}
+
 Settings read_settings(Settings defaults) {
   Settings s = std::move(defaults);
-  const Resources machine = available_resources();
-  // The other half of the memory is the application's.
-  s.budget = {machine.cpus, machine.memory / 2, static_cast<unsigned>(allowed_cpus().size()),
-              std::max(machine.cpus / 4, 1U)};
+  s.budget = budget_for(available_resources());
   s.cache.directory = default_cache_directory();
 
   const auto read = [&](const char* name, const auto& apply) {

@@ -10,6 +10,7 @@
 #include "compile/progress_text.hpp"
 #include "loader/route.hpp"
 #include "support/log.hpp"
+#include "support/resources.hpp"
 
 namespace kpk {
 
@@ -38,6 +39,8 @@ struct Settings {
   /// What the tool starts from: a library is silent, and a program of its own is not.
   static Settings talkative();
 };
+
+Budget budget_for(const Resources& machine);
 
 /// `defaults` with this machine's budget and the KPACK_ variables applied. A value that makes no sense is
 /// ignored with a warning, since a typing error in a deployment must not stop the program.

@@ -89,8 +89,8 @@ std::string host_identity() {
 Resources available_resources() {
   const Resources limits = cgroup_limits("");
   const uint64_t physical = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * page_size();
-  return {std::min(limits.cpus, static_cast<unsigned>(allowed_cpus().size())),
-          std::min({limits.memory, physical, address_space_left()})};
+  const auto in_mask = static_cast<unsigned>(allowed_cpus().size());
+  return {std::min(limits.cpus, in_mask), std::min({limits.memory, physical, address_space_left()}), in_mask};
 }
 
 uint64_t address_space_left() {

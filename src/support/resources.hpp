@@ -11,6 +11,7 @@ namespace kpk {
 struct Resources {
   unsigned cpus = UINT32_MAX;
   uint64_t memory = kUnlimited;
+  unsigned cpus_in_mask = UINT32_MAX;  ///< More than `cpus` under a quota.
 };
 
 /// The tightest limits of this process's control groups, version 1 or 2, and of their ancestors.

@@ -36,6 +36,15 @@ TEST(Settings, ValuesAreReadInAnyCaseAndSpacing) {
   EXPECT_EQ(with("KPACK_COMPILE_MEMORY", "500M").budget.memory, 500'000'000U);
 }
 
+TEST(Settings, TheBudgetIsEveryCpuAndHalfTheMemoryAndAQuarterOfTheCpusBesideABusyProgram) {
+  const Budget budget = budget_for({.cpus = 16, .memory = 8 * kGiB, .cpus_in_mask = 64});
+  EXPECT_EQ(budget.jobs, 16U);
+  EXPECT_EQ(budget.memory, 4 * kGiB);
+  EXPECT_EQ(budget.cpus, 64U);
+  EXPECT_EQ(budget.jobs_beside_program, 4U);
+  EXPECT_EQ(budget_for({.cpus = 2}).jobs_beside_program, 1U);
+}
+
 TEST(Settings, JunkLeavesTheDefaultAndAWarning) {
   for (const char* name : {"KPACK_CACHE_MAX_SIZE", "KPACK_CACHE_MAX_AGE", "KPACK_CACHE_DISABLE", "KPACK_CACHE_SHARED",
                            "KPACK_JOBS", "KPACK_COMPILE_MEMORY", "KPACK_POLICY", "KPACK_PROGRESS", "KPACK_LOG"}) {
