@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "support/error.hpp"
+#include "support/memory.hpp"
 
 namespace kpk {
 namespace {

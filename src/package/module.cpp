@@ -10,8 +10,10 @@ Blob Blob::raw(SharedBytes bytes) {
   return {.stored = std::move(bytes), .size = size};
 }
 
-Blob Blob::compress(std::string_view bytes, int level) {
-  Blob blob{.encoding = Encoding::kZstd, .stored = SharedBytes::own(zstd_compress(bytes, level)), .size = bytes.size()};
+Blob Blob::compress(std::string_view bytes, int level, Favour favour) {
+  Blob blob{.encoding = Encoding::kZstd,
+            .stored = SharedBytes::own(zstd_compress(bytes, level, favour)),
+            .size = bytes.size()};
   blob.checksum = kpk::checksum(blob.stored.view);
   return blob;
 }
@@ -19,7 +21,7 @@ Blob Blob::compress(std::string_view bytes, int level) {
 Blob Blob::delta(std::string_view bytes, const Blob& base, std::string_view base_bytes) {
   constexpr int kDeltaLevel = 9;  // Higher ones gain little on a near copy.
   Blob blob{.encoding = Encoding::kZstdDelta,
-            .stored = SharedBytes::own(zstd_compress(bytes, kDeltaLevel, base_bytes)),
+            .stored = SharedBytes::own(zstd_compress(bytes, kDeltaLevel, Favour::kSize, base_bytes)),
             .size = bytes.size(),
             .base = std::make_shared<const Blob>(base)};
   blob.checksum = kpk::checksum(blob.stored.view);

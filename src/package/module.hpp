@@ -23,7 +23,7 @@ struct Blob {
   std::shared_ptr<const Blob> base;  ///< Of a delta: another image of the module, which is no delta itself.
 
   static Blob raw(SharedBytes bytes);
-  static Blob compress(std::string_view bytes, int level);
+  static Blob compress(std::string_view bytes, int level, Favour favour = Favour::kSize);
   /// `base_bytes` is what `base` reads as.
   static Blob delta(std::string_view bytes, const Blob& base, std::string_view base_bytes);
 

@@ -75,7 +75,8 @@ void pack_module(Module& module, int level) {
       image.code = Blob::delta(code, base->code, base_code);
       if (image.code.stored.view.size() < base->code.stored.view.size() / 2) return;
     }
-    image.code = Blob::compress(code, level);
+    // Decoding is a third of the time that SASS takes to load, and nothing beside a compile.
+    image.code = Blob::compress(code, level, image.is_ptx() ? Favour::kSize : Favour::kDecoding);
     base = &image;
     base_code = code;
   });

@@ -1,6 +1,7 @@
 #include "support/compression.hpp"
 
 #include <lz4.h>
+#define ZSTD_STATIC_LINKING_ONLY
 #include <zstd.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 
 #include "support/error.hpp"
 #include "support/limits.hpp"
+#include "support/memory.hpp"
 
 namespace kpk {
 namespace {
@@ -52,12 +54,24 @@ void decode_into(std::span<char> out, Encoding encoding, std::string_view stored
   if (size != out.size()) fail(ErrorKind::kFormat, "compressed data is damaged");
 }
 
+/// The decoder pays for each match, and for each block's tables. At level 19, SASS gets 4% larger and decodes in 17%
+/// less time.
+void favour_decoding(ZSTD_CCtx* context) {
+  ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, 6);
+#ifdef ZSTD_c_splitAfterSequences
+  ZSTD_CCtx_setParameter(context, ZSTD_c_splitAfterSequences, ZSTD_ps_disable);
+#elif defined(ZSTD_c_useBlockSplitter)  // Its name before zstd 1.5.7.
+  ZSTD_CCtx_setParameter(context, ZSTD_c_useBlockSplitter, ZSTD_ps_disable);
+#endif
+}
+
 }  // namespace
 
-std::string zstd_compress(std::string_view bytes, int level, std::string_view base) {
+std::string zstd_compress(std::string_view bytes, int level, Favour favour, std::string_view base) {
   const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(), ZSTD_freeCCtx);
   if (!context) throw std::bad_alloc();
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, level);
+  if (favour == Favour::kDecoding) favour_decoding(context.get());
   if (!base.empty()) {
     ZSTD_CCtx_setParameter(context.get(), ZSTD_c_windowLog,
                            std::clamp(static_cast<int>(std::bit_width(base.size() + bytes.size())), 10, 30));
@@ -81,6 +95,7 @@ std::string decode(Encoding encoding, std::string_view stored, uint64_t size, st
 SharedBytes decode_shared(Encoding encoding, std::string_view stored, uint64_t size, std::string_view base) {
   auto* const out = static_cast<char*>(operator new(checked_size(encoding, stored, size)));
   SharedBytes bytes{{out, size}, std::shared_ptr<void>(out, [](void* memory) { operator delete(memory); })};
+  prefault({out, size});
   decode_into({out, size}, encoding, stored, base);
   return bytes;
 }

@@ -13,8 +13,10 @@ enum class Encoding : uint32_t { kRaw = 0, kZstd = 1, kLz4Block = 2, kZstdDelta 
 
 constexpr bool is_known(Encoding encoding) { return encoding <= Encoding::kZstdDelta; }
 
+enum class Favour { kSize, kDecoding };
+
 /// With a `base` the result is a kZstdDelta, which may refer to any part of that.
-std::string zstd_compress(std::string_view bytes, int level, std::string_view base = {});
+std::string zstd_compress(std::string_view bytes, int level, Favour favour = Favour::kSize, std::string_view base = {});
 
 /// Throws unless `stored` decodes to exactly `size` bytes.
 std::string decode(Encoding encoding, std::string_view stored, uint64_t size, std::string_view base = {});

@@ -1,12 +1,9 @@
 #include "support/thread.hpp"
 
-#include <malloc.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <csignal>
 #include <exception>
@@ -114,26 +111,6 @@ void parallel_for(size_t count, unsigned threads, const std::function<void(size_
 
 void on_fork(void (*prepare)(), void (*in_parent)(), void (*in_child)()) {
   if (pthread_atfork(prepare, in_parent, in_child) != 0) throw std::bad_alloc();
-}
-
-void release_free_memory() { malloc_trim(0); }
-
-// Free memory is taken, emptied while it is ours, and freed again. The alternative, mallopt(), would change how
-// the whole program allocates.
-void release_thread_memory(uint64_t bytes) {
-  constexpr size_t kBlock = 1 << 20;
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  try {
-    std::vector<std::unique_ptr<std::array<char, kBlock>>> blocks(bytes / kBlock);
-    for (auto& block : blocks) {
-      block = std::make_unique_for_overwrite<std::array<char, kBlock>>();
-      void* start = block->data();
-      size_t size = kBlock;
-      if (std::align(page, page, start, size) != nullptr) madvise(start, size / page * page, MADV_DONTNEED);
-    }
-  } catch (const std::bad_alloc&) {
-    return;  // Then it has taken all that was free.
-  }
 }
 
 ScopedPlainNumbers::ScopedPlainNumbers() : plain_locale_(newlocale(LC_ALL_MASK, "C", nullptr)) {

@@ -57,11 +57,6 @@ void parallel_for(size_t count, unsigned threads, const std::function<void(size_
 /// Has `prepare` called before each fork, and one of the others after it.
 void on_fork(void (*prepare)(), void (*in_parent)(), void (*in_child)());
 
-/// Hands freed heap back to the system.
-void release_free_memory();
-/// The same for up to `bytes` of the calling thread's heap, whose end the other never reaches. Delays no other thread.
-void release_thread_memory(uint64_t bytes);
-
 /// Gives the calling thread the "C" locale and the default floating-point environment.
 class ScopedPlainNumbers {
  public:

@@ -1,6 +1,5 @@
 #include "compile/pool.hpp"
 
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,6 +8,7 @@
 
 #include "compile/job.hpp"
 #include "helpers/helpers.hpp"
+#include "support/memory.hpp"
 
 namespace kpk::test {
 namespace {
@@ -26,7 +26,8 @@ class PoolTest : public testing::Test {
   Task& add(const std::string& name, Priority priority, uint64_t memory = 0, unsigned max_threads = 1,
             double cost = 1) {
     auto task = tasks.emplace_back(std::make_shared<Task>());
-    task->run = [this, name](Task&) {
+    task->run = [this, name, action = before_gate](Task&) {
+      action();
       started.add(name + (own_niceness() == kLowestPriority ? " (low)" : ""));
       gate.pass();
       ++ended;
@@ -52,6 +53,7 @@ class PoolTest : public testing::Test {
   }
 
   Budget budget;
+  std::function<void()> before_gate = [] {};
   Gate gate;
   Lines started;
   std::atomic<size_t> ended = 0;
@@ -139,6 +141,29 @@ TEST_F(PoolTest, TheBackgroundHoldsBackWhileAKernelIsAwaited) {
   eventually([&] { return jobs() == UINT32_MAX; });
 }
 
+TEST_F(PoolTest, AJobForLaterGivesWayAndOneForSoonDoesNot) {
+  budget = {.jobs = 4, .jobs_beside_program = 1};
+  add("awaited", Priority::kDemand);
+  expect_running(1);
+  const auto context = std::make_shared<JobContext>(CacheOptions{}, budget, Log());
+  const auto want = [&](Wants& wants) {
+    const auto read_text = [] { return SharedBytes::own(module_ptx({"k"})); };
+    auto job = std::make_shared<Job>(context, Job::Spec{.options = {{90}, {}, {"k"}}, .read_text = read_text});
+    wants.add(job, Priority::kBackground);
+    return job;
+  };
+  Wants soon;
+  const auto expected = want(soon);
+  eventually([&] { return expected->entry() != nullptr; });
+
+  Wants later(Wants::Use::kLater);
+  const auto unexpected = want(later);
+  std::this_thread::sleep_for(3 * Activity::kPeriod);
+  EXPECT_EQ(unexpected->entry(), nullptr);
+  gate.open();
+  eventually([&] { return unexpected->entry() != nullptr; });
+}
+
 TEST_F(PoolTest, TheBackgroundTakesEveryCpuOfAnIdleProgram) {
   budget = {.jobs = 4, .jobs_beside_program = 1};
   for (const char* name : {"a", "b", "c", "d"}) add(name, Priority::kBackground);
@@ -157,28 +182,52 @@ TEST(Activity, TheProgramIsBusyByTheCpuTimeThatIsNotTheWorkers) {
   EXPECT_EQ(state_at(Seconds(100)), Activity::State::kIdle);
 }
 
-TEST(WorkerHeap, ItsFreeEndIsGivenBackAndWhatIsInUseStays) {
+/// A page in the middle of 8 MiB that the calling thread has used and freed.
+void* leave_garbage() {
+  std::string(16 * kMiB, 'x').clear();  // From now on glibc keeps blocks of this size in the heap.
+  const auto page = static_cast<uintptr_t>(getpagesize());
+  const std::string freed(8 * kMiB, 'x');
+  return std::bit_cast<void*>((std::bit_cast<uintptr_t>(freed.data()) + 9 * kMiB / 2) / page * page);
+}
+
+class WorkerHeap : public PoolTest {
+ protected:
+  void SetUp() override {
 #ifdef KPK_TEST_SANITIZED
-  GTEST_SKIP() << "a sanitizer has its own heap";
+    GTEST_SKIP() << "a sanitizer has its own heap";
 #endif
+    before_gate = [this] { garbage = leave_garbage(); };
+  }
+
+  std::atomic<void*> garbage = nullptr;
+};
+
+TEST_F(WorkerHeap, ItsFreeEndIsGivenBackAndWhatIsInUseStays) {
   const Thread worker("test", [] {
     const std::string kept(100'000, 'k');
-    std::string(16 * kMiB, 'x').clear();  // From now on glibc keeps blocks of this size in the heap.
-    const auto page = static_cast<uintptr_t>(getpagesize());
-    void* middle = nullptr;
-    {
-      const std::string freed(8 * kMiB, 'x');
-      middle = std::bit_cast<void*>((std::bit_cast<uintptr_t>(freed.data()) + 9 * kMiB / 2) / page * page);
-    }
-    const auto is_resident = [&] {
-      unsigned char state = 0;
-      return mincore(middle, page, &state) == 0 && (state & 1) != 0;
-    };
-    EXPECT_TRUE(is_resident());
+    void* const page = leave_garbage();
+    EXPECT_TRUE(is_resident(page));
     release_thread_memory(256 * kMiB);
-    EXPECT_FALSE(is_resident());
+    EXPECT_FALSE(is_resident(page));
     EXPECT_EQ(kept, std::string(100'000, 'k'));
   });
+}
+
+TEST_F(WorkerHeap, ItIsGivenBackWhenTheWorkerLeaves) {
+  add("small for the budget", Priority::kNeeded, 256 * kMiB);
+  expect_running(1);
+  EXPECT_TRUE(is_resident(garbage));
+  gate.open();
+  eventually([&] { return !is_resident(garbage); });
+}
+
+TEST_F(WorkerHeap, ItIsGivenBackBeforeTheNextTaskAfterALargeOne) {
+  budget.memory = kGiB;
+  add("large", Priority::kNeeded, 256 * kMiB);
+  expect_running(1);
+  EXPECT_TRUE(is_resident(garbage));
+  before_gate = [this] { EXPECT_FALSE(is_resident(garbage)); };
+  add("next", Priority::kNeeded);
 }
 
 TEST_F(PoolTest, ForkWaitsForTheRunningTaskAndNoOther) {

@@ -1,5 +1,6 @@
 #include "helpers/helpers.hpp"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -74,6 +75,11 @@ Names entries_in(const std::string& folder) {
 void write_text(const std::string& path, std::string_view text) {
   make_directories(parent_path(path), Access::kPrivate);
   replace_file(path, text, Access::kPrivate);
+}
+
+bool is_resident(const void* page) {
+  unsigned char state = 0;
+  return mincore(const_cast<void*>(page), 1, &state) == 0 && (state & 1) != 0;
 }
 
 void eventually(const std::function<bool()>& condition) {

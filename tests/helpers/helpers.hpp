@@ -51,6 +51,9 @@ Names entries_in(const std::string& folder);
 
 void write_text(const std::string& path, std::string_view text);
 
+/// Whether the page that starts there is in memory.
+bool is_resident(const void* page);
+
 /// Waits until `condition` holds, and fails the test after a minute.
 void eventually(const std::function<bool()>& condition);
 

@@ -1,3 +1,4 @@
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <atomic>
@@ -7,6 +8,7 @@
 #include "helpers/helpers.hpp"
 #include "support/compression.hpp"
 #include "support/hash.hpp"
+#include "support/memory.hpp"
 #include "support/process.hpp"
 #include "support/resources.hpp"
 #include "support/thread.hpp"
@@ -70,6 +72,20 @@ TEST(Compression, WrongOrAbsurdSizesAreRefused) {
   EXPECT_THAT(error_of([&] { decode(Encoding::kZstd, stored, 6); }), HasSubstr("damaged"));
   EXPECT_THAT(error_of([&] { decode(Encoding::kLz4Block, stored, 5); }), HasSubstr("damaged"));
   EXPECT_THAT(error_of([&] { decode(Encoding::kZstd, stored, uint64_t{1} << 50); }), HasSubstr("limit"));
+}
+
+TEST(Memory, PrefaultingBringsPagesInAndKeepsWhatTheyHold) {
+  auto* const pages =
+      static_cast<char*>(mmap(nullptr, kMiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  madvise(pages, kMiB, MADV_NOHUGEPAGE);
+  madvise(pages, 1, MADV_POPULATE_WRITE);
+  if (!is_resident(pages)) GTEST_SKIP() << "this takes Linux 5.14, and no emulator";
+  pages[kMiB / 4] = 'k';
+  EXPECT_FALSE(is_resident(pages + kMiB / 2));
+  prefault({pages + 1, kMiB - 1});
+  EXPECT_TRUE(is_resident(pages + kMiB / 2));
+  EXPECT_EQ(pages[kMiB / 4], 'k');
+  munmap(pages, kMiB);
 }
 
 TEST(Text, NamesFromFilesCannotSteerATerminal) { EXPECT_EQ(printable("a\x1b[2Jb\n"), "a?[2Jb?"); }

@@ -13,6 +13,7 @@
 #include "cache/cache.hpp"
 #include "compile/compiler.hpp"
 #include "support/files.hpp"
+#include "support/memory.hpp"
 #include "support/thread.hpp"
 
 namespace kpk::bench {
