@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <any>
+#include <array>
 #include <ctime>
 #include <kpack/kpack.hpp>
 
@@ -101,30 +103,40 @@ std::unique_ptr<TemporaryDirectory> make_sass(const std::string& path) {
   return folder;
 }
 
-/// Each from its file to the end of its first kernel, with a context and a loader that exist.
+/// Each from its file to the end of its first kernel, with a context and a loader that exist. They take turns to go
+/// first. A program keeps what it loads, so nothing is unloaded, and each load has to get new memory.
 void first_launch(Counters& counters, const std::string& path) {
   const ScopedContext context(0);
   static const std::unique_ptr<TemporaryDirectory> folder = make_sass(path);
-  for (const Driver::Bytes bytes : {Driver::Bytes::kCopied, Driver::Bytes::kKept}) {
-    SharedBytes fatbin;
+  static auto& loaded = *new std::vector<std::any>;
+  const auto by_driver = [&](Driver::Bytes bytes) {
+    const SharedBytes fatbin = map_file(folder->path() + "/k.fatbin");
     CUlibrary library = nullptr;
-    counters[bytes == Driver::Bytes::kKept ? "tuned_ms" : "driver_ms"] = milliseconds([&] {
-      fatbin = map_file(folder->path() + "/k.fatbin");
-      CUkernel kernel = nullptr;
-      check(driver().load_library(library, fatbin.view.data(), nullptr, bytes));
-      check(driver().cuLibraryGetKernel(&kernel, library, "tiny"));
-      launch(kernel);
+    CUkernel kernel = nullptr;
+    check(driver().load_library(library, fatbin.view.data(), nullptr, bytes));
+    loaded.emplace_back(fatbin);
+    check(driver().cuLibraryGetKernel(&kernel, library, "tiny"));
+    launch(kernel);
+  };
+  const kpack::Loader loader({.policy = "auto"});
+  const auto by_kpack = [&] {
+    const kpack::Kernel kernel = loader.open(folder->path() + "/k.kpk").kernel("tiny");
+    loaded.emplace_back(kernel);
+    kernel.launch({}, 0);
+  };
+  const std::array<std::pair<const char*, std::function<void()>>, 3> peers{{
+      {"driver_ms", [&] { by_driver(Driver::Bytes::kCopied); }},
+      {"tuned_ms", [&] { by_driver(Driver::Bytes::kKept); }},
+      {"kpack_ms", by_kpack},
+  }};
+  static std::array order{0U, 1U, 2U};
+  std::ranges::next_permutation(order);
+  for (const unsigned peer : order) {
+    counters[peers[peer].first] = milliseconds([&] {
+      peers[peer].second();
       synchronise();
     });
-    check(driver().cuLibraryUnload(library));
   }
-  const kpack::Loader loader({.policy = "auto"});
-  std::optional<kpack::Kernel> kernel;
-  counters["kpack_ms"] = milliseconds([&] {
-    kernel = loader.open(folder->path() + "/k.kpk").kernel("tiny");
-    kernel->launch({}, 0);
-    synchronise();
-  });
 }
 
 template <class Launch>
@@ -179,12 +191,11 @@ void serve_during_warm_up(Counters& counters, const std::string& path) {
 
 void add_gpu_benchmarks(const std::string& path) {
   for (const char* how : {"driver", "tuned", "modules", "kpack"}) {
-    add(cat("gpu_tenth_", how), how == std::string_view("kpack") ? 3 : 1,
-        [=](Counters& counters) { compile_every_tenth(counters, path, how); });
+    add(cat("gpu_tenth_", how), 1, [=](Counters& counters) { compile_every_tenth(counters, path, how); });
   }
-  add("gpu_first_launch", 31, [=](Counters& counters) { first_launch(counters, path); });
+  add("gpu_first_launch", 60, [=](Counters& counters) { first_launch(counters, path); });
   add("gpu_launch", 201, compare_launches);
-  add("gpu_serving", 3, [=](Counters& counters) { serve_during_warm_up(counters, path); });
+  add("gpu_serving", 5, [=](Counters& counters) { serve_during_warm_up(counters, path); });
 }
 
 }  // namespace kpk::bench

@@ -17,12 +17,13 @@ from pathlib import Path
 
 import chart
 import start
-from targets import PEERS, Medians, Row, gpu_rows, host_rows, memory_rows, ratio, start_rows, time_rows
+from targets import PEERS, Medians, Row, gpu_rows, host_rows, memory_rows, ratio, start_rows, tenth_rows, time_rows
 
 PROGRAMS = Path(__file__).resolve().parents[2] / "build/bin"
 # The shape of llama.cpp's CUDA library.
 MODULES, KERNELS = 126, 4432
 STARTS = {"driver_cold": "The driver", "kpack_cold": "kpack", "kpack_profile": "kpack with a profile"}
+REPEATS = 3
 PARTS = ("size", "parts", "time", "memory", "gpu")
 
 
@@ -63,9 +64,23 @@ class Inputs:
         return {run["name"].split("/")[0]: run for run in runs if run.get("aggregate_name", "median") == "median"}
 
 
+def middle_run(runs: list[dict[str, float]]) -> dict[str, float]:
+    ranked = sorted(runs, key=lambda run: run["seconds"])
+    return ranked[len(ranked) // 2] | {"least": ranked[0]["seconds"], "most": ranked[-1]["seconds"]}
+
+
+def compile_every_tenth(inputs: Inputs) -> Medians:
+    """The peers take turns, since a shared machine's speed drifts."""
+    tuning = {"tuned": {"CUDA_BINARY_LOADER_THREAD_COUNT": str(os.cpu_count())}}
+    runs: dict[str, list[dict[str, float]]] = {how: [] for how in PEERS}
+    for _ in range(REPEATS):
+        for how, done in runs.items():
+            done += inputs.measure(f"gpu_tenth_{how}", (), **tuning.get(how, {})).values()
+    return {how: middle_run(done) for how, done in runs.items()}
+
+
 def measure_on_gpu(inputs: Inputs) -> Medians:
-    medians = inputs.measure("gpu_(tenth_(driver|modules|kpack)|first_launch|serving)")
-    medians |= inputs.measure("gpu_tenth_tuned", CUDA_BINARY_LOADER_THREAD_COUNT=str(os.cpu_count()))
+    medians = inputs.measure("gpu_(first_launch|serving)")
     return medians | inputs.measure("gpu_launch", (PROGRAMS / "kpack", "run", "--"))
 
 
@@ -97,15 +112,14 @@ def run(given: argparse.Namespace, scratch: Path) -> Iterator[Row]:
     if "memory" not in given.skip:
         yield from memory_rows(inputs.measure("whole_memory"))
     if given.program:
-        timings = start.measure(shlex.split(given.program), scratch, repeats=3)
+        timings = start.measure(shlex.split(given.program), scratch, REPEATS)
         yield from start_rows(timings)
         panels["Seconds to the first token, cold"] = {label: timings[how].seconds for how, label in STARTS.items()}
     if "gpu" not in given.skip and has_gpu():
-        medians = measure_on_gpu(inputs)
-        yield from gpu_rows(medians)
-        panels["Seconds to compile every tenth module"] = {
-            label: medians[f"gpu_tenth_{how}"]["seconds"] for how, label in PEERS.items()
-        }
+        yield from gpu_rows(measure_on_gpu(inputs))
+        tenth = compile_every_tenth(inputs)
+        yield from tenth_rows(tenth)
+        panels["Seconds to compile every tenth module"] = {label: tenth[how]["seconds"] for how, label in PEERS.items()}
     if panels:
         (given.output / "bench.svg").write_text(chart.draw(panels))
 

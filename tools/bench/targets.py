@@ -72,20 +72,34 @@ def memory_rows(m: Medians) -> list[Row]:
     ]
 
 
-def gpu_rows(m: Medians) -> list[Row]:
-    tenth = {how: m[f"gpu_tenth_{how}"]["seconds"] for how in PEERS}
-    first, launch, serving = m["gpu_first_launch"], m["gpu_launch"], m["gpu_serving"]
+def tenth_rows(m: Medians) -> list[Row]:
+    def spread(run: dict[str, float]) -> str:
+        return f"{run['seconds']:.3g} s ({run['least']:.3g} to {run['most']:.3g})"
+
+    own = m["kpack"]
     return [
         *(
-            ratio(f"Every tenth module, against: {PEERS[how].lower()}", tenth[how], tenth["kpack"], "s", target, True)
+            Row(
+                f"Every tenth module, against: {PEERS[how].lower()}",
+                m[how]["seconds"] / own["seconds"],
+                target,
+                f"{spread(m[how])} against {spread(own)}",
+                at_least=True,
+            )
             for how, target in (("driver", 9), ("tuned", 2.5), ("modules", 1))
         ),
         Row(
             "The CPUs that kpack kept busy for it",
-            m["gpu_tenth_kpack"]["cpu_seconds"] / tenth["kpack"],
+            own["cpu_seconds"] / own["seconds"],
             0.85 * len(os.sched_getaffinity(0)),
             at_least=True,
         ),
+    ]
+
+
+def gpu_rows(m: Medians) -> list[Row]:
+    first, launch, serving = m["gpu_first_launch"], m["gpu_launch"], m["gpu_serving"]
+    return [
         ratio("Open to first launch with SASS, against a fatbin", first["kpack_ms"], first["driver_ms"], "ms", 1),
         ratio("The same, with the fatbin marked as preserved", first["kpack_ms"], first["tuned_ms"], "ms", 1),
         ratio("A launch through the API", launch["api_us"], launch["plain_us"], "us", 1.03),
