@@ -76,6 +76,7 @@ def compile_every_tenth(inputs: Inputs) -> Medians:
     for _ in range(REPEATS):
         for how, done in runs.items():
             done += inputs.measure(f"gpu_tenth_{how}", (), **tuning.get(how, {})).values()
+            print(f"Every tenth module, run {len(done)}: {PEERS[how]}, {done[-1]['seconds']:.3g} s", file=sys.stderr)
     return {how: middle_run(done) for how, done in runs.items()}
 
 
