@@ -116,6 +116,7 @@ void run(const std::string& path, const std::string& source) {
   add("split", 5, [&](Counters& counters) { split_modules(counters, source); });
   add_host_benchmarks(path);
   add_gpu_benchmarks(path);
+  add_tenth_benchmarks(path);
   benchmark::RunSpecifiedBenchmarks();
 }
 

@@ -29,6 +29,7 @@ void add(const std::string& name, int repetitions, const Body& body) {
 void add_scale_benchmarks();
 void add_host_benchmarks(const std::string& package);
 void add_gpu_benchmarks(const std::string& package);
+void add_tenth_benchmarks(const std::string& package);
 
 constexpr Arch kTarget{90};
 /// This machine's, for compiling with nvPTXCompiler into that cache alone.

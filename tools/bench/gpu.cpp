@@ -5,12 +5,9 @@
 #include <algorithm>
 #include <any>
 #include <array>
-#include <ctime>
 #include <kpack/kpack.hpp>
 
 #include "bench.hpp"
-#include "compile/driver_compiler.hpp"
-#include "compile/ptxas_options.hpp"
 #include "loader/package.hpp"
 #include "package/format.hpp"
 #include "package/import.hpp"
@@ -42,41 +39,6 @@ void launch(CUkernel kernel, int value = 0) {
   void* argument = &value;
   check(
       driver().cuLaunchKernel(reinterpret_cast<CUfunction>(kernel), 1, 1, 1, 1, 1, 1, 0, nullptr, &argument, nullptr));
-}
-
-/// `how` is "driver", "tuned", "modules" or "kpack". Run it with CUDA_CACHE_DISABLE=1.
-void compile_every_tenth(Counters& counters, const std::string& path, std::string_view how) {
-  const ScopedContext context(0);
-  const TemporaryDirectory cache;
-  const Settings settings = settings_with(cache.path());
-  const Contents all = read_package(map_file(path));
-  Contents tenth;
-  for (size_t i = 0; i < all.modules.size(); i += 10) tenth.modules.push_back(all.modules[i]);
-  const auto ptx_of = [&](size_t i) { return *choose_route(tenth.modules[i], find_device(0), settings.rules).image; };
-  const std::clock_t start = std::clock();
-  counters["seconds"] =
-      milliseconds([&] {
-        if (how == "kpack") {
-          Package package(std::make_shared<Engine>(settings), tenth);
-          package.load({.rest = Priority::kNeeded}, 0);
-        } else if (how == "modules") {
-          parallel_for(tenth.modules.size(), settings.budget.jobs, [&](size_t i) {
-            compile_ptx(ptx_of(i).read_ptx(), {find_device(0).arch, translate_ptxas_options(ptx_of(i).options)});
-          });
-        } else {
-          auto* const load =
-              reinterpret_cast<decltype(&cuModuleLoadDataEx)>(SharedLibrary(kDriverLibrary).find("cuModuleLoadDataEx"));
-          for (size_t i = 0; i < tenth.modules.size(); ++i) {
-            auto option = std::bit_cast<CUjit_option>(34);  // CU_JIT_SPLIT_COMPILE
-            void* threads = std::bit_cast<void*>(uintptr_t{settings.budget.jobs});
-            CUmodule module = nullptr;
-            check(load(&module, wrap_for_driver(ptx_of(i).read_ptx(), ptx_of(i).options).data(), how == "tuned" ? 1 : 0,
-                       &option, &threads));
-          }
-        }
-      }) /
-      1000;
-  counters["cpu_seconds"] = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
 }
 
 /// The package's median module with one empty kernel more, as SASS for this GPU in "k.fatbin" and in "k.kpk".
@@ -190,9 +152,6 @@ void serve_during_warm_up(Counters& counters, const std::string& path) {
 }  // namespace
 
 void add_gpu_benchmarks(const std::string& path) {
-  for (const char* how : {"driver", "tuned", "modules", "kpack"}) {
-    add(cat("gpu_tenth_", how), 1, [=](Counters& counters) { compile_every_tenth(counters, path, how); });
-  }
   add("gpu_first_launch", 60, [=](Counters& counters) { first_launch(counters, path); });
   add("gpu_launch", 201, compare_launches);
   add("gpu_serving", 5, [=](Counters& counters) { serve_during_warm_up(counters, path); });

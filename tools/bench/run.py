@@ -23,8 +23,9 @@ PROGRAMS = Path(__file__).resolve().parents[2] / "build/bin"
 # The shape of llama.cpp's CUDA library.
 MODULES, KERNELS = 126, 4432
 STARTS = {"driver_cold": "The driver", "kpack_cold": "kpack", "kpack_profile": "kpack with a profile"}
+DRIVER_PEERS = ("driver", "tuned")
 REPEATS = 3
-PARTS = ("size", "parts", "time", "memory", "gpu")
+PARTS = ("size", "parts", "time", "memory", "gpu", "tenth")
 
 
 def generate_modules(folder: Path) -> list[Path]:
@@ -69,13 +70,14 @@ def middle_run(runs: list[dict[str, float]]) -> dict[str, float]:
     return ranked[len(ranked) // 2] | {"least": ranked[0]["seconds"], "most": ranked[-1]["seconds"]}
 
 
-def compile_every_tenth(inputs: Inputs) -> Medians:
+def compile_every_tenth(inputs: Inputs, on_gpu: bool) -> Medians:
     """The peers take turns, since a shared machine's speed drifts."""
     tuning = {"tuned": {"CUDA_BINARY_LOADER_THREAD_COUNT": str(os.cpu_count())}}
-    runs: dict[str, list[dict[str, float]]] = {how: [] for how in PEERS}
+    runs: dict[str, list[dict[str, float]]] = {how: [] for how in PEERS if on_gpu or how not in DRIVER_PEERS}
+    prefix = "gpu_tenth" if on_gpu else "tenth"
     for _ in range(REPEATS):
         for how, done in runs.items():
-            done += inputs.measure(f"gpu_tenth_{how}", (), **tuning.get(how, {})).values()
+            done += inputs.measure(f"^{prefix}_{how}", (), **tuning.get(how, {})).values()
             print(f"Every tenth module, run {len(done)}: {PEERS[how]}, {done[-1]['seconds']:.3g} s", file=sys.stderr)
     return {how: middle_run(done) for how, done in runs.items()}
 
@@ -97,6 +99,9 @@ def size_row(package: Path, library: Path) -> Row:
 
 
 def run(given: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    on_gpu = has_gpu()
+    if not on_gpu:
+        print("There is no GPU, so nothing is measured against the driver.", file=sys.stderr)
     package, panels = given.file, {}
     if not given.file or given.file.suffix != ".kpk":
         package = scratch / "bench.kpk"
@@ -107,7 +112,7 @@ def run(given: argparse.Namespace, scratch: Path) -> Iterator[Row]:
             yield size_row(package, given.file)
     inputs = Inputs(package, given.file or package, scratch)
     if "parts" not in given.skip:
-        yield from host_rows(inputs.measure("-gpu_|whole_"))
+        yield from host_rows(inputs.measure("-gpu_|whole_|tenth_"))
     if "time" not in given.skip:
         yield from time_rows(inputs.measure("whole_time"))
     if "memory" not in given.skip:
@@ -116,11 +121,12 @@ def run(given: argparse.Namespace, scratch: Path) -> Iterator[Row]:
         timings = start.measure(shlex.split(given.program), scratch, REPEATS)
         yield from start_rows(timings)
         panels["Seconds to the first token, cold"] = {label: timings[how].seconds for how, label in STARTS.items()}
-    if "gpu" not in given.skip and has_gpu():
+    if "gpu" not in given.skip and on_gpu:
         yield from gpu_rows(measure_on_gpu(inputs))
-        tenth = compile_every_tenth(inputs)
+    if "tenth" not in given.skip:
+        tenth = compile_every_tenth(inputs, on_gpu)
         yield from tenth_rows(tenth)
-        panels["Seconds to compile every tenth module"] = {label: tenth[how]["seconds"] for how, label in PEERS.items()}
+        panels["Seconds to compile every tenth module"] = {PEERS[how]: done["seconds"] for how, done in tenth.items()}
     if panels:
         (given.output / "bench.svg").write_text(chart.draw(panels))
 

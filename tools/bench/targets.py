@@ -87,6 +87,7 @@ def tenth_rows(m: Medians) -> list[Row]:
                 at_least=True,
             )
             for how, target in (("driver", 9), ("tuned", 2.5), ("modules", 1))
+            if how in m
         ),
         Row(
             "The CPUs that kpack kept busy for it",

@@ -1,0 +1,62 @@
+"""The benchmark runs, and reports what it measured. No test here depends on how long anything takes."""
+
+import json
+import subprocess
+import sys
+import unittest
+from xml.etree import ElementTree
+
+from kpack_test import BUILD, FAKE_DRIVER, NVCC, SOURCE, ProgramTest
+from run import PARTS
+from targets import tenth_rows
+
+
+class Benchmark(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        if not (BUILD / "bin/kpack_bench").exists():
+            self.skipTest("this build has no benchmarks")
+        # The first module has no PTX, so there is nothing in it to compile.
+        self.execute(NVCC, "--cubin", "-arch=sm_80", "-o", "a.cubin", self.write_ptx("a.ptx", "old"))
+        self.kpack("build", "-o", "k.kpk", "a.cubin", self.write_ptx("b.ptx", "first", "second"))
+
+    def run_part(self, part, devices):
+        """Returns the rows' measures, the chart's texts and the notes."""
+        skips = [f"--skip={other}" for other in PARTS if other != part]
+        result = subprocess.run(
+            [sys.executable, "-B", SOURCE / "tools/bench/run.py", "k.kpk", "--output=out", *skips],
+            env={**self.environment, **FAKE_DRIVER, "FAKE_CUDA_DEVICES": devices},
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        self.assertNotIn("error", result.stderr.lower())
+        rows = json.loads((self.folder / "out/bench.json").read_text())
+        self.assertEqual(result.returncode, 0 if all(row["met"] for row in rows) else 1)
+        self.assertEqual(["MISSED" not in line for line in result.stdout.splitlines()], [row["met"] for row in rows])
+        chart = ElementTree.parse(self.folder / "out/bench.svg")
+        return [row["measure"] for row in rows], [text.text for text in chart.iterfind("{*}text")], result.stderr
+
+    def test_with_a_gpu_every_peer_compiles_three_times(self):
+        measures, chart, notes = self.run_part("tenth", "90")
+        peers = [measure.partition("against: ")[2] for measure in measures[:-1]]
+        self.assertEqual(peers, ["the driver", "the driver, tuned", "whole modules, all cores"])
+        self.assertEqual(chart[1::2], ["The driver", "The driver, tuned", "Whole modules, all cores", "kpack"])
+        self.assertEqual(notes.count("Every tenth module, run"), 12)
+        self.assertNotIn("no GPU", notes)
+
+    def test_without_a_gpu_it_says_so_and_leaves_the_driver_out(self):
+        measures, chart, notes = self.run_part("tenth", "none")
+        self.assertEqual(measures[:-1], ["Every tenth module, against: whole modules, all cores"])
+        self.assertEqual(chart[1::2], ["Whole modules, all cores", "kpack"])
+        self.assertIn("no GPU", notes)
+
+
+class Targets(unittest.TestCase):
+    def test_a_lead_below_its_target_is_a_miss(self):
+        seconds = {"driver": 36, "tuned": 9, "modules": 2, "kpack": 4}
+        runs = {how: {"seconds": s, "least": s, "most": s, "cpu_seconds": s} for how, s in seconds.items()}
+        self.assertEqual(
+            [(row.value, row.met) for row in tenth_rows(runs)[:3]], [(9, True), (2.25, False), (0.5, False)]
+        )
