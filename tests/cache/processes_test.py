@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -124,10 +125,12 @@ class Containers(AdapterTest):
             copy = self.folder / ("bin" if path.parent.name == "bin" else "lib") / path.name
             if not copy.exists() and path.name != "libkpack.so":
                 shutil.copy(path, self.write(copy, ""))
-        self.execute("chmod", "-R", "a+rX", self.folder)
         kept = {
             name: value for name, value in self.environment.items() if "CUDA_" in name or name.endswith("SAN_OPTIONS")
         }
+        for name, value in kept.items():  # The checkout may be closed to that user.
+            kept[name] = re.sub("(?<=suppressions=)[^:]+", lambda path: shutil.copy(path[0], self.folder), value)
+        self.execute("chmod", "-R", "a+rX", self.folder)
         env = kept | {"LD_LIBRARY_PATH": str(self.folder / "lib"), "KPACK_LOG": "info", "KPACK_GUESSES": "0"} | env
         command = [str(part) for part in ("bin/kpack", "run", "--", "bin/scripted", "init", *steps)]
         run = subprocess.run(
