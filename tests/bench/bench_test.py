@@ -35,8 +35,9 @@ class Benchmark(ProgramTest):
         rows = json.loads((self.folder / "out/bench.json").read_text())
         self.assertEqual(result.returncode, 0 if all(row["met"] for row in rows) else 1)
         self.assertEqual(["MISSED" not in line for line in result.stdout.splitlines()], [row["met"] for row in rows])
-        chart = ElementTree.parse(self.folder / "out/bench.svg")
-        return [row["measure"] for row in rows], [text.text for text in chart.iterfind("{*}text")], result.stderr
+        chart = self.folder / "out/bench.svg"
+        texts = [text.text for text in ElementTree.parse(chart).iterfind("{*}text")] if chart.exists() else []
+        return [row["measure"] for row in rows], texts, result.stderr
 
     def test_with_a_gpu_every_peer_compiles_three_times(self):
         measures, chart, notes = self.run_part("tenth", "90")
@@ -51,6 +52,13 @@ class Benchmark(ProgramTest):
         self.assertEqual(measures[:-1], ["Every tenth module, against: whole modules, all cores"])
         self.assertEqual(chart[1::2], ["Whole modules, all cores", "kpack"])
         self.assertIn("no GPU", notes)
+
+    def test_a_first_launch_is_timed_for_a_delta_too_where_the_gpu_has_an_a_variant(self):
+        self.kpack("build", "-o", "k.kpk", "b.ptx")  # A warm-up needs every module to run on the GPU.
+        with_variant, without = (self.run_part("gpu", arch)[0] for arch in ("90", "86"))
+        self.assertEqual(set(with_variant) - set(without), {"Open to first launch of a delta, against a fatbin"})
+        self.assertIn("Open to first launch with SASS, against a fatbin", without)
+        self.assertIn("A launch under the adapter", without)
 
 
 class Targets(unittest.TestCase):

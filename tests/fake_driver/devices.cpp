@@ -163,6 +163,8 @@ CUresult cuCtxSetCurrent(CUcontext context) {
   return context == nullptr ? CUDA_SUCCESS : cuCtxPushCurrent(context);
 }
 
+CUresult cuCtxSynchronize() { return current() == nullptr ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS; }
+
 CUresult cuCtxGetDevice(CUdevice* device) {
   return call([&](State&) {
     if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;

@@ -27,7 +27,9 @@ void check(CUresult result) { driver().check(result, "run the benchmark"); }
 /// Under `kpack run` this gives the adapter's hook, and driver() never does.
 template <class Function>
 Function* as_a_program_finds(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(dlopen(kDriverLibrary, RTLD_NOW), name));
+  void* const function = dlsym(dlopen(kDriverLibrary, RTLD_NOW), name);
+  if (function == nullptr) fail(ErrorKind::kNotFound, "the driver has no ", name, "; upgrade it");
+  return reinterpret_cast<Function*>(function);
 }
 
 void synchronise() {
@@ -42,7 +44,8 @@ void launch(CUkernel kernel, int value = 0) {
 }
 
 /// The package's median module with one empty kernel more, as SASS for this GPU in "k.fatbin" and in "k.kpk".
-std::unique_ptr<TemporaryDirectory> make_sass(const std::string& path) {
+/// For a delta, both also hold the GPU's 'a' variant, which is the one that gets loaded.
+std::unique_ptr<TemporaryDirectory> make_sass(const std::string& path, Encoding encoding) {
   std::vector<Image> images;
   for (const Module& module : read_package(map_file(path)).modules) {
     if (const Image* image = choose_route(module, find_device(0), settings_with("").rules).image)
@@ -55,21 +58,34 @@ std::unique_ptr<TemporaryDirectory> make_sass(const std::string& path) {
                cat(images.at(images.size() / 2).read_ptx(), kTinyPtx.substr(kTinyPtx.find("\n.visible"))),
                Access::kDefault);
   const uint32_t arch = find_device(0).arch.number;
-  const ProcessResult nvcc = run_process(
-      {KPK_BENCH_NVCC, "--fatbin", "--compress-mode=size", "-Xfatbin=-compress-all", "-Xptxas=--split-compile=0",
-       cat("-gencode=arch=compute_", arch, ",code=sm_", arch), "-o", stem + ".fatbin", stem + ".ptx"});
+  std::vector<std::string> command{KPK_BENCH_NVCC,
+                                   "--fatbin",
+                                   "--compress-mode=size",
+                                   "-Xfatbin=-compress-all",
+                                   "-Xptxas=--split-compile=0",
+                                   "-o",
+                                   stem + ".fatbin",
+                                   stem + ".ptx",
+                                   cat("-gencode=arch=compute_", arch, ",code=sm_", arch)};
+  if (encoding == Encoding::kZstdDelta) command.push_back(cat("-gencode=arch=compute_", arch, ",code=sm_", arch, 'a'));
+  const ProcessResult nvcc = run_process(command);
   if (nvcc.status != 0) fail(ErrorKind::kCompile, nvcc.output);
   Contents contents{import_file(map_file(stem + ".fatbin"), "k").modules};
   pack_module(contents.modules.at(0));
+  if (contents.modules[0].images.back().code.encoding != encoding)
+    fail(ErrorKind::kInvalidArgument, "the median module is not stored as the benchmark needs; give it another file");
   replace_file(stem + ".kpk", join(encode_package(contents).views(), ""), Access::kDefault);
   return folder;
 }
 
 /// Each from its file to the end of its first kernel, with a context and a loader that exist. They take turns to go
 /// first. A program keeps what it loads, so nothing is unloaded, and each load has to get new memory.
+template <Encoding kEncoding>
 void first_launch(Counters& counters, const std::string& path) {
   const ScopedContext context(0);
-  static const std::unique_ptr<TemporaryDirectory> folder = make_sass(path);
+  constexpr uint32_t kFirstWithVariants = 90;
+  if (kEncoding == Encoding::kZstdDelta && find_device(0).arch.number < kFirstWithVariants) return;
+  static const std::unique_ptr<TemporaryDirectory> folder = make_sass(path, kEncoding);
   static auto& loaded = *new std::vector<std::any>;
   const auto by_driver = [&](Driver::Bytes bytes) {
     const SharedBytes fatbin = map_file(folder->path() + "/k.fatbin");
@@ -152,7 +168,8 @@ void serve_during_warm_up(Counters& counters, const std::string& path) {
 }  // namespace
 
 void add_gpu_benchmarks(const std::string& path) {
-  add("gpu_first_launch", 60, [=](Counters& counters) { first_launch(counters, path); });
+  add("gpu_first_launch", 60, [=](Counters& counters) { first_launch<Encoding::kZstd>(counters, path); });
+  add("gpu_first_delta", 60, [=](Counters& counters) { first_launch<Encoding::kZstdDelta>(counters, path); });
   add("gpu_launch", 201, compare_launches);
   add("gpu_serving", 5, [=](Counters& counters) { serve_during_warm_up(counters, path); });
 }

@@ -83,7 +83,7 @@ def compile_every_tenth(inputs: Inputs, on_gpu: bool) -> Medians:
 
 
 def measure_on_gpu(inputs: Inputs) -> Medians:
-    medians = inputs.measure("gpu_(first_launch|serving)")
+    medians = inputs.measure("gpu_(first_launch|serving)") | inputs.measure("gpu_first_delta")
     return medians | inputs.measure("gpu_launch", (PROGRAMS / "kpack", "run", "--"))
 
 

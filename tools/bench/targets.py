@@ -99,10 +99,14 @@ def tenth_rows(m: Medians) -> list[Row]:
 
 
 def gpu_rows(m: Medians) -> list[Row]:
-    first, launch, serving = m["gpu_first_launch"], m["gpu_launch"], m["gpu_serving"]
+    first, delta, launch, serving = m["gpu_first_launch"], m["gpu_first_delta"], m["gpu_launch"], m["gpu_serving"]
+    opens = [
+        ("Open to first launch with SASS, against a fatbin", first, "driver_ms"),
+        ("The same, with the fatbin marked as preserved", first, "tuned_ms"),
+        ("Open to first launch of a delta, against a fatbin", delta, "driver_ms"),  # Needs sm_90 or later.
+    ]
     return [
-        ratio("Open to first launch with SASS, against a fatbin", first["kpack_ms"], first["driver_ms"], "ms", 1),
-        ratio("The same, with the fatbin marked as preserved", first["kpack_ms"], first["tuned_ms"], "ms", 1),
+        *(ratio(measure, run["kpack_ms"], run[peer], "ms", 1) for measure, run, peer in opens if peer in run),
         ratio("A launch through the API", launch["api_us"], launch["plain_us"], "us", 1.03),
         ratio("A launch under the adapter", launch["adapter_us"], launch["plain_us"], "us", 1.03),
         ratio("Tokens during a warm-up", serving["beside"], serving["alone"], "a second", 0.9, True),
