@@ -72,7 +72,8 @@ std::unique_ptr<TemporaryDirectory> make_sass(const std::string& path, Encoding 
   if (nvcc.status != 0) fail(ErrorKind::kCompile, nvcc.output);
   Contents contents{import_file(map_file(stem + ".fatbin"), "k").modules};
   pack_module(contents.modules.at(0));
-  if (contents.modules[0].images.back().code.encoding != encoding)
+  const Image* const chosen = choose_route(contents.modules[0], find_device(0), {}).image;
+  if (chosen == nullptr || chosen->code.encoding != encoding)
     fail(ErrorKind::kInvalidArgument, "the median module is not stored as the benchmark needs; give it another file");
   replace_file(stem + ".kpk", join(encode_package(contents).views(), ""), Access::kDefault);
   return folder;
