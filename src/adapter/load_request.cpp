@@ -116,11 +116,8 @@ LoadRequest read_request(const SharedBytes& file, const LoadOptions& options) {
     const auto is_relocatable = [](const Image& image) { return contains(image.options, "--compile-only"); };
     if (std::ranges::any_of(request.module.images, is_relocatable)) request.obstacle = kNeedsLink;
   } else if (ptx::looks_like_ptx(file.view)) {
-    // The start is enough for the header, and a warm start must not go through the rest.
-    constexpr size_t kLongestHeader = 1024;
     const std::string_view text = c_string_at(file.view, 0);
-    const size_t header_end = text.substr(0, kLongestHeader).find("\n.address_size");
-    const ptx::Header header = ptx::read_header(ptx::clean(text.substr(0, header_end)));
+    const ptx::Header header = ptx::read_header(ptx::clean_header(text));
     request.module.images = {
         {.kind = Image::Kind::kPtx, .arch = header.target, .version = header.isa, .code = Blob::raw({text})}};
   } else {

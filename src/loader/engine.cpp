@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ptx/split.hpp"
 #include "support/process.hpp"
 
 namespace kpk {
@@ -28,7 +29,8 @@ Engine::Engine(Settings settings)
 
 std::shared_ptr<PtxSource> Engine::source_for(const Image& image) {
   if (image.has_current_plan()) return std::make_shared<PtxSource>(context_, image, std::nullopt);
-  const Hash128 hash = hash128(image.code.stored.view);
+  // Some options change the plan, so the same text with those is another source.
+  const Hash128 hash = hash128(cat(hash128(image.code.stored.view).hex(), ptx::whole_module_option(image.options)));
   // Borrowed bytes go away with their package, so nobody else may come to rely on them.
   if (!image.code.stored.owner) return std::make_shared<PtxSource>(context_, image, hash);
   const std::lock_guard lock(sources_mutex_);

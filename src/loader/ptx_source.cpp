@@ -42,11 +42,7 @@ SharedBytes PtxSource::read(size_t unit) {
   auto texts = std::make_shared<Texts>(Texts{text(), {}});
   free_text();
   const ptx::Plan& cuts = plan();
-  texts->unit = ptx::unit_text(*texts->module, cuts, cuts.units[unit]);
-  // The key stands for this very text, so nothing else may be stored under it.
-  if (hash128(texts->unit) != cuts.units[unit].hash) {
-    fail(ErrorKind::kFormat, "the PTX does not match its plan; build the package again");
-  }
+  texts->unit = ptx::compiler_input(*texts->module, cuts, cuts.units[unit]);
   return {texts->unit, texts};
 }
 

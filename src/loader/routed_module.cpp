@@ -32,6 +32,7 @@ RoutedModule::RoutedModule(Engine& engine, JobTable& jobs, const Module& module,
     for (const std::string& name : units[i].kernels) unit_by_name_.emplace(name, i);
     for (const std::string& name : units[i].variables) unit_by_name_.emplace(name, i);
   }
+  for (const ptx::Literal& literal : plan_->literals) unit_by_name_.emplace(literal.name, literal.unit);
 }
 
 size_t RoutedModule::unit_count() const { return source_ ? plan_->units.size() : 1; }

@@ -83,7 +83,7 @@ void pack_module(Module& module, int level) {
 }
 
 ptx::Plan make_plan(const Image& image, std::string_view text) {
-  return image.needs_link() ? plan_link_set(text) : ptx::split_module(text);
+  return image.needs_link() ? plan_link_set(text) : ptx::split_module(text, image.options);
 }
 
 ptx::Plan plan_of(const Image& image) {

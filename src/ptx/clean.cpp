@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "support/block.hpp"
 #include "support/error.hpp"
@@ -9,30 +10,74 @@
 namespace kpk::ptx {
 namespace {
 
+constexpr std::string_view kBlanks = " \t\n\r\f\v\x1A";  // The last is DOS's end-of-file mark.
+constexpr size_t kNowhere = std::string_view::npos;
+
+/// The length of the C preprocessor's line marker at the start of `text`, as in `# 12 "file" 3`, or 0.
+size_t line_marker_size(std::string_view text) {
+  size_t at = 0;
+  const auto skip = [&](std::string_view allowed) { at = std::min(text.find_first_not_of(allowed, at), text.size()); };
+  const auto accept = [&](std::string_view part) {
+    const bool is_next = text.substr(at).starts_with(part);
+    if (is_next) at += part.size();
+    return is_next;
+  };
+  if (!accept("#")) return 0;
+  skip(" \t");
+  accept("line");
+  skip(" \t0123456789");
+  if (!accept("\"")) return 0;
+  at = std::min(text.find('"', at), text.size());
+  accept("\"");
+  skip(" \t\r0123456789");
+  return accept("\n") ? at : 0;
+}
+
+/// `text` from its first token on. Empty if it ends inside a comment.
+std::string_view skip_to_first_token(std::string_view text, std::string_view line_ends) {
+  for (size_t next = 0; next != kNowhere;) {
+    text.remove_prefix(std::min(text.find_first_not_of(kBlanks, next), text.size()));
+    if (text.starts_with("//")) {
+      next = text.find_first_of(line_ends);
+    } else if (text.starts_with("/*")) {
+      next = text.find("*/", 2);
+      if (next != kNowhere) next += 2;
+    } else if (next = line_marker_size(text); next == 0) {
+      return text;
+    }
+  }
+  return {};
+}
+
 /// Each byte's clean form, or 0 where it needs a closer look.
 constexpr std::array<char, 256> kPlainForm = [] {
   std::array<char, 256> table{};
   for (size_t c = 0; c < table.size(); ++c) table[c] = static_cast<char>(c);
-  table['\t'] = table['\f'] = table['\v'] = ' ';
-  table['\r'] = '\n';
-  table['/'] = table['"'] = 0;
+  for (const char blank : kBlanks) table[static_cast<unsigned char>(blank)] = ' ';
+  table['\r'] = table['\n'] = '\n';
+  table['/'] = table['"'] = table['#'] = 0;
   return table;
 }();
 
 class Cleaner {
  public:
-  explicit Cleaner(std::string_view text) : text_(text), out_(text.size() + 1, '\0') {}
+  /// Any of `line_ends` ends a `//` comment.
+  Cleaner(std::string_view text, std::string_view line_ends)
+      : text_(text), line_ends_(line_ends), out_(text.size() + 1, '\0') {}
 
   std::string run() && {
     while (copy_plain_run()) {
       const std::string_view rest = text_.substr(at_);
       if (rest.starts_with("//")) {
-        at_ = std::min(text_.find_first_of("\r\n", at_), text_.size());
+        at_ = find_any(text_, at_, line_ends_.front(), line_ends_.back(), '\n');
       } else if (rest.starts_with("/*")) {
         skip_block_comment();
       } else if (rest[0] == '"') {
         copy_string();
-      } else if (rest[0] == '/') {
+      } else if (const size_t marker = line_marker_size(rest); marker > 0) {
+        at_ += marker;
+        put('\n');
+      } else if (rest[0] != '\0') {
         put(text_[at_++]);
       } else {
         fail(ErrorKind::kFormat, "the PTX has a NUL byte at offset ", at_, "; it is damaged, so generate it again");
@@ -69,8 +114,9 @@ class Cleaner {
     const char* const text = &text_[at_];
     const auto is_blank = [](Block block) { return (block == ' ') | (block == '\n') | (block == '\t'); };
     const uint64_t blanks = window_bits(text, is_blank);
-    const uint64_t special = window_bits(
-        text, [&](Block block) { return ((block < ' ') & ~is_blank(block)) | (block == '/') | (block == '"'); });
+    const uint64_t special = window_bits(text, [&](Block block) {
+      return ((block < ' ') & ~is_blank(block)) | (block == '/') | (block == '"') | (block == '#');
+    });
     const auto count = static_cast<size_t>(std::countr_zero(special));
     uint64_t dropped = blanks & ((blanks << 1) | (after_blank() ? 1 : 0)) & (special - 1) & ~special;
     char* out = &out_[size_];
@@ -103,48 +149,64 @@ class Cleaner {
   void skip_block_comment() {
     const size_t end = text_.find("*/", at_ + 2);
     if (end == std::string_view::npos) fail(ErrorKind::kFormat, "the PTX ends inside a comment; it is truncated");
+    const bool spans_lines = contains(text_.substr(at_, end - at_), "\n");
     at_ = end + 2;
-    put(' ');
+    put(spans_lines && line_declares_variable() ? '\n' : ' ');
   }
 
+  /// ptxas takes two functions' variables for one if they have the same name and line, so such lines must stay apart.
+  bool line_declares_variable() {
+    std::string_view line = std::string_view(out_).substr(0, size_).substr(std::exchange(searched_, size_));
+    line.remove_prefix(line.rfind('\n') + 1);
+    return contains(line, ".global") || contains(line, ".shared");
+  }
+
+  /// A string has no escapes, and may span lines.
   void copy_string() {
-    put(text_[at_++]);
-    for (bool escaped = false; at_ < text_.size();) {
-      const char c = text_[at_];
-      if (c == '\n' || c == '\r' || c == '\0') break;
-      ++at_;
-      out_[size_++] = static_cast<unsigned char>(c) < 0x80 ? c : '?';
-      if (c == '"' && !escaped) return;
-      escaped = c == '\\' && !escaped;
-    }
-    fail(ErrorKind::kFormat, "the PTX has a string with no closing quote before offset ", at_);
+    const size_t end = find_any(text_, at_ + 1, '"', '"', '\0');
+    if (end == text_.size() || text_[end] != '"')
+      fail(ErrorKind::kFormat, "the PTX has a string with no closing quote at offset ", at_, "; it is damaged");
+    for (; at_ <= end; ++at_) out_[size_++] = static_cast<unsigned char>(text_[at_]) < 0x80 ? text_[at_] : '?';
   }
 
   std::string_view text_;
+  std::string_view line_ends_;
   std::string out_;
   size_t at_ = 0;
   size_t size_ = 0;
+  size_t searched_ = 0;  ///< How much of the output line_declares_variable() has seen.
 };
+
+/// Whether the compiler would refuse clean `text` because a comment has swallowed its start or a closing brace.
+bool is_cut_by_a_comment(std::string_view text) {
+  return text.empty() || count_char(text, '{') != count_char(text, '}');
+}
 
 }  // namespace
 
 std::string clean(std::string_view file) {
   std::string storage;
-  const std::string_view text = decode_text(file, storage);
-  // Fatbins pad PTX with NULs.
-  return Cleaner(text.substr(0, text.find_last_not_of('\0') + 1)).run();
+  std::string_view text = decode_text(file, storage);
+  text = text.substr(0, text.find_last_not_of('\0') + 1);  // Fatbins pad PTX with NULs.
+  std::string cleaned = Cleaner(text, "\n").run();
+  const bool has_only_cr_line_ends = !contains(text, "\n") && contains(text, "\r");
+  if (has_only_cr_line_ends && is_cut_by_a_comment(cleaned)) cleaned = Cleaner(text, "\r\n").run();
+  return cleaned;
+}
+
+std::string clean_header(std::string_view file) {
+  constexpr size_t kLongestPlainHeader = 1024;
+  const std::string_view start = skip_to_first_token(file, "\n").substr(0, kLongestPlainHeader);
+  const std::string_view header = start.substr(0, start.find(".address_size"));
+  const bool is_plain = header.size() < start.size() && header.find_first_of("/\"#") == kNowhere;
+  return clean(is_plain ? header : file);
 }
 
 bool looks_like_ptx(std::string_view file) {
   std::string storage;
-  std::string_view text = trim(decode_text(file, storage));
-  while (text.starts_with("//") || text.starts_with("/*")) {
-    const bool block = text[1] == '*';
-    const size_t end = block ? text.find("*/", 2) : text.find_first_of("\r\n");
-    if (end == std::string_view::npos) return false;
-    text = trim(text.substr(end + (block ? 2 : 0)));
-  }
-  return text.starts_with(".version");
+  const std::string_view text = decode_text(file, storage);
+  return skip_to_first_token(text, "\n").starts_with(".version") ||
+         skip_to_first_token(text, "\r\n").starts_with(".version");
 }
 
 }  // namespace kpk::ptx

@@ -5,13 +5,18 @@
 
 namespace kpk::ptx {
 
-/// PTX as the rest of kpack expects it, however it was saved: ASCII, lines ended by "\n", no comments, no
-/// blank lines and single spaces. The compiler refuses a BOM or a non-ASCII byte even in a comment or a
-/// path. Cleaning clean text changes nothing. Throws on a NUL inside the text, after which the compiler
-/// would silently ignore the rest.
+/// PTX as the rest of kpack expects it, however it was saved: ASCII, lines ended by "\n", single spaces, and no
+/// comments, line markers or blank lines. Cleaning clean text changes nothing.
+///
+/// Text that ptxas takes keeps exactly the tokens that ptxas sees, so only "\n" ends a `//` comment. Some text that
+/// ptxas refuses is repaired: a BOM, UTF-16, non-ASCII comments and paths, and a file whose lines all end in CR.
+/// Throws on a NUL inside the text, after which the compiler would silently ignore the rest.
 std::string clean(std::string_view file);
 
-/// Whether the first thing after any comments is a `.version` directive.
+/// Enough of clean(file) for read_header(). It rarely has to read more than the first lines.
+std::string clean_header(std::string_view file);
+
+/// Whether the first token is a `.version` directive.
 bool looks_like_ptx(std::string_view file);
 
 }  // namespace kpk::ptx

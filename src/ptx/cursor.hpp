@@ -68,15 +68,27 @@ inline size_t word_end(std::string_view text, size_t start) {
   return end;
 }
 
-/// The end of the string whose opening quote is at `start`.
+/// The end of the string whose opening quote is at `start`. PTX strings have no escapes.
 inline size_t string_end(std::string_view text, size_t start) {
-  size_t at = start + 1;
-  while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
-  return std::min(at + 1, text.size());
+  return std::min(text.find('"', start + 1), text.size() - 1) + 1;
+}
+
+/// Whether a token is an identifier: the name of a symbol, a register, a label or an instruction.
+inline bool is_name(std::string_view token) {
+  return !token.empty() && (token[0] == '%' ? token.size() > 1 : kWordChars.has(token[0]) && !is_digit(token[0]));
+}
+
+inline bool is_linkage(std::string_view token) {
+  return token == ".visible" || token == ".extern" || token == ".weak" || token == ".common";
+}
+
+/// Empty unless the token is a decimal number. With a leading zero it would be octal.
+inline std::optional<uint64_t> parse_decimal(std::string_view token) {
+  return token.size() > 1 && token[0] == '0' ? std::nullopt : parse_number(token);
 }
 
 /// Calls `visit` with the start of each word, but for one at 0, that begins with one of `initials`. `visit` returns
-/// the later place from which to go on.
+/// the later place from which to go on. A "%" starts a word wherever it stands, as in "mov.u32%r1".
 template <class Visit>
 void visit_words(std::string_view text, const CharSet& initials, const Visit& visit) {
   const auto is_glue = [](Block block) { return word_chars_in(block) | (block == '%') | (block == '.'); };
@@ -85,13 +97,17 @@ void visit_words(std::string_view text, const CharSet& initials, const Visit& vi
     const size_t window = at;
     uint64_t found = initials.find_in_window(&text[window]);
     if (found != 0) found &= ~window_bits(&text[window - 1], is_glue);
+    if (initials.has('%')) found |= window_bits(&text[window], [](Block block) { return block == '%'; });
     for (; found != 0; found &= found - 1) {
       const size_t start = window + static_cast<size_t>(std::countr_zero(found));
       if (start >= at) at = visit(start);
     }
     at = std::max(at, window + kWindowSize);
   }
-  while (at < text.size()) at = initials.has(text[at]) && !kGlueChars.has(text[at - 1]) ? visit(at) : at + 1;
+  while (at < text.size()) {
+    const bool starts_word = text[at] == '%' || !kGlueChars.has(text[at - 1]);
+    at = starts_word && initials.has(text[at]) ? visit(at) : at + 1;
+  }
 }
 
 /// Reads clean PTX token by token. A token is a word with any leading "." or "%", a string, or one

@@ -21,14 +21,18 @@ struct Symbol {
   /// It is a variable or holds one, so it must exist once.
   bool has_state = false;
   bool is_constant = false;  ///< A `.const` variable.
-  /// What the compiler made for a string. It may be repeated.
+  /// It has the name and the shape that compilers give a string. Unless it has state, it may be repeated.
   bool is_literal = false;
+  /// Why it ties together kernels that would otherwise be apart, or empty.
+  std::string reason;
 };
 
 struct Graph {
   std::vector<Symbol> symbols;  ///< In order of first declaration.
   /// Why the module cannot be split, or empty.
-  std::string obstacle;
+  std::string reason;
+  /// False if the text may name something in a way that renumber() would miss.
+  bool can_renumber = true;
 };
 
 Graph build_graph(const Outline& outline);

@@ -97,7 +97,16 @@ bool is_literal_name(std::string_view name) {
 
 bool is_numbered_name(std::string_view name) { return !stem_of(name).empty(); }
 
-std::string renumber(std::string_view text) {
+bool has_numbered_range(std::string_view text) {
+  for (size_t at = 0; (at = text.find('<', at)) != std::string_view::npos; ++at) {
+    const std::string_view before = trim(text.substr(0, at));
+    const auto last_other = std::ranges::find_if_not(before.rbegin(), before.rend(), is_word_char);
+    if (is_numbered_name(cat(std::string_view(last_other.base(), before.end()), 0))) return true;
+  }
+  return false;
+}
+
+std::string renumber(std::string_view text, NewNames* literals) {
   static constexpr CharSet kInitials("$_\"");
   std::pmr::monotonic_buffer_resource arena;
   std::pmr::unordered_map<std::string_view, size_t> numbers(text.size() / 512, &arena);
@@ -108,8 +117,10 @@ std::string renumber(std::string_view text) {
     const size_t end = text[at] == '"' ? string_end(text, at) : word_end(text, at);
     const std::string_view word = text.substr(at, end - at);
     if (const std::string_view stem = stem_of(word); !stem.empty()) {
-      const size_t number = numbers.try_emplace(word, numbers.size()).first->second;
-      out.append(text.substr(copied, at - copied)).append(stem).append(std::to_string(number));
+      const auto [entry, is_new] = numbers.try_emplace(word, numbers.size());
+      out.append(text.substr(copied, at - copied)).append(stem).append(std::to_string(entry->second));
+      if (is_new && literals != nullptr && is_literal_name(word))
+        literals->emplace_back(word, cat(stem, entry->second));
       copied = end;
     }
     return end;

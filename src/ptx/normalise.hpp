@@ -3,6 +3,8 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 namespace kpk::ptx {
 
@@ -28,7 +30,13 @@ bool is_literal_name(std::string_view name);
 /// Whether renumber() changes it: literals, labels and stack frames, which are numbered across the module.
 bool is_numbered_name(std::string_view name);
 
+/// Whether clean `text` has a range such as `$L_case<2>`, which means numbered names without spelling them.
+bool has_numbered_range(std::string_view text);
+
+/// Each literal's name before and after renumbering.
+using NewNames = std::vector<std::pair<std::string, std::string>>;
+
 /// Numbers those names afresh in order of appearance. Different names stay different.
-std::string renumber(std::string_view text);
+std::string renumber(std::string_view text, NewNames* literals = nullptr);
 
 }  // namespace kpk::ptx

@@ -38,16 +38,26 @@ struct Item {
   std::string_view name;
   std::string_view text;  ///< All of it, with the space that follows.
   std::string_view body;  ///< The braces or the initialiser; empty in a mere declaration.
+  uint64_t bytes = 0;     ///< A variable's size, or 0 if it is not written in plain numbers.
   bool visible = false;
-  bool constant = false;  ///< A `.const` variable.
+  bool constant = false;       ///< A `.const` variable.
+  bool is_byte_array = false;  ///< With no attribute, as compilers declare a string.
+
+  /// A function's text before its body, which names its parameters and results.
+  std::string_view signature() const { return body.empty() ? text : std::string_view(text.begin(), body.begin()); }
 };
 
 struct Outline {
   Header header;
   std::vector<Item> items;
-  /// The first thing that was not understood, or empty. With a doubt, only the names can be relied on.
-  std::string doubt;
+  /// The variables that `.global .u32 x, y, z<3>;` declares beside its item's.
+  std::vector<std::string> more_variables;
+  /// The first thing that was not understood, or empty. If there is one, only the names can be relied on.
+  std::string reason;
 };
+
+/// The size that type modifiers such as ".v2.u32" give, or 0 if there is no type among them.
+uint64_t size_of_type(std::string_view modifiers);
 
 /// Throws if clean `text` is not PTX or is cut short.
 Outline read_outline(std::string_view text);

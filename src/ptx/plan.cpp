@@ -1,22 +1,30 @@
-// plan = tag:string renumbered:u8 list(unit)
+// plan = tag:string renumbered:u8 list(unit) list(literal)
 // unit = hash:u128 bytes:u64 instructions:u64 kernels:list(string) variables:list(string) reason:string
 //        list(offset:u64 size:u64)
+// literal = name:string compiled_name:string unit:u64
 #include "ptx/plan.hpp"
 
 #include <algorithm>
 
-#include "ptx/normalise.hpp"
 #include "support/bytes.hpp"
 
 namespace kpk::ptx {
 
-std::string Plan::compiled_name(std::string_view name) const { return strip_tag(name, tag); }
+const Literal* Plan::find_literal(std::string_view name) const {
+  const auto found = std::ranges::lower_bound(literals, name, {}, &Literal::name);
+  return found != literals.end() && found->name == name ? &*found : nullptr;
+}
+
+std::string Plan::compiled_name(std::string_view name) const {
+  const Literal* const literal = find_literal(name);
+  return literal != nullptr ? literal->compiled_name : strip_tag(name, tag);
+}
 
 size_t Plan::unit_count() const {
   return static_cast<size_t>(std::ranges::count_if(units, [](const Unit& unit) { return !unit.kernels.empty(); }));
 }
 
-std::string unit_text(std::string_view module_text, const Plan& plan, const Unit& unit) {
+std::string unit_text(std::string_view module_text, const Plan& plan, const Unit& unit, NewNames* literals) {
   std::string text;
   uint64_t size = 0;
   for (const Span& span : unit.spans) size += std::min<uint64_t>(span.size, module_text.size());
@@ -29,7 +37,15 @@ std::string unit_text(std::string_view module_text, const Plan& plan, const Unit
     }
   }
   if (!plan.tag.empty() && find_text(text, plan.tag) != std::string::npos) text = strip_tag(text, plan.tag);
-  if (plan.renumbered) return renumber(text);
+  if (plan.renumbered) return renumber(text, literals);
+  return text;
+}
+
+std::string compiler_input(std::string_view module_text, const Plan& plan, const Unit& unit) {
+  std::string text = unit_text(module_text, plan, unit);
+  if (hash128(text) != unit.hash) fail(ErrorKind::kFormat, "the PTX does not match its plan; build the package again");
+  // With line information, ptxas overruns its heap on a last line that has no end.
+  if (!text.ends_with('\n')) text += '\n';
   return text;
 }
 
@@ -47,6 +63,12 @@ std::string encode_plan(const Plan& plan) {
     out.string(unit.reason);
     out.count(unit.spans.size());
     for (const Span& span : unit.spans) out.put<Span>(span);
+  }
+  out.count(plan.literals.size());
+  for (const Literal& literal : plan.literals) {
+    out.string(literal.name);
+    out.string(literal.compiled_name);
+    out.put<uint64_t>(literal.unit);
   }
   return out.take();
 }
@@ -66,6 +88,14 @@ Plan decode_plan(std::string_view bytes) {
     unit.reason = in.string();
     unit.spans = in.list([](ByteReader& spans) { return spans.get<Span>(); });
     return unit;
+  });
+  plan.literals = reader.list([&](ByteReader& in) {
+    Literal literal;
+    literal.name = in.string();
+    literal.compiled_name = in.string();
+    literal.unit = in.get<uint64_t>();
+    if (literal.unit >= plan.units.size()) fail(ErrorKind::kFormat, "a plan names a unit that it does not have");
+    return literal;
   });
   return plan;
 }

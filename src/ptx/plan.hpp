@@ -5,13 +5,14 @@
 #include <string_view>
 #include <vector>
 
+#include "ptx/normalise.hpp"
 #include "support/hash.hpp"
 
 namespace kpk::ptx {
 
 /// Raise it whenever the same PTX could give another plan or other unit text. Plans that were stored
 /// under another version are made again.
-constexpr uint32_t kSplitterVersion = 1;
+constexpr uint32_t kSplitterVersion = 2;
 
 /// A piece of a module's text.
 struct Span {
@@ -35,22 +36,36 @@ struct Unit {
   bool operator==(const Unit&) const = default;
 };
 
+/// Where the host finds a string literal by its name. Other units may have copies.
+struct Literal {
+  std::string name;
+  std::string compiled_name;
+  uint64_t unit = 0;
+  bool operator==(const Literal&) const = default;
+};
+
 /// How one PTX image is cut. It is all that a warm start needs to know about the image.
 struct Plan {
-  /// In order of their first kernels. If no kernel reaches some variables, a last piece with no kernels
-  /// holds them; it is not counted as a unit.
+  /// In order of their first kernels. A last piece with no kernels holds the variables that no kernel reaches, or a
+  /// module that has only device functions. It is not counted as a unit.
   std::vector<Unit> units;
-  std::string tag;          ///< What unit text has stripped from names, or empty.
-  bool renumbered = false;  ///< Whether unit text has its labels and literals renumbered.
+  std::vector<Literal> literals;  ///< Sorted by name.
+  std::string tag;                ///< What unit text has stripped from names, or empty.
+  bool renumbered = false;        ///< Whether unit text has its labels and literals renumbered.
 
+  /// Null if no literal has that name.
+  const Literal* find_literal(std::string_view name) const;
   /// What a kernel or variable is called in a compiled unit.
   std::string compiled_name(std::string_view name) const;
   size_t unit_count() const;
   bool operator==(const Plan&) const = default;
 };
 
-/// The PTX to compile for `unit`, cut from the clean text that the plan was made from.
-std::string unit_text(std::string_view module_text, const Plan& plan, const Unit& unit);
+/// The text of `unit`, cut from the clean text that the plan was made from.
+std::string unit_text(std::string_view module_text, const Plan& plan, const Unit& unit, NewNames* literals = nullptr);
+
+/// The PTX to compile for `unit`. Throws unless its text has the hash in the plan, which is what caches go by.
+std::string compiler_input(std::string_view module_text, const Plan& plan, const Unit& unit);
 
 std::string encode_plan(const Plan& plan);
 Plan decode_plan(std::string_view bytes);

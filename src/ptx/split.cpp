@@ -1,6 +1,8 @@
 #include "ptx/split.hpp"
 
 #include <algorithm>
+#include <array>
+#include <map>
 #include <numeric>
 #include <unordered_map>
 #include <utility>
@@ -18,6 +20,7 @@ using SymbolList = std::vector<uint32_t>;
 constexpr uint64_t kWorkOfAStep = 16;
 
 bool is_kernel(const Symbol& symbol) { return symbol.kind == Kind::kKernel && symbol.has_body; }
+bool is_device_function(const Symbol& symbol) { return symbol.kind == Kind::kFunction && symbol.has_body; }
 bool is_variable(const Symbol& symbol) { return symbol.kind == Kind::kVariable && !symbol.is_literal; }
 
 class DisjointSets {
@@ -35,8 +38,10 @@ class DisjointSets {
 
 class Splitter {
  public:
-  explicit Splitter(std::string_view text)
+  Splitter(std::string_view text, std::string_view ptxas_options)
       : text_(text), outline_(read_outline(text)), graph_(build_graph(outline_)), seen_(graph_.symbols.size()) {
+    if (const std::string_view option = whole_module_option(ptxas_options); graph_.reason.empty() && !option.empty())
+      graph_.reason = cat("it is compiled with ", option, ", under which a kernel's code depends on its neighbours");
     for (uint32_t i = 0; i < outline_.items.size(); ++i) {
       const Kind kind = outline_.items[i].kind;
       if (kind == Kind::kCommon) common_items_.push_back(i);
@@ -45,26 +50,45 @@ class Splitter {
     for (uint32_t i = 0; i < graph_.symbols.size(); ++i) {
       if (is_kernel(graph_.symbols[i]) || is_variable(graph_.symbols[i])) roots_.push_back(i);
       if (graph_.symbols[i].is_constant) constants_.push_back(i);
+      if (graph_.symbols[i].is_literal) literals_.push_back(i);
     }
   }
 
   Plan run() {
     Plan plan;
     choose_naming(plan);
-    for (const SymbolList& roots : graph_.obstacle.empty() ? partition() : std::vector<SymbolList>()) {
-      if (!is_over_budget()) plan.units.push_back(cut_unit(roots));
+    for (const SymbolList& roots : graph_.reason.empty() ? partition() : std::vector<SymbolList>()) {
+      if (!is_over_budget()) plan.units.push_back(cut_unit(roots, plan.units.size()));
     }
-    if (is_over_budget()) graph_.obstacle = "its kernels share so much code that each would repeat most of it";
-    if (!graph_.obstacle.empty() && !roots_.empty()) plan.units = {whole_unit()};
-    for (Unit& unit : plan.units) {
-      const std::string text = unit_text(text_, plan, unit);
-      unit.hash = hash128(text);
-      unit.bytes = text.size();
+    if (is_over_budget()) graph_.reason = "its kernels share so much code that each would repeat most of it";
+    if (graph_.reason.empty() && roots_.empty() && std::ranges::any_of(graph_.symbols, is_device_function))
+      graph_.reason = "it has only device functions";
+    if (!graph_.reason.empty()) {
+      plan.units = {whole_unit()};
+      for (const uint32_t id : literals_) home_of_[graph_.symbols[id].name] = 0;
     }
+    finish(plan);
     return plan;
   }
 
  private:
+  /// Hashes each unit's text, and notes what the literals are called there.
+  void finish(Plan& plan) const {
+    for (const auto& [name, unit] : home_of_) plan.literals.push_back({std::string(name), std::string(name), unit});
+    for (size_t number = 0; number < plan.units.size(); ++number) {
+      Unit& unit = plan.units[number];
+      NewNames new_names;
+      const std::string text = unit_text(text_, plan, unit, &new_names);
+      unit.hash = hash128(text);
+      unit.bytes = text.size();
+      for (auto& [name, new_name] : new_names) {
+        const auto literal = std::ranges::lower_bound(plan.literals, name, {}, &Literal::name);
+        if (literal != plan.literals.end() && literal->name == name && literal->unit == number)
+          literal->compiled_name = std::move(new_name);
+      }
+    }
+  }
+
   /// Keeps the time and the plan linear in the size of the text.
   bool is_over_budget() const {
     constexpr uint64_t kMostRepeats = 64;
@@ -73,10 +97,13 @@ class Splitter {
   }
 
   void choose_naming(Plan& plan) const {
-    if (!outline_.doubt.empty()) return;
-    // The host looks kernels and variables up by name, and renumbering keeps no record of the old ones.
+    if (!outline_.reason.empty()) return;
+    // The host looks symbols up by name, and the plan records new names for literals only.
+    const auto must_keep_name = [](const Symbol& symbol) {
+      return !symbol.is_literal && symbol.kind != Kind::kString && is_numbered_name(symbol.name);
+    };
     plan.renumbered =
-        std::ranges::none_of(roots_, [&](uint32_t id) { return is_numbered_name(graph_.symbols[id].name); });
+        graph_.can_renumber && std::ranges::none_of(graph_.symbols, must_keep_name) && !has_numbered_range(text_);
     plan.tag = find_tag(text_);
     if (!plan.tag.empty() && has_stripped_names(text_)) plan.tag.clear();
   }
@@ -97,11 +124,13 @@ class Splitter {
   /// The kernels and variables of each unit.
   std::vector<SymbolList> partition() {
     DisjointSets sets(graph_.symbols.size());
+    std::vector<bool> is_reached(graph_.symbols.size());
     for (const uint32_t root : roots_) {
       if (is_over_budget()) return {};
-      // A variable's own uses are enough, since each of them is a root too.
+      // A variable's own uses are enough, since each of them is a root too, or a literal, which uses nothing.
       const Symbol& symbol = graph_.symbols[root];
       for (const uint32_t reached : is_kernel(symbol) ? reach({root}) : symbol.uses) {
+        is_reached[reached] = true;
         if (graph_.symbols[reached].has_state) sets.join(root, reached);
       }
     }
@@ -114,6 +143,7 @@ class Splitter {
       const auto group = group_of_set.find(sets.find(root));
       (group == group_of_set.end() ? groups.back() : groups[group->second]).push_back(root);
     }
+    std::ranges::copy_if(literals_, std::back_inserter(groups.back()), [&](uint32_t id) { return !is_reached[id]; });
     if (groups.back().empty()) groups.pop_back();
     return groups;
   }
@@ -133,18 +163,33 @@ class Splitter {
     SymbolList all(graph_.symbols.size());
     std::iota(all.begin(), all.end(), 0);
     Unit unit = describe(all);
-    unit.reason = cat("the module stays whole because ", graph_.obstacle);
+    unit.variables.insert(unit.variables.end(), outline_.more_variables.begin(), outline_.more_variables.end());
+    unit.reason = cat("the module stays whole because ", graph_.reason);
     unit.spans = {{0, text_.size()}};
     return unit;
   }
 
-  Unit cut_unit(const SymbolList& roots) {
-    const SymbolList members = reach(roots);
-    Unit unit = describe(members);
-    if (unit.kernels.size() > 1) {
-      unit.reason = unit.variables.empty() ? "its kernels share a function's static variable"
-                                           : cat("its kernels share ", printable(join(unit.variables, ", "), 200));
+  /// Why the kernels among `members` are one unit.
+  std::string reason_for(const SymbolList& members) const {
+    constexpr size_t kLongestList = 200;
+    std::vector<std::string_view> shared;
+    std::string_view cause;
+    for (const uint32_t id : members) {
+      const Symbol& symbol = graph_.symbols[id];
+      if (symbol.kind == Kind::kVariable && symbol.has_state) shared.push_back(symbol.name);
+      if (cause.empty()) cause = symbol.reason;
     }
+    if (shared.empty()) return "its kernels share a function's static variable";
+    return cat("its kernels share ", printable(join(shared, ", "), kLongestList), cause.empty() ? "" : "; ", cause);
+  }
+
+  Unit cut_unit(const SymbolList& roots, size_t number) {
+    const SymbolList members = reach(roots);
+    for (const uint32_t id : members) {
+      if (graph_.symbols[id].is_literal) home_of_.try_emplace(graph_.symbols[id].name, number);
+    }
+    Unit unit = describe(members);
+    if (unit.kernels.size() > 1) unit.reason = reason_for(members);
     const std::vector<uint32_t> fillers = fillers_for(members);
     size_t filler_count = 0;
     for (const uint32_t index : items_in_order(members, fillers)) {
@@ -214,13 +259,24 @@ class Splitter {
   std::vector<uint32_t> string_brackets_;
   SymbolList roots_;  ///< Kernels and variables: what the host can ask for.
   SymbolList constants_;
-  std::vector<uint32_t> seen_;  ///< Equal to visit_ for what the latest reach() found.
+  SymbolList literals_;
+  std::map<std::string_view, size_t> home_of_;  ///< The first unit that has each literal.
+  std::vector<uint32_t> seen_;                  ///< Equal to visit_ for what the latest reach() found.
   uint32_t visit_ = 0;
   uint64_t work_ = 0;  ///< In bytes of text.
 };
 
 }  // namespace
 
-Plan split_module(std::string_view text) { return Splitter(text).run(); }
+std::string_view whole_module_option(std::string_view ptxas_options) {
+  static constexpr auto kOptions =
+      std::to_array<std::string_view>({"-Ofc", "--Ofast-compile", "-g", "--device-debug", "-sanitize", "--sanitize"});
+  for (const std::string_view token : split(ptxas_options, " =\t\r\n")) {
+    if (const auto* const found = std::ranges::find(kOptions, token); found != kOptions.end()) return *found;
+  }
+  return {};
+}
+
+Plan split_module(std::string_view text, std::string_view ptxas_options) { return Splitter(text, ptxas_options).run(); }
 
 }  // namespace kpk::ptx

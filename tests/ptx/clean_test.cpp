@@ -5,6 +5,7 @@
 
 #include "compile/compiler.hpp"
 #include "helpers/helpers.hpp"
+#include "ptx/outline.hpp"
 
 namespace kpk::test {
 namespace {
@@ -21,6 +22,8 @@ TEST(Clean, HowAFileWasSavedMakesNoDifference) {
   for (const std::string& saved : {
            replace_all(plain, "\n", "\r\n"),
            replace_all(plain, "\n", "\r"),
+           replace_all("// a\n" + plain, "\n", " // b\r"),
+           plain + "\x1A",
            replace_all(plain, "\n", " \t\n\n  "),
            replace_all(plain, " ", " /* ü */\t"),
            "\xEF\xBB\xBF// Größe \"核\n" + plain,
@@ -52,9 +55,35 @@ TEST(Clean, ARunOfBlanksBecomesOneWhereverItFallsInTheText) {
   }
 }
 
-TEST(Clean, StringsKeepTheirSlashesAndSpaces) {
-  EXPECT_EQ(ptx::clean(R"(.file 1 "a//b  \"/*c" // gone)"), R"(.file 1 "a//b  \"/*c")"
-                                                            "\n");
+TEST(Clean, AStringRunsToTheNextQuoteWhateverIsInIt) {
+  for (const std::string string : {R"("a//b  /*c # 1")", R"("C:\src\")", "\"two\n\n lines\""}) {
+    EXPECT_EQ(ptx::clean(".file 1 " + string + " // gone"), ".file 1 " + string + "\n");
+  }
+}
+
+TEST(Clean, OnlyALineFeedEndsAComment) {
+  EXPECT_EQ(ptx::clean("a // b\r c\nd // \\\ne"), "a\nd\ne\n");
+  EXPECT_EQ(ptx::clean("{ a }\r// b\r{ c }"), "{ a }\n");
+}
+
+TEST(Clean, LineMarkersAreBlanks) {
+  const std::string plain = module_ptx({"k"});
+  for (const std::string marker : {"# 1 \"a.ptx\"\n", "#line 2 \"//\"\r\n", "#3\t\"a\nb\" 1 3\n"}) {
+    EXPECT_TRUE(ptx::looks_like_ptx(marker + plain));
+    EXPECT_EQ(ptx::clean(marker + replace_all(plain, "\n", marker)), plain);
+  }
+  EXPECT_EQ(ptx::clean("#define A 1\n# 1\n"), "#define A 1\n# 1\n");  // For the compiler to refuse.
+}
+
+TEST(Clean, ACommentNeverPutsTwoVariablesOnOneLine) {
+  EXPECT_EQ(ptx::clean("a /*\n*/ b .global x; /*\n*/ .global x;"), "a b .global x;\n.global x;\n");
+}
+
+TEST(Clean, TheHeaderIsFoundWhateverStandsAroundIt) {
+  for (const char* text : {"/*\n.address_size 64 */.version 8.0\n.target sm_80\n.address_size 64",
+                           ".version 8.0 // .address_size\n.target sm_70\n.target sm_80"}) {
+    EXPECT_EQ(ptx::read_header(ptx::clean_header(text)).target, Arch{80});
+  }
 }
 
 TEST(Clean, NonAsciiTextThatTheCompilerRefusesCompilesAfterwards) {

@@ -26,7 +26,7 @@ Names units_of(const std::string& items) {
   for (const ptx::Unit& unit : plan.units) {
     CompileOptions options{{90}};
     for (const std::string& name : unit.kernels) options.kernels.push_back(plan.compiled_name(name));
-    compile_ptx(ptx::unit_text(text, plan, unit), options);
+    compile_ptx(ptx::compiler_input(text, plan, unit), options);
     units.push_back(join(unit.kernels, " ") + (unit.variables.empty() ? "" : ": " + join(unit.variables, " ")));
   }
   return units;
@@ -82,7 +82,7 @@ TEST(Split, AnotherUnitsConstantIsReplacedByABlankOfItsShape) {
 }
 
 TEST(Split, LiteralsFunctionsAndSharedArraysAreRepeated) {
-  const std::string body = address_of("$str$3") + address_of("__unnamed_2") + address_of("tile") + call("f");
+  const std::string body = load_from("$str$3") + load_from("__unnamed_2") + address_of("tile") + call("f");
   EXPECT_THAT(units_of(".global .b8 $str$3[2] = {65};\n.global .b8 __unnamed_2[2] = {66};\n.shared .b8 tile[8];\n" +
                        function_ptx("f", "") + kernel_ptx("a", body) + kernel_ptx("b", body)),
               ElementsAre("a", "b"));
@@ -91,7 +91,9 @@ TEST(Split, LiteralsFunctionsAndSharedArraysAreRepeated) {
 TEST(Split, AVariableThatOnlyLooksLikeALiteralIsNotCopied) {
   for (const auto& [declaration, name] : {std::pair(".global .u32 $strength = 1;\n", "$strength"),
                                           {".global .u32 __unnamed_1;\n", "__unnamed_1"},
-                                          {".visible .global .u32 $str = 1;\n", "$str"}}) {
+                                          {".global .u32 __unnamed_1 = 1;\n", "__unnamed_1"},
+                                          {".global .attribute(.managed) .b8 $str[4] = {1};\n", "$str"},
+                                          {".visible .global .b8 $str[4] = {1};\n", "$str"}}) {
     EXPECT_THAT(units_of(declaration + kernel_ptx("a", load_from(name)) + kernel_ptx("b", load_from(name))),
                 ElementsAre(cat("a b: ", name)));
     EXPECT_FALSE(plan_for(declaration + kernel_ptx("a")).renumbered && ptx::is_numbered_name(name));
@@ -138,6 +140,12 @@ TEST(Split, IndirectCallsAddressesAndTheUnknownKeepTheModuleWhole) {
       {".extern .global .u32 x;\n" + kernel_ptx("a"), "defined in another module"},
       {kernel_ptx("a", ".extern .shared .align 64 .b8 s[];\n"), "has .extern in its body"},
       {kernel_ptx("a") + ".section .debug_info\n{\n.b8 1\n}\n", "does not know '.section .debug_info'"},
+      {".entry a(.param .u64 .ptr .const .align 4 p) { ret; }\n", "a has a parameter that points to constant memory"},
+      {function_ptx("f", ".global .u32 s;\n") + kernel_ptx("a", ".global .u32 s;\n"), "each have a variable called s"},
+      {kernel_ptx("a", ".align 0x4.global .u32 s;\n"), "a declaration in a form"},
+      {kernel_ptx("a", ".pragma \"x; y\";\n"), "a pragma that kpack does not know"},
+      {kernel_ptx("a", ".loc 01 2 3\n"), "line information in a form"},
+      {".pragma \"nounroll\";\n.func f()\n" + kernel_ptx("a"), "a prototype with no semicolon"},
       {".novelty 3\n" + kernel_ptx("a"), "does not know '.novelty 3'"},
   };
   for (const auto& [items, reason] : cases) {
@@ -146,6 +154,52 @@ TEST(Split, IndirectCallsAddressesAndTheUnknownKeepTheModuleWhole) {
     EXPECT_THAT(plan.units[0].kernels, ElementsAre("a", "b"));
     EXPECT_THAT(plan.units[0].reason, AllOf(HasSubstr("stays whole"), HasSubstr(reason)));
   }
+}
+
+TEST(Split, EveryFormOfDeclarationThatPtxasTakesIsFound) {
+  const std::string users = kernel_ptx("a", load_from("g")) + kernel_ptx("b") + kernel_ptx("c", load_from("g"));
+  for (const std::string declarations : {
+           ".visible .func f(.param .u32 x)\n.global .u32 g;\n.visible .func f(.param .u32 x) { ret; }\n",
+           ".global .u32 g;\n.extern .func f() .noreturn\n",
+           ".align 4 .global .u32 g;\n",
+           ".global .align WARP_SZ .u32 g;\n",
+           ".visible.global.u32 g = (1==1) + (2>=1);\n",
+           ".file 1 \"C:\\src\\\"\n.global .u32 g;\n",
+       }) {
+    EXPECT_THAT(units_of(declarations + users), ElementsAre("a c: g", "b")) << declarations;
+  }
+  EXPECT_THAT(units_of(".global .u32 g;\n.global .u64 q = generic(g)+(1==1);\n" + users), ElementsAre("a c: g q", "b"));
+  EXPECT_THAT(units_of(".global .u32 g = 1, h[2] = {1, 2}, x<2>;\n" + users), ElementsAre("a b c: g h x0 x1"));
+}
+
+TEST(Split, NamesThatARangeMeansAreNotRenumbered) {
+  for (const char* body : {"t: .branchtargets $L__case<2>;\nbrx.idx %r1, t;\n$L__case1: ret;\n$L__case0:\n",
+                           "$L__BB0_1: .reg .b32 $L_r <3>;\nmov.u32 $L_r2, 1;\n"}) {
+    const std::string text = ptx::clean(kPtxHeader + kernel_ptx("a", body) + kernel_ptx("b"));
+    const ptx::Plan plan = ptx::split_module(text);
+    ASSERT_THAT(plan.units, SizeIs(2));
+    EXPECT_THAT(ptx::unit_text(text, plan, plan.units[0]), HasSubstr(body));
+  }
+}
+
+TEST(Split, OptionsThatTieKernelsTogetherKeepTheModuleWhole) {
+  const std::string text = module_ptx({"a", "b"});
+  for (const char* options : {"-Ofc max", "-O1 --Ofast-compile=min", "-g", "-sanitize=memcheck"}) {
+    EXPECT_THAT(ptx::split_module(text, options).units, SizeIs(1)) << options;
+  }
+  EXPECT_THAT(ptx::split_module(text, "-O1 -g-tmem-access-check").units, SizeIs(2));
+}
+
+TEST(Split, AModuleOfDeviceFunctionsOrUnusedLiteralsKeepsThem) {
+  EXPECT_THAT(units_of(function_ptx("f", "")), ElementsAre(""));
+  EXPECT_THAT(units_of(".global .b8 $str[1] = {1};\n" + kernel_ptx("a")), ElementsAre("a", ""));
+  EXPECT_THAT(units_of(""), IsEmpty());
+}
+
+TEST(Split, TheCompilerGetsALastLineThatEnds) {
+  const std::string text = ptx::clean(kPtxHeader + std::string(".entry a { ret; } .entry b { ret; }"));
+  const ptx::Plan plan = ptx::split_module(text);
+  EXPECT_TRUE(ptx::compiler_input(text, plan, plan.units.at(0)).ends_with('\n'));
 }
 
 TEST(Split, TruncatedTextIsRefusedOrLosesOnlyWholeItems) {
