@@ -28,8 +28,6 @@ if(KPACK_SANITIZE)
   target_compile_definitions(test_helpers PUBLIC KPK_TEST_SANITIZED)
 endif()
 
-add_library(equivalence STATIC helpers/equivalence.cpp)
-target_link_libraries(equivalence PUBLIC kpack_core)
 add_library(conformance OBJECT driver/conformance_test.cpp)
 target_link_libraries(conformance PUBLIC test_helpers)
 
@@ -37,7 +35,7 @@ target_link_libraries(conformance PUBLIC test_helpers)
 file(GLOB unit_sources CONFIGURE_DEPENDS */*_test.cpp)
 list(FILTER unit_sources EXCLUDE REGEX "/(gpu|driver|portable)/[^/]*$")
 add_executable(unit_tests ${unit_sources})
-target_link_libraries(unit_tests PRIVATE conformance equivalence fake_driver kpack::nvptx)
+target_link_libraries(unit_tests PRIVATE conformance fake_driver kpack::nvptx)
 target_link_options(unit_tests PRIVATE "LINKER:--disable-new-dtags")  # It must win over LD_LIBRARY_PATH.
 gtest_discover_tests(unit_tests DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
 
@@ -102,9 +100,10 @@ else()
   target_link_libraries(fuzz PRIVATE kpack_core)
 endif()
 
-# Checks to run by hand on real libraries; docs/testing.md says how.
-add_executable(compare_units ptx/compare_units_main.cpp)
-target_link_libraries(compare_units PRIVATE equivalence)
+add_executable(cut_units oracle/cut_units_main.cpp)
+target_link_libraries(cut_units PRIVATE kpack_core)
+
+# A check to run by hand on real libraries; docs/testing.md says how.
 add_executable(load_all gpu/load_all_main.cpp)
 target_link_libraries(load_all PRIVATE kpack::kpack kpack::cudart)
 
@@ -124,7 +123,7 @@ foreach(script IN LISTS scripts)
       set(name "${class}.${CMAKE_MATCH_1}")
       add_test(NAME ${label}.${name} COMMAND "${python}" -B -m unittest -v ${module}.${name} WORKING_DIRECTORY "${folder}")
       set_tests_properties(${label}.${name} PROPERTIES LABELS ${label} TIMEOUT 900 SKIP_REGULAR_EXPRESSION "OK \\(skipped="
-        ENVIRONMENT "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/helpers:${PROJECT_SOURCE_DIR}/tools/bench;TEST_BUILD_DIR=${PROJECT_BINARY_DIR};CUDACXX=${KPACK_NVCC};TEST_SANITIZE=${KPACK_SANITIZE}")
+        ENVIRONMENT "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/helpers:${PROJECT_SOURCE_DIR}/tools/bench:${PROJECT_SOURCE_DIR}/.deps/oracle;TEST_BUILD_DIR=${PROJECT_BINARY_DIR};CUDACXX=${KPACK_NVCC};TEST_SANITIZE=${KPACK_SANITIZE}")
     endif()
   endforeach()
 endforeach()

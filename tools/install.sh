@@ -145,6 +145,29 @@ install_arm_tools() {
   rm -rf "$incoming"
 }
 
+# Each set of wheels gets a folder of its own in .deps, which appears only once it is complete.
+install_aside() {
+  local folder=$deps/$1
+  shift
+  [[ ! -d $folder ]] || return 0
+  echo "Installing $* into .deps"
+  rm -rf "$deps/incoming"
+  pip --target "$deps/incoming" "$@"
+  mkdir -p "${folder%/*}"
+  mv "$deps/incoming" "$folder"
+}
+
+install_oracle() { install_aside oracle nvidia-cuda-nvdisasm==13.5.76 pyelftools==0.33; }
+
+install_producers() {
+  choose_llvm
+  install_packages "has_program:clang++-$llvm:clang-$llvm"
+  install_aside producers/cuda11 nvidia-cuda-nvrtc-cu11==11.8.89
+  install_aside producers/cuda12 nvidia-cuda-nvrtc-cu12==12.9.86
+  install_aside producers/cuda13 'nvidia-cuda-nvcc==13.5.*' 'nvidia-cuda-cccl==13.*'
+  install_aside producers/python 'numba-cuda[cu12]' triton setuptools
+}
+
 # The plug-in is optional, so a machine that cannot install its libraries builds without it.
 install_remote_libraries() {
   (install_packages has_header:hiredis/hiredis.h:libhiredis-dev has_header:curl/curl.h:libcurl4-openssl-dev \

@@ -2,13 +2,9 @@
 #include <algorithm>
 #include <map>
 
-#include "compile/compiler.hpp"
-#include "compile/ptxas_options.hpp"
-#include "helpers/equivalence.hpp"
 #include "helpers/helpers.hpp"
 #include "package/pack.hpp"
 #include "package/spelling.hpp"
-#include "ptx/split.hpp"
 
 namespace kpk::test {
 namespace {
@@ -67,12 +63,6 @@ const std::map<std::string, Names>& expected_partitions() {
   return partitions;
 }
 
-void expect_same_machine_code(const Image& image, Arch target) {
-  const Comparison result = compare_with_units(image.read_ptx(), translate_ptxas_options(image.options), target, 2);
-  EXPECT_THAT(result.differences, IsEmpty()) << target.sm_name();
-  EXPECT_GT(result.kernels, 1U);
-}
-
 class Case : public testing::TestWithParam<std::string_view> {};
 
 TEST_P(Case, HasExactlyTheExpectedUnits) {
@@ -80,47 +70,8 @@ TEST_P(Case, HasExactlyTheExpectedUnits) {
   EXPECT_THAT(partition_of(program), testing::UnorderedElementsAreArray(expected_partitions().at(program)));
 }
 
-TEST_P(Case, UnitsHaveTheModulesMachineCode) { expect_same_machine_code(ptx_of(cat("cases/", GetParam())), {90}); }
-
 INSTANTIATE_TEST_SUITE_P(Cases, Case, testing::ValuesIn(split(KPK_TEST_CASES, ",")),
                          [](const auto& info) { return std::string(info.param); });
-
-TEST(MachineCode, IsTheModulesOnEachGenerationWhereAddressesMove) {
-  for (const uint32_t target : {80, 90, 120}) {
-    for (const char* file : {"tables.fatbin", "sample.fatbin"}) expect_same_machine_code(ptx_of(file), {target});
-  }
-}
-
-TEST(MachineCode, IsTheModulesForTheExamplesKernelsWithLineInformation) {
-  expect_same_machine_code(ptx_of("attention.fatbin"), {90});
-}
-
-/// Compares the module with the unit that has `kernel`, after an edit to the unit's text.
-Names differences_after_edit(const char* file, std::string_view kernel, std::string_view from, std::string_view to) {
-  const std::string text = ptx_of(file).read_ptx();
-  const ptx::Plan plan = ptx::split_module(text);
-  Comparison result;
-  for (const ptx::Unit& unit : plan.units) {
-    if (unit.kernels.empty() || short_name(unit.kernels[0]) != kernel) continue;
-    const std::string edited = replace_all(ptx::unit_text(text, plan, unit), from, to);
-    compare_cubins(compile_ptx(text, {{90}}), compile_ptx(edited, {{90}}), plan, result);
-  }
-  return result.differences;
-}
-
-TEST(MachineCode, KeepsTheBaseOfDynamicSharedMemoryThatANeighbourAligns) {
-  expect_same_machine_code(ptx_of("aligned_shared.fatbin"), {90});
-  EXPECT_THAT(
-      differences_after_edit("aligned_shared.fatbin", "use_loose", ".extern .shared .align 512 .b8 strict[];", ""),
-      Not(IsEmpty()));
-}
-
-TEST(MachineCode, TheComparisonSeesAnAddressThatResolvesElsewhere) {
-  // Each edit leaves every instruction's bits as they were.
-  EXPECT_THAT(differences_after_edit("tables.fatbin", "use_first", "first_total", "other_total"), SizeIs(1));
-  EXPECT_THAT(differences_after_edit("tables.fatbin", "use_first", "{102, 105,", "{102, 106,"), SizeIs(1));
-  EXPECT_THAT(differences_after_edit("tables.fatbin", "use_second", "factor", "other"), SizeIs(1));
-}
 
 }  // namespace
 }  // namespace kpk::test

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "cache/export.hpp"
-#include "helpers/equivalence.hpp"
 #include "helpers/helpers.hpp"
 #include "helpers/sample_ptx.hpp"
 #include "package/format.hpp"
@@ -83,15 +82,6 @@ TEST(Property, UnitsAreExactlyTheKernelsThatShareStateAndNoVariableIsCopied) {
     }
     ASSERT_EQ(units, module.expected_units()) << module.text;
     ASSERT_THAT(variables, UnorderedElementsAre("v0", "v1", "v2", "v3", "v4", "v5")) << module.text;
-  }
-}
-
-TEST(Property, UnitsHaveTheModulesMachineCode) {
-  for (unsigned seed = 0; seed < 20; ++seed) {
-    const Generated module(seed);
-    const Comparison result = compare_with_units(ptx::clean(module.text), {}, {90}, 1);
-    ASSERT_THAT(result.differences, IsEmpty()) << module.text;
-    ASSERT_EQ(result.kernels, module.kernels.size());
   }
 }
 
