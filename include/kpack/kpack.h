@@ -251,7 +251,8 @@ typedef struct kpk_kernel_info {
   struct CUkern_st* handle; /* For any CUDA call that takes a kernel. Valid while the package is open. */
   const char* name;         /* Mangled. */
   const char* module_name;
-  const char* route;     /* "exact-sass", "compatible-sass", "ptx" or "driver". */
+  const char* route; /* "exact-sass", "compatible-sass", "ptx" or "driver". */
+  /* From here to the parameters, all is 0 for a module that only the driver can read. */
   uint32_t virtual_arch; /* What the source was compiled for: 80 if __CUDA_ARCH__ was 800. */
   uint32_t registers;
   uint32_t shared_bytes; /* Static. */

@@ -34,7 +34,7 @@ std::string general_obstacle() {
 bool has_sass_for_all(const Module& module, const std::vector<Device>& devices) {
   return std::ranges::all_of(devices, [&](const Device& device) {
     const Choice choice = choose_route(module, device, {});
-    return choice.route != Route::kNone && !choice.compiles();
+    return choice.route == Route::kExactSass || choice.route == Route::kCompatibleSass;
   });
 }
 

@@ -10,6 +10,7 @@
 namespace kpk::adapter {
 
 Verdict judge(const Module& module, const std::vector<Device>& devices, const Rules& rules) {
+  if (const Image* const opaque = module.opaque_image()) return {.reason = "it holds " + describe_unreadable(*opaque)};
   Verdict verdict;
   std::set<const Image*> images;
   for (const Device& device : devices) {

@@ -9,7 +9,8 @@ void kpk_kernel_release(kpk_kernel* kernel) { release(kernel); }
 kpk_status kpk_kernel_get_info(kpk_kernel* kernel, kpk_kernel_info* info) {
   return guarded([&] {
     const Kernel& found = required(kernel, "kernel")->kernel;
-    const KernelResources& resources = *found.loaded.resources;
+    const KernelResources unknown;
+    const KernelResources& resources = found.loaded.resources != nullptr ? *found.loaded.resources : unknown;
     const kpk_kernel_info result{
         .handle = found.loaded.handle,
         .name = found.name->c_str(),

@@ -59,6 +59,7 @@ FatbinEntry read_entry(ByteReader& in) {
   entry.stored = in.take(header.padded_size);
   entry.size = header.padded_size;
   entry.kind = kind_of(header.kind);
+  entry.kind_number = header.kind;
   entry.arch.number = header.arch;
   if ((header.flags & kSpecificFlag) != 0) entry.arch.suffix = Arch::Suffix::kSpecific;
   if ((header.flags & kFamilyFlag) != 0) entry.arch.suffix = Arch::Suffix::kFamily;
@@ -139,7 +140,7 @@ Fatbin read_fatbin(std::string_view bytes) {
   if (header.version != 1) fail(ErrorKind::kFormat, "the fatbin is of a kind that kpack does not know");
   Fatbin fatbin;
   for (ByteReader in(slice(bytes, header.header_size, header.entries_size)); !in.rest().empty();) {
-    fatbin.push_back(read_entry(in));
+    fatbin.emplace_back(read_entry(in)).container = bytes.substr(0, header.header_size + header.entries_size);
     limits::check(fatbin.size(), limits::kImagesInModule, "or more images in a module");
   }
   return fatbin;

@@ -20,7 +20,9 @@ struct FatbinEntry {
   std::string_view source;   ///< The source's path, where nvcc recorded it.
   Encoding encoding = Encoding::kRaw;
   std::string_view stored;
-  uint64_t size = 0;  ///< Once decoded.
+  uint64_t size = 0;           ///< Once decoded.
+  uint16_t kind_number = 0;    ///< As it is stored.
+  std::string_view container;  ///< The whole fatbin.
 };
 
 /// The images of one translation unit.

@@ -9,6 +9,7 @@ std::string display_name(const Kernel& kernel) { return printable(short_name(*ke
 
 /// The driver reads whatever the parameters need, so a short list would crash or compute rubbish.
 void check_arguments(const Kernel& kernel, const size_t* sizes, size_t count) {
+  if (kernel.loaded.resources == nullptr) return;
   const std::vector<uint32_t>& expected = kernel.loaded.resources->parameter_sizes;
   if (count != expected.size()) {
     fail(ErrorKind::kInvalidArgument, printable(demangle(*kernel.name), 400), " takes ",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "binary/fatbin.hpp"
 #include "package/spelling.hpp"
 
 namespace kpk {
@@ -16,7 +17,8 @@ LoadedModule::~LoadedModule() {
 LoadedModule::Unit LoadedModule::load(const SharedBytes& cubin) const {
   const Driver& cuda = driver();
   // The driver takes no length, so the cubin is checked first.
-  Unit unit{nullptr, read_cubin(cubin.view), cubin};
+  Unit unit{nullptr, is_opaque() ? Cubin() : read_cubin(cubin.view), cubin};
+  if (is_opaque()) read_fatbin(cubin.view);
   const std::vector<CubinKernel>& kernels = unit.cubin.kernels;
   const CUresult result = cuda.load_library(unit.library, cubin.view.data(),
                                             kernels.empty() ? nullptr : kernels[0].name.c_str(), Driver::Bytes::kKept);
@@ -54,6 +56,10 @@ std::optional<LoadedModule::Kernel> LoadedModule::kernel(std::string_view name, 
 
   const std::string compiled_name = routed_.compiled_name(name);
   const CubinKernel* const found = loaded != nullptr ? loaded->cubin.find_kernel(compiled_name) : nullptr;
+  if (CUkernel handle = nullptr;
+      is_opaque() && driver().cuLibraryGetKernel(&handle, loaded->library, compiled_name.c_str()) == CUDA_SUCCESS) {
+    return Kernel{.handle = handle, .module = &routed_};
+  }
   if (found == nullptr) {
     fail(ErrorKind::kNotFound, printable(short_name(name)), " is not in the ", routed_.image().name(), " image of ",
          printable(routed_.module().name), ": it was built for other architectures only");

@@ -23,7 +23,7 @@ class LoadedModule {
   };
   struct Kernel {
     CUkernel handle = nullptr;
-    const KernelResources* resources = nullptr;
+    const KernelResources* resources = nullptr;  ///< Null if only the driver can read the image.
     uint32_t virtual_arch = 0;
     const RoutedModule* module = nullptr;
   };
@@ -52,6 +52,7 @@ class LoadedModule {
   bool abandon();
 
  private:
+  bool is_opaque() const { return routed_.image().kind == Image::Kind::kFatbin; }
   Unit load(const SharedBytes& cubin) const;
 
   const RoutedModule& routed_;

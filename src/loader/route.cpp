@@ -92,6 +92,8 @@ const char* route_name(Route route) {
 }
 
 Obstacle image_obstacle(const Module& module, const Image& image, const Device& device, const Rules& rules) {
+  if (const Image* const opaque = module.opaque_image())
+    return opaque == &image ? Obstacle() : "the module is left to the driver";
   if (!image.is_known()) return "stored in a form that needs a newer kpack";
   if (auto obstacle = (image.is_ptx() ? ptx_obstacle : sass_obstacle)(image.arch, device.arch)) return obstacle;
   if (auto obstacle = assumed_driver_obstacle(device)) return obstacle;
@@ -110,6 +112,7 @@ Obstacle image_obstacle(const Module& module, const Image& image, const Device& 
 }
 
 std::vector<Choice> rank_routes(const Module& module, const Device& device, const Rules& rules) {
+  if (const Image* const opaque = module.opaque_image()) return {{Route::kDriver, opaque}};
   std::vector<Choice> choices;
   for (const Image& image : module.images) {
     if (image_obstacle(module, image, device, rules)) continue;
@@ -145,6 +148,7 @@ Choice choose_upgrade(const Module& module, const Device& device, const Rules& r
 std::string explain_choice(const Module& module, const Device& device, const Rules& rules) {
   const Choice choice = choose_route(module, device, rules);
   if (choice.route == Route::kNone) return "no image fits";
+  if (module.opaque_image() != nullptr) return "it holds " + describe_unreadable(*choice.image);
   if (choice.route == Route::kExactSass) return "built for this GPU";
   if (choice.route == Route::kCompatibleSass) {
     const Image* const later = choose_upgrade(module, device, rules).image;

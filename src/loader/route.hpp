@@ -38,7 +38,8 @@ struct Choice {
   Route route = Route::kNone;
   const Image* image = nullptr;
 
-  bool compiles() const { return route == Route::kPtx || route == Route::kDriver; }
+  /// Whether kpack compiles it, by either compiler. An opaque image goes to the driver as it is.
+  bool compiles() const { return (route == Route::kPtx || route == Route::kDriver) && image->is_ptx(); }
 };
 
 /// Why the device cannot have `image`, which is the module's, or nothing.

@@ -26,7 +26,7 @@ constexpr std::string_view kOnlyLtoIr = "only LTO-IR, which needs a device link;
 bool is_relocatable(const Module& module) {
   const auto ptx = std::ranges::find_if(module.images, &Image::is_ptx);
   if (ptx != module.images.end()) return contains(ptx->options, "--compile-only");
-  return read_cubin(module.images[0].code.read()).relocatable;
+  return module.images[0].is_known() && read_cubin(module.images[0].code.read()).relocatable;
 }
 
 /// Zeroing the images that are not needed is how a linked library is made to compress well.
@@ -36,7 +36,7 @@ bool is_blanked(const Image& image) { return image.code.stored.view.find_first_n
 Module* find_linked(std::span<Module> modules, const Image& link_set) {
   const std::vector<std::string> kernels = plan_link_set(link_set.code.stored.view).units[0].kernels;
   const auto found = std::ranges::find_if(modules, [&](const Module& module) {
-    if (std::ranges::any_of(module.images, &Image::is_ptx)) return false;
+    if (std::ranges::any_of(module.images, &Image::is_ptx) || !module.images[0].is_known()) return false;
     return std::ranges::any_of(read_cubin(module.images[0].code.read()).kernels, [&](const CubinKernel& kernel) {
       return std::ranges::binary_search(kernels, kernel.name);
     });
@@ -90,15 +90,17 @@ class Importer {
       ++position;
       Module module{.images = images_of(fatbin, owner_)};
       blanked += std::erase_if(module.images, is_blanked);
+      if (const Image* const opaque = module.opaque_image())
+        warn(name, cat(describe_unreadable(*opaque), ". Such a module is left to the driver, whole"));
       if (module.images.empty()) {
-        if (std::ranges::count(fatbin, FatbinEntry::Kind::kLtoIr, &FatbinEntry::kind) > 0) leave_out(name, kOnlyLtoIr);
+        if (std::ranges::count(fatbin, FatbinEntry::Kind::kLtoIr, &FatbinEntry::kind) > 0) warn(name, kOnlyLtoIr);
       } else if (!is_link_stub(module.images) || is_relocatable(module)) {
         module.name =
             fatbin[0].source.empty() ? cat(stem_of(name), '#', position) : std::string(base_name(fatbin[0].source));
         modules.push_back(std::move(module));
       }
     }
-    if (blanked > 0) leave_out(name, cat(count_of(blanked, "image"), " overwritten with zeros"));
+    if (blanked > 0) warn(name, cat(count_of(blanked, "image"), " overwritten with zeros"));
     if (modules.size() == 1 && modules[0].name.starts_with(stem_of(name) + '#')) modules[0].name = stem_of(name);
     return modules;
   }
@@ -116,7 +118,7 @@ class Importer {
     std::ranges::move(modules, std::back_inserter(result_.modules));
   }
 
-  void leave_out(std::string_view name, std::string_view why) {
+  void warn(std::string_view name, std::string_view why) {
     const std::string warning = cat(printable(name), " holds ", why);
     if (std::ranges::count(result_.warnings, warning) == 0) result_.warnings.push_back(warning);
   }
@@ -139,12 +141,20 @@ std::vector<Image> images_of(const Fatbin& fatbin, const std::shared_ptr<const v
         .code = {.encoding = entry.encoding, .stored = {entry.stored, owner}, .size = entry.size},
     });
   }
+  if (const auto unknown = std::ranges::find(fatbin, FatbinEntry::Kind::kOther, &FatbinEntry::kind);
+      unknown != fatbin.end()) {
+    images.push_back({.kind = Image::Kind::kFatbin,
+                      .version = unknown->kind_number,
+                      .code = Blob::raw({unknown->container, owner})});
+  }
   return images;
 }
 
 bool is_link_stub(const std::vector<Image>& images) {
   constexpr uint64_t kLargestStub = 8192;
-  const auto is_small = [](const Image& image) { return !image.is_ptx() && image.code.size <= kLargestStub; };
+  const auto is_small = [](const Image& image) {
+    return image.kind == Image::Kind::kSass && image.code.size <= kLargestStub;
+  };
   return std::ranges::all_of(images, is_small) && std::ranges::all_of(images, [](const Image& image) {
            const Cubin cubin = read_cubin(image.code.read());
            return cubin.kernels.empty() && cubin.variables.empty();

@@ -1,5 +1,7 @@
 #include "package/module.hpp"
 
+#include <algorithm>
+
 #include "ptx/clean.hpp"
 #include "support/hash.hpp"
 
@@ -46,6 +48,25 @@ SharedBytes Blob::read_shared() const {
 
 std::string Image::read_ptx() const {
   return has_current_plan() || needs_link() ? code.read() : ptx::clean(code.read());
+}
+
+std::string Image::name() const {
+  if (kind == Kind::kFatbin) return "fatbin";
+  return is_ptx() ? arch.compute_name() : arch.sm_name();
+}
+
+const Image* Module::opaque_image() const {
+  const auto found = std::ranges::find(images, Image::Kind::kFatbin, &Image::kind);
+  return found != images.end() ? &*found : nullptr;
+}
+
+std::string describe_unreadable(const Image& opaque) {
+  constexpr uint32_t kTileIr = 0x80;
+  constexpr uint32_t kConcatenated = 0x100;
+  const char* const known_as = opaque.version == kTileIr         ? " (Tile IR)"
+                               : opaque.version == kConcatenated ? " (cubins joined by --concat)"
+                                                                 : "";
+  return cat("a fatbin entry of unknown kind ", opaque.version, known_as, ", which only the driver can read");
 }
 
 std::string format_version(uint32_t version) { return cat(version / 100, '.', version % 100); }

@@ -40,11 +40,13 @@ struct Image {
     kSass = 1,
     kPtx = 2,
     kLinkSet = 3,  ///< Relocatable PTX that needs a device link: a fatbin for each piece.
+    kFatbin = 4,   ///< The module's whole fatbin, kept because it has an entry that only the driver can read.
   };
 
   Kind kind = Kind::kSass;
   Arch arch;
   /// 100 * major + minor: the ISA of PTX, or the toolkit that made SASS. 0 if unknown.
+  /// Of a whole fatbin, the kind of its unknown entry.
   uint32_t version = 0;
   std::string options;  ///< For ptxas.
   Blob code;
@@ -54,11 +56,11 @@ struct Image {
 
   bool is_ptx() const { return kind == Kind::kPtx || needs_link(); }
   bool needs_link() const { return kind == Kind::kLinkSet; }
-  /// False for a kind or an encoding that a later kpack has added.
+  /// Whether kpack can read the code: false for a whole fatbin, and for what a later kpack has added.
   bool is_known() const { return (is_ptx() || kind == Kind::kSass) && kpk::is_known(code.encoding); }
   bool has_current_plan() const { return splitter_version == ptx::kSplitterVersion; }
-  /// "sm_90" or "compute_80".
-  std::string name() const { return is_ptx() ? arch.compute_name() : arch.sm_name(); }
+  /// "sm_90", "compute_80" or "fatbin".
+  std::string name() const;
   /// Clean PTX, or the pieces of a link. Throws if the image is damaged.
   std::string read_ptx() const;
 };
@@ -74,12 +76,19 @@ struct Module {
   uint32_t minimum_ptx = 0;
 
   static constexpr uint32_t kNoPtx = UINT32_MAX;
+
+  /// The image that only the driver can read, or null. The other images may then lack kernels, or be older than the
+  /// code that the driver would choose, so none of them may be used.
+  const Image* opaque_image() const;
 };
 
 struct Contents {
   std::vector<Module> modules;
   std::string profile;  ///< In the text format, or empty.
 };
+
+/// What an opaque image has that kpack cannot read, as the object of "it holds".
+std::string describe_unreadable(const Image& opaque);
 
 /// "9.0" for 900.
 std::string format_version(uint32_t version);

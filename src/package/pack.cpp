@@ -50,7 +50,7 @@ void index_module(Module& module, const PlanSource& plan_of) {
   collect_names(module, [&](Image& image, NameCollector& names) {
     if (image.is_ptx()) {
       names.add(plan_of(image));
-    } else {
+    } else if (image.is_known()) {
       names.add_sass(image, image.code.read());
     }
   });
@@ -61,6 +61,7 @@ void pack_module(Module& module, int level) {
   const Image* base = nullptr;
   std::string base_code;
   collect_names(module, [&](Image& image, NameCollector& names) {
+    if (!image.is_known()) return;
     const std::string code = image.is_ptx() ? image.read_ptx() : image.code.read();
     if (image.is_ptx()) {
       const ptx::Plan plan = make_plan(image, code);

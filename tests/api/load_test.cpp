@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "api/api_fixture.hpp"
+#include "binary/fatbin.hpp"
 #include "cache/entry.hpp"
 #include "driver/device.hpp"
 #include "driver/driver.hpp"
@@ -78,6 +79,29 @@ TEST_F(Load, APlanFromAnotherSplitterIsMadeAgainAndCached) {
   module.images[0].code.checksum = 0;
   open({module}).kernel("b");
   EXPECT_THAT(compiled.all(), ElementsAre("b"));
+}
+
+TEST_F(Load, TheSameTextWithFastCompileGetsAPlanOfItsOwn) {
+  Module module = make_module("m.cu", module_ptx({"a", "b"}));
+  module.images[0].splitter_version = 1;
+  const kpack::Package split = open({module});
+  split.kernel("a");
+  module.images[0].options = "-Ofc max";
+  open({module}).kernel("a");
+  EXPECT_THAT(compiled.all(), ElementsAre("a", "a and 1 more"));
+}
+
+TEST_F(Load, AModuleWithAnUnknownEntryGoesToTheDriverAsItIs) {
+  const std::string text = module_ptx({"a"});
+  Module module = make_module("m.cu", text);
+  const std::string fatbin =
+      write_fatbin({{.kind = FatbinEntry::Kind::kPtx, .arch = {80}, .isa = 800, .stored = text}});
+  module.images.push_back({.kind = Image::Kind::kFatbin, .code = Blob::raw({fatbin})});
+  const kpack::Kernel kernel = open({module}).kernel("a");
+  kernel.launch({}, nullptr);
+  EXPECT_STREQ(kernel.info().route, "driver");
+  EXPECT_EQ(fake::record().launches.back().kernel, "a");
+  EXPECT_THAT(compiled.all(), IsEmpty());
 }
 
 TEST_F(Load, EachArchitectureIsCompiledOnceAndAGpuWithNoImageFailsAlone) {

@@ -91,6 +91,7 @@ std::vector<Part> read_parts(const BuildCommand& command, const ArchList& archs,
           SharedBytes::own(compile_source(path, archs, command.nvcc_flags, std::max(jobs / sources, 1U)));
       Import made = with_context(path, [&] { return scan_file(fatbin, base_name(path)); });
       with_context(path, [&] { made.require_code(); });
+      for (const std::string& warning : made.warnings) engine.log().warn(warning);
       (made.modules.empty() ? made.pieces : made.modules)[0].name = base_name(path);
       parts[i] = {.contents = {std::move(made.modules)}, .relocatable = std::move(made.pieces), .is_source = true};
     } else {
@@ -137,7 +138,7 @@ std::vector<Assembly> missing_sass(std::vector<Part>& parts, const ArchList& arc
       for (Module& module : part.contents.modules) {
         if (part.is_source || has_image(module, Image::Kind::kSass, arch)) continue;
         const Image* const ptx = choose_route(module, Device{.arch = {arch.number}}, offline_ptx_rules()).image;
-        if (ptx == nullptr) {
+        if (ptx == nullptr || !ptx->is_ptx()) {
           without.push_back(module.name);
           continue;
         }

@@ -14,6 +14,11 @@ namespace {
 std::optional<std::string> gap_of(const Module& module, const Device& device, bool needs_sass) {
   const Choice choice = choose_route(module, device, {});
   if (choice.route == Route::kNone) return explain_refusal(module, device, {});
+  if (const Image* const opaque = module.opaque_image()) {
+    return cat(printable(module.name), " holds ", describe_unreadable(*opaque),
+               ", so kpack cannot tell whether it runs on ", device.describe(),
+               ".\nTry it on that GPU, or build it with only SASS and PTX.");
+  }
   if (!needs_sass || !choice.compiles()) return std::nullopt;
   return cat(printable(module.name), " has no SASS for ", device.describe(), ", and would be compiled from ",
              choice.image->name(), ".\nAdd ", device.arch.sm_name(), " to its architectures.");

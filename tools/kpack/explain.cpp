@@ -114,10 +114,11 @@ void print_routes(const Subject& subject, const Device& device, const Rules& rul
   }
 }
 
-void print_cold_start(const ColdStart& start, unsigned jobs, bool has_profile) {
+void print_cold_start(const ColdStart& start, unsigned jobs, bool has_profile, bool has_opaque) {
   const auto time = [](double seconds) { return format_duration(Seconds(seconds)); };
   if (start.all.units == 0) {
-    print("\nNothing would be compiled.");
+    print(has_opaque ? "\nkpack would compile nothing, and cannot tell what the driver will."
+                     : "\nNothing would be compiled.");
     return;
   }
   print(cat("\nA cold start here, with ", count_of(jobs, "worker"),
@@ -157,7 +158,8 @@ int run(const ExplainCommand& command) {
                 device.driver_version != 0 ? ", with a driver for CUDA " + format_version(device.driver_version) : "",
                 '\n'));
       print_routes(subject, device, settings.rules, start);
-      print_cold_start(start, settings.budget.jobs, !profile.empty());
+      print_cold_start(start, settings.budget.jobs, !profile.empty(),
+                       std::ranges::any_of(subject.contents.modules, &Module::opaque_image));
       continue;
     }
     json["devices"].push_back(

@@ -47,6 +47,7 @@ Totals total_images(const Contents& contents) {
 
 /// The PTX that the device would get if it had no SASS, or else the newest.
 const Image* ptx_to_show(const Module& module, const Device* device) {
+  if (module.opaque_image() != nullptr) return nullptr;
   if (const Image* image = device != nullptr ? choose_route(module, *device, {Policy::kPtx}).image : nullptr)
     return image;
   const Image* newest = nullptr;
