@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "adapter/hook_list.hpp"
+#include "adapter/load_image.hpp"
 #include "support/process.hpp"
 #include "support/terminal.hpp"
 
@@ -13,6 +15,7 @@ namespace {
 std::mutex instance_mutex;
 std::atomic<Adapter*> instance = nullptr;
 std::atomic<const char*> unknown_function = nullptr;
+std::atomic<bool> has_private_access = false;
 
 bool is_set(const char* variable) { return environment_variable(variable).value_or("0") != "0"; }
 
@@ -29,6 +32,16 @@ std::string general_obstacle() {
   return is_set("CUDA_FORCE_PTX_JIT") || is_set("CUDA_FORCE_JIT")
              ? "CUDA_FORCE_PTX_JIT asks for it; KPACK_POLICY=ptx does the same with kpack"
              : "";
+}
+
+/// The worst among the calls that take a module, a library or a kernel.
+Bypass look_up_bypass() {
+  static const Bypass worst = [] {
+#define KPK_BYPASS(symbol, name, since) bypass_of({#symbol, #name}),
+    return std::max({KPK_CODE_HOOKS(KPK_BYPASS)});
+#undef KPK_BYPASS
+  }();
+  return worst;
 }
 
 bool has_sass_for_all(const Module& module, const std::vector<Device>& devices) {
@@ -80,11 +93,25 @@ bool Adapter::is_running() { return instance != nullptr && instance.load()->proc
 
 void Adapter::stop_serving(const char* function) { unknown_function = function; }
 
+void Adapter::note_private_access() { has_private_access = true; }
+
+/// The adapter's own calls to the driver would get round a limiter that it cannot call through, so it then makes none.
+bool Adapter::steps_aside() {
+  const std::string& limiter = unreachable_limiter();
+  if (!limiter.empty() && !has_stepped_aside_.exchange(true)) {
+    log().warn("this program runs without kpack, which would otherwise get round ", printable(limiter),
+               ". That library controls which GPUs the program sees. To use both, put libkpack_adapter.so before it in "
+               "LD_PRELOAD.");
+  }
+  return !limiter.empty();
+}
+
 void Adapter::before_init() {
   if (!anticipated_.exchange(true)) prefetcher_.anticipate();
 }
 
 void Adapter::after_init() {
+  if (steps_aside()) return;
   int nobody = 0;
   process_.compare_exchange_strong(nobody, process_id());
   prefetcher_.look_ahead(distinct_devices());
@@ -95,7 +122,7 @@ void Adapter::after_init() {
 bool Adapter::is_initialised() {
   if (process_ != 0) return process_ == process_id();
   CUcontext context = nullptr;
-  void* const get_current = SharedLibrary(kDriverLibrary).find("cuCtxGetCurrent");
+  void* const get_current = driver_function("cuCtxGetCurrent");
   return reinterpret_cast<decltype(&cuCtxGetCurrent)>(get_current)(&context) == CUDA_SUCCESS;
 }
 
@@ -121,7 +148,7 @@ void Adapter::note_left(const std::string& module, const std::string& reason) {
 /// Empty if the driver is to have it.
 std::optional<CUresult> Adapter::serve(Api api, const std::shared_ptr<Guest>& guest, const LoadRequest& request,
                                        const LoadOptions& options) {
-  CUcontext context = api == Api::kModule ? current_context() : nullptr;
+  CUcontext context = api == Api::kModule ? owning_context() : nullptr;
   if (api == Api::kModule && context == nullptr) return std::nullopt;
   const std::vector<Device> devices = api == Api::kModule ? std::vector{find_device(-1)} : distinct_devices();
   const Verdict verdict = judge(request.module, devices, engine_->settings().rules);
@@ -147,26 +174,39 @@ std::optional<CUresult> Adapter::serve(Api api, const std::shared_ptr<Guest>& gu
   }
 
   const auto code = std::make_shared<SplitModule>(*engine_, table_, guest->name, verdict);
-  if (!guest->library) prefetcher_.add_from_memory(*code);
+  const Settings& settings = engine_->settings();
+  const char* whole = reason_to_serve_whole(
+      {request.form, api, verdict.ptx->code.size, has_private_access, look_up_bypass(), settings.splitting});
+  // Somebody has warmed this module for a machine that may not compile, and the units are all that can work there.
+  if (whole != nullptr && settings.rules.policy == Policy::kNoCompile && code->is_cached_only_as_units())
+    whole = nullptr;
+  if (whole != nullptr) log().debug("serving ", printable(guest->name), " whole: ", whole);
+  const CUresult result =
+      whole != nullptr ? load_whole(*code, context, guest->handle) : serve_split(*guest, code, context, options);
+  if (result != CUDA_SUCCESS) return result;
+  options.report_success();
+  const std::lock_guard lock(mutex_);
+  ++report_.served;
+  if (whole != nullptr) ++report_.served_whole;
+  return result;
+}
+
+CUresult Adapter::serve_split(Guest& guest, const std::shared_ptr<SplitModule>& code, CUcontext context,
+                              const LoadOptions& options) {
+  if (!guest.library) prefetcher_.add_from_memory(*code);
   // The driver reports bad PTX when a module is loaded, and programs act on that. For a library it does so later.
   if (engine_->settings().rules.policy != Policy::kNoCompile) {
     if (options.has_error_log()) {
       code->compile_all();
-    } else if (api == Api::kModule) {
+    } else if (context != nullptr) {
       code->validate();
     }
   }
-  StandIn& stand_in = guest->stand_in.emplace(
-      code, context, [this, name = guest->name](const std::string& reason) { note_left(name, reason); });
+  StandIn& stand_in = guest.stand_in.emplace(
+      code, context, [this, name = guest.name](const std::string& reason) { note_left(name, reason); });
   CUresult result = loads_eagerly() ? load_all(stand_in) : CUDA_SUCCESS;
-  if (result == CUDA_SUCCESS) result = stand_in.open(guest->handle);
-  if (result != CUDA_SUCCESS) {
-    stand_in.close();
-    return result;
-  }
-  options.report_success();
-  const std::lock_guard lock(mutex_);
-  ++report_.served;
+  if (result == CUDA_SUCCESS) result = stand_in.open(guest.handle);
+  if (result != CUDA_SUCCESS) stand_in.close();
   return result;
 }
 
@@ -175,7 +215,7 @@ CUresult Adapter::load(Api api, void*& handle, const std::function<LoadRequest()
   const auto guest = std::make_shared<Guest>();
   std::optional<CUresult> result;
   try {
-    if (!is_initialised()) return by_driver();
+    if (steps_aside() || !is_initialised()) return by_driver();
     after_init();
     timed([&] {
       result = serve(api, guest, read(), options);
@@ -186,7 +226,8 @@ CUresult Adapter::load(Api api, void*& handle, const std::function<LoadRequest()
     guest->stand_in.reset();
     note_left(guest->name, error.what());
   }
-  if (result) {
+  const bool is_served = result.has_value();
+  if (is_served) {
     handle = guest->handle;
     engine_->announce_news();
   } else {
@@ -194,8 +235,8 @@ CUresult Adapter::load(Api api, void*& handle, const std::function<LoadRequest()
     guest->handle = handle;
   }
   if (*result != CUDA_SUCCESS) return note_failure(guest.get(), *result);
-  const bool is_of_interest = guest->stand_in || !guest->refusal.empty() || engine_->recorder().is_on();
-  handles_.set(handle, is_of_interest ? Origin{guest, api == Api::kModule ? current_context() : nullptr} : Origin());
+  const bool is_of_interest = is_served || !guest->refusal.empty() || engine_->recorder().is_on();
+  handles_.set(handle, is_of_interest ? Origin{guest, api == Api::kModule ? owning_context() : nullptr} : Origin());
   return CUDA_SUCCESS;
 }
 

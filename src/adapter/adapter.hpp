@@ -20,6 +20,9 @@ class Adapter {
   /// For a driver function with a signature that the hooks do not know, which they then cannot cover.
   static void stop_serving(const char* function);
 
+  /// For when anything in the process asks for cuGetExportTable.
+  static void note_private_access();
+
   /// Whether it has seen CUDA initialised in this process, and so may call the driver itself.
   static bool is_running();
 
@@ -30,8 +33,7 @@ class Adapter {
   void before_init();
   void after_init();
 
-  enum class Api { kLibrary, kModule };
-  /// Loads a stand-in for the program's code, or else has `by_driver` make the program's own call, which sets
+  /// Loads the program's code, whole or as a stand-in, or else has `by_driver` make the program's own call, which sets
   /// `handle`. `read` may throw.
   CUresult load(Api api, void*& handle, const std::function<LoadRequest()>& read, const LoadOptions& options,
                 const std::function<CUresult()>& by_driver);
@@ -60,6 +62,9 @@ class Adapter {
   void identify(Guest& guest, const void* fatbin);
   std::optional<CUresult> serve(Api api, const std::shared_ptr<Guest>& guest, const LoadRequest& request,
                                 const LoadOptions& options);
+  CUresult serve_split(Guest& guest, const std::shared_ptr<SplitModule>& code, CUcontext context,
+                       const LoadOptions& options);
+  bool steps_aside();
   void note_left(const std::string& module, const std::string& reason);
   CUresult timed(const std::function<CUresult()>& action);
   void find_unreached();
@@ -75,6 +80,7 @@ class Adapter {
   Handles handles_;
   std::atomic<int> process_ = 0;  ///< The one in which CUDA was initialised.
   std::atomic<bool> anticipated_ = false;
+  std::atomic<bool> has_stepped_aside_ = false;
 
   std::mutex mutex_;
   Report report_;

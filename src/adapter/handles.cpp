@@ -31,6 +31,17 @@ void Handles::set(const void* handle, Origin origin) {
   origins_.emplace(handle, std::move(origin));
 }
 
+std::vector<std::pair<CUkernel, Origin>> Handles::kernels_called(std::string_view compiled_name) {
+  const size_t hash = std::hash<std::string_view>()(compiled_name);
+  std::vector<std::pair<CUkernel, Origin>> kernels;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [handle, origin] : origins_) {
+    if (origin.compiled_name_hash == hash && origin.context == nullptr)
+      kernels.emplace_back(static_cast<CUkernel>(const_cast<void*>(handle)), origin);
+  }
+  return kernels;
+}
+
 void Handles::forget(const Guest& guest) {
   std::vector<Origin> garbage;
   const std::lock_guard lock(mutex_);

@@ -14,14 +14,15 @@ struct Guest {
   void* handle = nullptr;
   /// Why no GPU here can run it, if none can. Libraries carry such modules for other GPUs, so this is no fault yet.
   std::string refusal;
-  std::optional<StandIn> stand_in;  ///< Empty if the driver has it, and it is only being recorded.
+  std::optional<StandIn> stand_in;  ///< Empty if the program holds a real module, whoever compiled it.
 };
 
 /// What a handle of the driver's belongs to.
 struct Origin {
   std::shared_ptr<Guest> guest;
-  CUcontext context = nullptr;   ///< Of a module or a function.
-  const char* kernel = nullptr;  ///< Of a kernel or a function: its name to the program, as lasting as the guest.
+  CUcontext context = nullptr;    ///< Of a module or a function.
+  const char* kernel = nullptr;   ///< Of a kernel or a function: its name to the program, as lasting as the guest.
+  size_t compiled_name_hash = 0;  ///< Of a kernel or a function.
 
   StandIn* stand_in() const { return guest && guest->stand_in ? &*guest->stand_in : nullptr; }
 };
@@ -33,6 +34,9 @@ class Handles {
   Origin find(const void* handle);
   /// Call it for every handle that the driver gives out, with no guest too: the driver reuses addresses.
   void set(const void* handle, Origin origin);
+
+  /// The library kernels that the driver knows as `compiled_name`.
+  std::vector<std::pair<CUkernel, Origin>> kernels_called(std::string_view compiled_name);
 
   void forget(const Guest& guest);
   void forget(CUcontext context);

@@ -2,15 +2,19 @@
 
 // Every driver function that the adapter stands in front of: the symbol, the name that cuGetProcAddress knows it
 // by, and the first CUDA version in which that name means this symbol. No launch is among them.
-#define KPK_HOOKS(X)                                                 \
-  X(cuInit, cuInit, 2000)                                            \
-  X(cuGetProcAddress, cuGetProcAddress, 11030)                       \
-  X(cuGetProcAddress_v2, cuGetProcAddress, 12000)                    \
-  X(cuCtxDestroy_v2, cuCtxDestroy, 4000)                             \
-  X(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease, 7000)      \
-  X(cuDevicePrimaryCtxRelease_v2, cuDevicePrimaryCtxRelease, 11000)  \
-  X(cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset, 7000)          \
-  X(cuDevicePrimaryCtxReset_v2, cuDevicePrimaryCtxReset, 11000)      \
+#define KPK_HOOKS(X)                                                \
+  X(cuInit, cuInit, 2000)                                           \
+  X(cuGetProcAddress, cuGetProcAddress, 11030)                      \
+  X(cuGetProcAddress_v2, cuGetProcAddress, 12000)                   \
+  X(cuCtxDestroy_v2, cuCtxDestroy, 4000)                            \
+  X(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease, 7000)     \
+  X(cuDevicePrimaryCtxRelease_v2, cuDevicePrimaryCtxRelease, 11000) \
+  X(cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset, 7000)         \
+  X(cuDevicePrimaryCtxReset_v2, cuDevicePrimaryCtxReset, 11000)     \
+  KPK_CODE_HOOKS(X)
+
+// Those that make or take a library, a module or a kernel.
+#define KPK_CODE_HOOKS(X)                                            \
   X(cuLibraryLoadData, cuLibraryLoadData, 12000)                     \
   X(cuLibraryLoadFromFile, cuLibraryLoadFromFile, 12000)             \
   X(cuLibraryUnload, cuLibraryUnload, 12000)                         \
@@ -37,3 +41,6 @@
   X(cuModuleGetSurfRef, cuModuleGetSurfRef, 3000)                    \
   X(cuFuncGetModule, cuFuncGetModule, 11000)                         \
   X(cuFuncGetName, cuFuncGetName, 12030)
+
+// The adapter notes that somebody has asked for this function, and gives them the driver's own.
+#define KPK_WATCHED(X) /* The way to the driver's private tables. */ X(cuGetExportTable, cuGetExportTable, 3000)

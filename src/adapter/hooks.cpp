@@ -3,10 +3,12 @@
 #include "adapter/hooks.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "adapter/adapter.hpp"
 #include "adapter/hook_list.hpp"
 #include "compile/driver_compiler.hpp"
+#include "driver/interposers.hpp"
 #include "ptx/normalise.hpp"
 #include "support/files.hpp"
 
@@ -18,18 +20,27 @@
 namespace kpk::adapter {
 namespace {
 
-using Api = Adapter::Api;
-
 /// The newest CUDA whose signatures the hooks were compared with.
 constexpr int kNewestKnown = 13020;
 
+/// Where a hook's calls go on to.
+struct Onward {
+  std::atomic<void*> next = nullptr;  ///< An interposer behind the adapter, or the driver.
+  std::atomic<void*> driver = nullptr;
+};
 template <auto Hook>
-std::atomic<void*> original = nullptr;
+Onward onward;
 
-/// Calls the driver's function that `Hook` stands in front of.
+/// Calls the function that `Hook` stands in front of.
 template <auto Hook, class... Arguments>
 CUresult pass(Arguments... arguments) {
-  return reinterpret_cast<decltype(Hook)>(original<Hook>.load())(arguments...);
+  // An interposer behind the adapter may have been given this very hook as the driver's function.
+  thread_local bool is_passing = false;
+  const bool has_come_back = std::exchange(is_passing, true);
+  void* const function = has_come_back ? onward<Hook>.driver : onward<Hook>.next;
+  const CUresult result = reinterpret_cast<decltype(Hook)>(function)(arguments...);
+  is_passing = has_come_back;
+  return result;
 }
 
 /// No exception may reach the program.
@@ -90,10 +101,11 @@ CUresult unload(Handle handle) {
     const Origin origin = adapter.handles().find(handle);
     // A library's module is not the program's to unload, as the driver will say.
     if (!origin.guest || origin.guest->handle != handle) return pass<Hook>(handle);
-    // First, since another thread may be given the same address as soon as the driver is done.
-    adapter.handles().forget(*origin.guest);
     const CUresult result = pass<Hook>(handle);
-    if (result == CUDA_SUCCESS) adapter.unload(*origin.guest);
+    if (result != CUDA_SUCCESS) return result;
+    // Another thread may have been given the same address by now. It is then that guest's, and stays.
+    adapter.handles().forget(*origin.guest);
+    adapter.unload(*origin.guest);
     return result;
   });
 }
@@ -142,7 +154,8 @@ CUresult get_served_kernel(Adapter& adapter, const Origin& origin, Kernel* kerne
   const std::optional<size_t> unit = code.find_unit(name);
   const std::vector<std::string>& names = unit ? code.plan().units[*unit].kernels : code.module().kernels;
   const auto lasting = std::ranges::find(names, name);
-  adapter.handles().set(*kernel, {origin.guest, origin.context, lasting != names.end() ? lasting->c_str() : nullptr});
+  adapter.handles().set(*kernel, {origin.guest, origin.context, lasting != names.end() ? lasting->c_str() : nullptr,
+                                  std::hash<std::string>()(code.plan().compiled_name(name))});
   return result;
 }
 
@@ -196,11 +209,36 @@ CUresult get_in_context(Counterpart* counterpart, Handle handle) {
     const CUresult result = pass<Hook>(counterpart, handle);
     Origin origin = adapter.handles().find(handle);
     if (result != CUDA_SUCCESS) return adapter.note_failure(origin.guest.get(), result);
-    if (origin.guest) origin.context = current_context();
+    if (origin.guest) origin.context = owning_context();
     adapter.handles().set(*counterpart, std::move(origin));
     return result;
   });
 }
+
+/// A function may also come from a graph node or a profiler's callback, where the driver has made it of a kernel
+/// with no hook to see it. This finds that kernel.
+Origin origin_of(Adapter& adapter, CUfunction function) {
+  const char* name = nullptr;
+  if (Origin known = adapter.handles().find(function); known.guest || !Adapter::is_running()) return known;
+  const auto get_name =
+      reinterpret_cast<CUresult (*)(const char**, CUfunction)>(function_behind_adapter("cuFuncGetName"));
+  if (get_name == nullptr || get_name(&name, function) != CUDA_SUCCESS) return {};
+  for (auto& [kernel, origin] : adapter.handles().kernels_called(name)) {
+    const auto is_in = [&, kernel = kernel](CUcontext context) {
+      const ScopedContext current(context);
+      CUfunction made = nullptr;
+      return context != nullptr && driver().cuKernelGetFunction(&made, kernel) == CUDA_SUCCESS && made == function;
+    };
+    origin.context = owning_context();
+    for (size_t device = 0; !is_in(origin.context) && device <= all_devices().size(); ++device)
+      origin.context = device < all_devices().size() ? active_primary_context(static_cast<int>(device)) : nullptr;
+    if (origin.context == nullptr) continue;
+    adapter.handles().set(function, origin);
+    return origin;
+  }
+  return {};
+}
+Origin origin_of(Adapter& adapter, CUkernel kernel) { return adapter.handles().find(kernel); }
 
 /// Compiled names lack what changes from build to build.
 template <auto Hook, class Handle>
@@ -208,7 +246,7 @@ CUresult get_name(const char** name, Handle handle) {
   const CUresult result = pass<Hook>(name, handle);
   if (result != CUDA_SUCCESS || !ptx::has_stripped_names(*name)) return result;
   return guarded([&](Adapter& adapter) {
-    if (const char* const own = adapter.handles().find(handle).kernel) *name = own;
+    if (const char* const own = origin_of(adapter, handle).kernel) *name = own;
     return result;
   });
 }
@@ -369,8 +407,9 @@ CUresult cuModuleGetSurfRef(CUsurfref* surface, CUmodule module, const char* nam
 CUresult cuFuncGetModule(CUmodule* module, CUfunction function) {
   return guarded([&](Adapter& adapter) {
     CUresult result = pass<cuFuncGetModule>(module, function);
-    const Origin origin = adapter.handles().find(function);
-    if (result != CUDA_SUCCESS || origin.stand_in() == nullptr) return result;
+    if (result != CUDA_SUCCESS) return result;
+    const Origin origin = origin_of(adapter, function);
+    if (origin.stand_in() == nullptr) return result;
     if (origin.stand_in()->is_library()) {
       const ScopedContext context(origin.context);
       result = driver().cuLibraryGetModule(module, static_cast<CUlibrary>(origin.guest->handle));
@@ -392,17 +431,26 @@ struct Entry {
   std::string_view name;
   int since;
   void* hook;
-  std::atomic<void*>* original;
+  Onward* onward;
 
+  /// `function` is what the program would have got. An interposer, once known, stays in the chain.
   void* install(void* function) const {
-    if (function != hook) *original = function;
+    if (function == hook) return hook;
+    const bool is_wrapper = is_interposed(function);
+    void* const behind = is_wrapper ? function : function_behind_adapter(symbol);
+    onward->driver = is_wrapper ? SharedLibrary(kDriverLibrary).find(symbol) : function;
+    if (is_interposed(behind)) {
+      onward->next = behind;
+    } else if (!is_interposed(onward->next)) {
+      onward->next = function;
+    }
     return hook;
   }
 };
 
 std::span<const Entry> entries() {
 #define KPK_ENTRY(symbol, name, since) \
-  Entry{#symbol, #name, since, reinterpret_cast<void*>(hook::symbol), &original<hook::symbol>},
+  Entry{#symbol, #name, since, reinterpret_cast<void*>(hook::symbol), &onward<hook::symbol>},
   static const std::array all{KPK_HOOKS(KPK_ENTRY)};
 #undef KPK_ENTRY
   return all;
@@ -410,13 +458,18 @@ std::span<const Entry> entries() {
 
 bool is_export(const char* symbol, void* function) {
   try {
-    return SharedLibrary(kDriverLibrary).find(symbol) == function;
+    return SharedLibrary(kDriverLibrary).find(symbol) == function || function_behind_adapter(symbol) == function;
   } catch (const std::exception&) {
     return false;
   }
 }
 
+void watch(std::string_view symbol) {
+  if (symbol == "cuGetExportTable") Adapter::note_private_access();
+}
+
 void offer_hook(const char* name, void** function, int version) {
+  watch(name);
   const Entry* best = nullptr;
   for (const Entry& entry : entries()) {
     if (entry.since <= version && entry.name == name) best = &entry;
@@ -432,6 +485,7 @@ void offer_hook(const char* name, void** function, int version) {
 }  // namespace
 
 void* hook_for(const char* symbol, void* function) {
+  watch(symbol);
   const auto found = std::ranges::find(entries(), std::string_view(symbol), &Entry::symbol);
   return found != entries().end() ? found->install(function) : function;
 }

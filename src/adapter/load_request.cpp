@@ -131,10 +131,15 @@ LoadRequest read_request(const void* image, const LoadOptions& options) {
   const auto* const bytes = static_cast<const char*>(image);
   const std::string_view magic(bytes, strnlen(bytes, Wrapper::kMagic.size()));
   if (looks_like_elf(magic)) return {.is_inert = true};
-  if (looks_like_fatbin(magic)) return read_request(SharedBytes{fatbin_at(image)}, options);
-  if (magic != Wrapper::kMagic) return read_request(SharedBytes{bytes}, options);
+  if (magic != Wrapper::kMagic) {
+    const bool is_fatbin = looks_like_fatbin(magic);
+    LoadRequest request = read_request(SharedBytes{is_fatbin ? fatbin_at(image) : bytes}, options);
+    request.form = is_fatbin ? Form::kFatbin : Form::kText;
+    return request;
+  }
   const auto wrapper = read_at<Wrapper>({bytes, sizeof(Wrapper)}, 0);
   LoadRequest request = read_request(wrapper.fatbin, options);
+  request.form = Form::kWrapper;
   if (wrapper.version != Wrapper::kPlain && wrapper.pieces != nullptr && *wrapper.pieces != nullptr) {
     request.obstacle = kNeedsLink;
     request.is_inert = false;

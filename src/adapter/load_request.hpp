@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "adapter/serving.hpp"
 #include "package/module.hpp"
 
 namespace kpk::adapter {
@@ -25,6 +26,7 @@ struct LoadOptions {
 struct LoadRequest {
   /// Its images are borrowed from the program, and have the ptxas options that the call implies.
   Module module;
+  Form form = Form::kFile;
   /// Where the fatbin is, if it is one.
   const void* fatbin = nullptr;
   /// No compiler could have anything to do with it: it is a cubin, an empty fatbin or no code at all.

@@ -14,6 +14,7 @@ std::string Report::json() const {
     return items;
   };
   const Json adapter{{"modules_served", served},
+                     {"modules_served_whole", served_whole},
                      {"modules_with_sass", with_sass},
                      {"left_to_driver", list(left, "module")},
                      {"unreached", list(unreached, "library")},

@@ -17,6 +17,7 @@ struct Report {
   };
 
   uint64_t served = 0;          ///< Modules that kpack compiles.
+  uint64_t served_whole = 0;    ///< Those of them that are not split.
   uint64_t with_sass = 0;       ///< Modules that need no compiler.
   std::vector<Note> left;       ///< Modules that the driver compiles.
   std::vector<Note> unreached;  ///< Libraries whose modules never come through the adapter.

@@ -8,6 +8,13 @@
 #include "compile/driver_compiler.hpp"
 
 namespace kpk::adapter {
+namespace {
+
+bool are_available(const std::vector<std::shared_ptr<Job>>& jobs) {
+  return std::ranges::all_of(jobs, [](const auto& job) { return job->is_available(); });
+}
+
+}  // namespace
 
 Verdict judge(const Module& module, const std::vector<Device>& devices, const Rules& rules) {
   if (const Image* const opaque = module.opaque_image()) return {.reason = "it holds " + describe_unreadable(*opaque)};
@@ -72,7 +79,7 @@ std::string SplitModule::bundle(const std::vector<std::shared_ptr<Job>>& jobs) {
 std::string SplitModule::compiled(size_t unit, std::string_view kernel) {
   const std::vector<std::shared_ptr<Job>> wanted = jobs(unit);
   Wants meanwhile;
-  if (!std::ranges::all_of(wanted, [](const auto& job) { return job->is_available(); })) {
+  if (!are_available(wanted)) {
     engine_.show_progress();
     // A unit that was foreseen has its neighbours foreseen too, and more work would only slow them.
     const bool may_guess =
@@ -88,12 +95,59 @@ std::string SplitModule::compiled(size_t unit, std::string_view kernel) {
 }
 
 std::shared_ptr<Job> SplitModule::extra_job(Hash128 text, const CompileOptions& options,
-                                            std::function<SharedBytes()> read, uint64_t bytes) {
+                                            std::function<SharedBytes()> read, uint64_t bytes, uint64_t instructions) {
   const CacheKey key = key_for(text, options);
-  const std::shared_ptr<Job> job =
-      table_.find_or_add(key, [&] { return Job::Spec{key, options, std::move(read), module_.name, bytes}; });
+  const std::shared_ptr<Job> job = table_.find_or_add(
+      key, [&] { return Job::Spec{key, options, std::move(read), module_.name, bytes, instructions}; });
   const std::lock_guard lock(mutex_);
   return *held_.insert(job).first;
+}
+
+bool SplitModule::is_its_only_unit() const {
+  const auto is_renamed = [](const ptx::Literal& literal) { return literal.name != literal.compiled_name; };
+  return plan().units.size() == 1 && plan().tag.empty() && std::ranges::none_of(plan().literals, is_renamed);
+}
+
+std::vector<std::shared_ptr<Job>> SplitModule::whole_jobs() {
+  if (is_its_only_unit()) return jobs(0);
+  // Known by the stored bytes, so that a warm start need not decode and clean them.
+  const Blob& code = module_.images[0].code;
+  const Hash128 text = hash128(cat("whole ", ptx::kSplitterVersion, ' ', hash128(code.stored.view).hex()));
+  const auto read = [source = source_, policy = engine_.settings().rules.policy] {
+    require_compiling_allowed(policy);
+    const std::shared_ptr<const std::string> clean = source->text();
+    return SharedBytes{*clean, clean};
+  };
+  uint64_t instructions = 0;
+  for (const ptx::Unit& unit : plan().units) instructions += unit.instructions;
+
+  std::vector<std::shared_ptr<Job>> jobs;
+  for (const RoutedModule& route : routes_) {
+    CompileOptions options = route.options();
+    options.kernels = module_.kernels;
+    jobs.push_back(extra_job(text, options, read, code.size, instructions));
+  }
+  return jobs;
+}
+
+std::string SplitModule::compiled_whole() {
+  const std::vector<std::shared_ptr<Job>> wanted = whole_jobs();
+  Wants together;
+  if (!are_available(wanted)) {
+    engine_.show_progress();
+    for (const std::shared_ptr<Job>& job : wanted) together.add(job, Priority::kDemand);
+  }
+  std::string image = bundle(wanted);
+  source_->free_text();
+  return image;
+}
+
+bool SplitModule::is_cached_only_as_units() {
+  if (are_available(whole_jobs())) return false;
+  for (size_t unit = 0; unit < plan().unit_count(); ++unit) {
+    if (are_available(jobs(unit))) return true;
+  }
+  return false;
 }
 
 std::string SplitModule::compiled_empty() {

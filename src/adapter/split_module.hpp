@@ -28,6 +28,7 @@ class SplitModule {
   SplitModule(Engine& engine, JobTable& table, std::string name, const Verdict& verdict);
 
   const Module& module() const { return module_; }
+  const Log& log() const { return engine_.log(); }
   const ptx::Plan& plan() const { return *routes_.front().plan(); }
   /// The only unit is also the place for any name that the plan does not list, such as a texture's.
   std::optional<size_t> find_unit(std::string_view name) const;
@@ -35,9 +36,15 @@ class SplitModule {
   /// One for each architecture.
   std::vector<std::shared_ptr<Job>> jobs(size_t unit);
 
-  // Images for the driver. The first two wait for a compile, and throw its error.
+  /// The same for the whole module, with all its names as they are.
+  std::vector<std::shared_ptr<Job>> whole_jobs();
+  /// As after `kpack warm`.
+  bool is_cached_only_as_units();
+
+  // Images for the driver. The first three wait for a compile, and throw its error.
   /// `kernel`, if it is not empty, is the one asked for, whose namesakes may be compiled on idle cores meanwhile.
   std::string compiled(size_t unit, std::string_view kernel);
+  std::string compiled_whole();
   /// A module with nothing in it.
   std::string compiled_empty();
   std::string as_ptx(size_t unit) const;
@@ -50,7 +57,9 @@ class SplitModule {
 
  private:
   std::shared_ptr<Job> extra_job(Hash128 text, const CompileOptions& options, std::function<SharedBytes()> read,
-                                 uint64_t bytes);
+                                 uint64_t bytes, uint64_t instructions = 0);
+  /// Whether the one unit answers every look-up as the module does.
+  bool is_its_only_unit() const;
   std::string bundle(const std::vector<std::shared_ptr<Job>>& jobs);
 
   Engine& engine_;

@@ -2,18 +2,9 @@
 
 #include <algorithm>
 
-#include "driver/device.hpp"
+#include "adapter/load_image.hpp"
 
 namespace kpk::adapter {
-namespace {
-
-/// As opposed to a state of the GPU or the context, which no other image would change.
-bool blames_image(CUresult result) {
-  return result == CUDA_ERROR_INVALID_IMAGE || result == CUDA_ERROR_NO_BINARY_FOR_GPU ||
-         result == CUDA_ERROR_INVALID_SOURCE || result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_NOT_FOUND;
-}
-
-}  // namespace
 
 StandIn::StandIn(std::shared_ptr<SplitModule> code, CUcontext context, OnFallback on_fallback)
     : code_(std::move(code)),
@@ -22,20 +13,8 @@ StandIn::StandIn(std::shared_ptr<SplitModule> code, CUcontext context, OnFallbac
       units_(code_->plan().units.size()) {}
 
 CUresult StandIn::load(const std::string& image, const ptx::Unit* unit, void*& handle) const {
-  const ScopedRelaxedCapture relaxed;
-  if (is_library()) {
-    const bool has_kernel = unit != nullptr && !unit->kernels.empty();
-    const std::string kernel = has_kernel ? code_->plan().compiled_name(unit->kernels[0]) : "";
-    CUlibrary library = nullptr;
-    const CUresult result = driver().load_library(library, image.data(), has_kernel ? kernel.c_str() : nullptr);
-    if (result == CUDA_SUCCESS) handle = library;
-    return result;
-  }
-  const ScopedContext current(context_);
-  CUmodule module = nullptr;
-  const CUresult result = driver().cuModuleLoadData(&module, image.data());
-  if (result == CUDA_SUCCESS) handle = module;
-  return result;
+  const bool has_kernel = unit != nullptr && !unit->kernels.empty();
+  return load_image(image, has_kernel ? code_->plan().compiled_name(unit->kernels[0]) : "", context_, handle);
 }
 
 CUresult StandIn::open(void*& handle) {
@@ -83,7 +62,7 @@ CUresult StandIn::load_unit(size_t unit, std::string_view name) {
     lock.lock();
     const CUresult result = is_loaded(unit) ? CUDA_SUCCESS : load(image, &planned, units_[unit]);
     if (!blames_image(result)) return result;
-    if (std::ranges::count_if(code_->jobs(unit), [](const auto& job) { return job->distrust_cache(); }) == 0) {
+    if (!distrust_cache(code_->jobs(unit))) {
       return fall_back(unit, "the driver refused the compiled code: " + driver().describe(result));
     }
   }

@@ -98,6 +98,14 @@ CUcontext active_primary_context(int ordinal) {
   return context;
 }
 
+CUcontext owning_context() {
+  void* green = nullptr;
+  const auto get_green = driver().get_green_context;
+  const bool is_green = get_green != nullptr && get_green(nullptr, &green) == CUDA_SUCCESS && green != nullptr;
+  CUcontext primary = is_green ? active_primary_context(current_ordinal().value_or(0)) : nullptr;
+  return primary != nullptr ? primary : current_context();
+}
+
 bool adopt_primary_context(int ordinal) {
   CUcontext current = nullptr;
   if (driver().cuCtxGetCurrent(&current) != CUDA_SUCCESS || current != nullptr) return false;

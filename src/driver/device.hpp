@@ -37,6 +37,10 @@ bool has_gpu(Arch arch);
 /// Null if the thread has none.
 CUctx_st* current_context();
 
+/// The context that owns the modules and functions that the thread gets now. Under a green context that is the
+/// device's primary one, which outlives it.
+CUctx_st* owning_context();
+
 /// Null unless the program is using it. Asking does not make one.
 CUctx_st* active_primary_context(int ordinal);
 

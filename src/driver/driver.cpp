@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "driver/interposers.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/linker.hpp"
@@ -21,8 +22,8 @@ SharedLibrary open_library() {
 }
 
 template <class Function>
-void resolve(const SharedLibrary& library, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(library.find(name));
+void resolve(const char* name, Function& function) {
+  function = reinterpret_cast<Function>(driver_function(name));
   if (function == nullptr) {
     fail(ErrorKind::kNoDevice, "the NVIDIA driver is too old: it lacks ", name, ". Install driver 525 or later.");
   }
@@ -37,10 +38,11 @@ Driver open_driver() {
   const SharedLibrary library = open_library();
   Driver table;
 #define KPK_STRING(text) #text
-#define KPK_RESOLVE(name) resolve(library, KPK_STRING(name), table.name);
+#define KPK_RESOLVE(name) resolve(KPK_STRING(name), table.name);
   KPK_DRIVER_FUNCTIONS(KPK_RESOLVE)
 #undef KPK_RESOLVE
 #undef KPK_STRING
+  table.get_green_context = reinterpret_cast<decltype(table.get_green_context)>(driver_function("cuStreamGetGreenCtx"));
 
   const CUresult result = table.cuInit(0);
   if (result == CUDA_ERROR_STUB_LIBRARY) {
@@ -54,7 +56,7 @@ Driver open_driver() {
   int version = 0;
   table.check(table.cuDriverGetVersion(&version), "read the driver's version");
   table.version = static_cast<uint32_t>(version / 1000 * 100 + version % 1000 / 10);
-  table.build = identify_build(reinterpret_cast<const void*>(table.cuLinkComplete));
+  table.build = identify_build(library.find("cuLinkComplete"));
   return table;
 }
 

@@ -11,21 +11,22 @@ namespace kpk {
 
 // Every entry point that kpack calls; all are in CUDA 12.0. cuda.h renames some to their current ABI, as
 // in cuCtxPushCurrent_v2, and the fields and the symbols looked up follow it.
+
+// Those by which a library that wraps them could hide a GPU or keep a context from being made.
+#define KPK_DEVICE_FUNCTIONS(X) \
+  X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuCtxGetDevice)
+
 #define KPK_DRIVER_FUNCTIONS(X)        \
+  KPK_DEVICE_FUNCTIONS(X)              \
   X(cuInit)                            \
   X(cuDriverGetVersion)                \
   X(cuGetErrorName)                    \
   X(cuGetErrorString)                  \
-  X(cuDeviceGetCount)                  \
-  X(cuDeviceGet)                       \
   X(cuDeviceGetName)                   \
-  X(cuDeviceGetAttribute)              \
-  X(cuDevicePrimaryCtxRetain)          \
   X(cuDevicePrimaryCtxRelease)         \
   X(cuDevicePrimaryCtxGetState)        \
   X(cuCtxGetCurrent)                   \
   X(cuCtxSetCurrent)                   \
-  X(cuCtxGetDevice)                    \
   X(cuCtxPushCurrent)                  \
   X(cuCtxPopCurrent)                   \
   X(cuThreadExchangeStreamCaptureMode) \
@@ -54,6 +55,9 @@ struct Driver {
 #define KPK_DECLARE_FUNCTION(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   KPK_DRIVER_FUNCTIONS(KPK_DECLARE_FUNCTION)
 #undef KPK_DECLARE_FUNCTION
+
+  /// cuStreamGetGreenCtx, or null before CUDA 12.4.
+  CUresult (*get_green_context)(CUstream, void**) = nullptr;
 
   uint32_t version = 0;  ///< 100 * major + minor of the CUDA that it supports.
 

@@ -7,6 +7,11 @@
 
 namespace kpk {
 
+void require_compiling_allowed(Policy policy) {
+  if (policy == Policy::kNoCompile)
+    fail(ErrorKind::kNoImage, "it is in no cache, and KPACK_POLICY=no-compile. Run 'kpack warm' without that first.");
+}
+
 RoutedModule::RoutedModule(Engine& engine, JobTable& jobs, const Module& module, const Device& device, Choice choice)
     : engine_(engine), jobs_(jobs), module_(module), choice_(choice) {
   engine.log().debug(printable(module.name), " reaches ", device.describe(), " by ", route_name(route()), " from ",
@@ -53,8 +58,8 @@ std::shared_ptr<Job> RoutedModule::job(size_t unit) const {
   const CacheKey key = key_for(planned.hash, options_);
   return jobs_.find_or_add(key, [&] {
     const auto read_text = [source = source_, unit, policy = engine_.settings().rules.policy] {
-      if (policy != Policy::kNoCompile) return source->read(unit);
-      fail(ErrorKind::kNoImage, "it is in no cache, and KPACK_POLICY=no-compile. Run 'kpack warm' without that first.");
+      require_compiling_allowed(policy);
+      return source->read(unit);
     };
     Job::Spec spec{key, options_, read_text, module_.name, planned.bytes, planned.instructions};
     for (const std::string& name : planned.kernels) spec.options.kernels.push_back(compiled_name(name));

@@ -12,6 +12,9 @@
 
 namespace kpk {
 
+/// Throws, with the remedy, under Policy::kNoCompile.
+void require_compiling_allowed(Policy policy);
+
 /// A module on its way to one architecture, as units that yield cubins. SASS is a single unit that needs no
 /// job. It never loads anything. Thread-safe; the module and the table must outlive it.
 class RoutedModule {

@@ -33,6 +33,8 @@ constexpr Names<Policy, 5> kPolicies{{{"auto", Policy::kAuto},
                                       {"no-compile", Policy::kNoCompile}}};
 constexpr Names<std::optional<Compiler>, 3> kCompilers{
     {{"auto", std::nullopt}, {"nvptx", Compiler::kNvptx}, {"driver", Compiler::kDriver}}};
+constexpr Names<Splitting, 3> kSplittings{
+    {{"auto", Splitting::kAuto}, {"always", Splitting::kAlways}, {"never", Splitting::kNever}}};
 constexpr Names<ProgressStyle, 3> kStyles{
     {{"auto", ProgressStyle::kAuto}, {"json", ProgressStyle::kJson}, {"off", ProgressStyle::kOff}}};
 
@@ -142,6 +144,7 @@ Settings read_settings(Settings defaults) {
     if (const unsigned jobs = require_count(text); jobs > 0) s.budget.jobs = jobs;
   });
   read("KPACK_GUESSES", [&](Text text) { s.guesses = require_count(text); });
+  read("KPACK_SPLIT", [&](Text text) { s.splitting = choose(text, kSplittings); });
   read("KPACK_COMPILE_MEMORY", [&](Text text) {
     if (const uint64_t memory = require_size(text); memory > 0) s.budget.memory = memory;
   });
@@ -173,6 +176,7 @@ std::vector<std::pair<std::string, std::string>> describe_settings(const Setting
       {"KPACK_JOBS", cat(s.budget.jobs)},
       {"KPACK_COMPILE_MEMORY", size(s.budget.memory)},
       {"KPACK_GUESSES", cat(s.guesses)},
+      {"KPACK_SPLIT", name_of(s.splitting, kSplittings)},
       {"KPACK_POLICY", name_of(s.rules.policy, kPolicies)},
       {"KPACK_COMPILER", name_of(s.rules.compiler, kCompilers)},
       {"KPACK_PROGRESS", name_of(s.progress, kStyles)},

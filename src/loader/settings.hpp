@@ -16,6 +16,9 @@ namespace kpk {
 
 constexpr unsigned kMostJobs = 1024;
 
+/// Whether the adapter may split a module.
+enum class Splitting { kAuto, kAlways, kNever };
+
 /// Everything that a loader can be told. docs/configuration.md describes the variables.
 struct Settings {
   CacheOptions cache;
@@ -25,6 +28,7 @@ struct Settings {
   Rules rules;
   /// How many of a kernel's namesakes the adapter may compile beside it.
   unsigned guesses = 3;
+  Splitting splitting = Splitting::kAuto;
   ProgressStyle progress = ProgressStyle::kOff;
   std::string status_file;
   std::vector<std::string> profiles;

@@ -17,6 +17,18 @@ namespace {
 /// What libkpack_adapter.so exports as the dlsym that it stands in front of.
 constexpr const char* kUnhookedDlsym = "kpk_unhooked_dlsym";
 
+using Dlsym = decltype(&dlsym);
+
+/// With the program's dlsym if `function` is null.
+void* look_up(Dlsym function, void* handle, const char* symbol) {
+  void* const found = function != nullptr ? function(handle, symbol) : dlsym(handle, symbol);
+  dlerror();  // The program must not find kpack's failures there.
+  return found;
+}
+
+/// The C library's dlsym as called from the adapter, or null if there is no adapter.
+Dlsym unhooked_dlsym() { return reinterpret_cast<Dlsym>(look_up(nullptr, RTLD_DEFAULT, kUnhookedDlsym)); }
+
 /// Stops when `visit` returns true.
 void visit_objects(const std::function<bool(const dl_phdr_info&)>& visit) {
   std::exception_ptr failure;  // It must not pass through the linker, which holds a lock.
@@ -45,11 +57,35 @@ SharedLibrary::SharedLibrary(const char* name) : handle_(dlopen(name, RTLD_NOW |
   if (handle_ == nullptr) fail(ErrorKind::kIo, dlerror());
 }
 
-void* SharedLibrary::find(const char* symbol) const {
-  auto* const unhooked = reinterpret_cast<decltype(&dlsym)>(dlsym(RTLD_DEFAULT, kUnhookedDlsym));
-  void* const found = unhooked != nullptr ? unhooked(handle_, symbol) : dlsym(handle_, symbol);
-  dlerror();  // The program must not find kpack's failures there.
-  return found;
+void* SharedLibrary::find(const char* symbol) const { return look_up(unhooked_dlsym(), handle_, symbol); }
+
+void* SharedLibrary::find_as_program(const char* symbol) const { return look_up(nullptr, handle_, symbol); }
+
+void* SharedLibrary::find_behind_adapter(const char* symbol) const {
+  return look_up(reinterpret_cast<Dlsym>(find_linked_behind_adapter("dlsym")), handle_, symbol);
+}
+
+void* find_linked(const char* symbol) { return look_up(unhooked_dlsym(), RTLD_DEFAULT, symbol); }
+
+void* find_linked_behind_adapter(const char* symbol) {
+  const Dlsym from_adapter = unhooked_dlsym();
+  return from_adapter != nullptr ? look_up(from_adapter, RTLD_NEXT, symbol) : nullptr;
+}
+
+bool adapter_exports(const char* symbol) {
+  const std::optional<LoadedObject> adapter = object_containing(reinterpret_cast<void*>(unhooked_dlsym()));
+  return adapter && SharedLibrary(adapter->path.c_str()).find(symbol) != nullptr;
+}
+
+bool is_part_of_adapter(const void* address) {
+  const std::optional<LoadedObject> owner = object_containing(address);
+  const auto has = [&](const void* other) {
+    const std::optional<LoadedObject> object = object_containing(other);
+    return owner && object && owner->base == object->base;
+  };
+  // A program that links kpack statically still gets its hooks from the shared library.
+  return has(reinterpret_cast<void*>(unhooked_dlsym())) || has(kUnhookedDlsym) ||
+         (owner && contains(owner->path, "/libkpack.so"));
 }
 
 std::vector<LoadedObject> loaded_objects() {
@@ -85,7 +121,7 @@ uint64_t loads_so_far() {
 
 bool adapter_is_in_front() {
   // The C library is the first to define dlsym, unless the adapter comes before it.
-  const auto adapter = object_containing(dlsym(RTLD_DEFAULT, kUnhookedDlsym));
+  const auto adapter = object_containing(reinterpret_cast<void*>(unhooked_dlsym()));
   for (const LoadedObject& object : loaded_objects()) {
     if (adapter && object.base == adapter->base) return true;
     if (contains(object.path, "/libc.so.")) break;

@@ -13,12 +13,27 @@ class SharedLibrary {
  public:
   /// Throws with the dynamic linker's reason.
   explicit SharedLibrary(const char* name);
-  /// Null if the library has no such symbol. It is never one of the adapter's hooks.
+  // Each is null if there is no such symbol.
+
+  /// The library's own, past any library that wraps dlsym.
   void* find(const char* symbol) const;
+  /// What dlsym gives the program, which may be one of the adapter's hooks.
+  void* find_as_program(const char* symbol) const;
+  /// What the dlsym behind the adapter's gives.
+  void* find_behind_adapter(const char* symbol) const;
 
  private:
   void* handle_;
 };
+
+/// What a program that links `symbol` calls, or null.
+void* find_linked(const char* symbol);
+/// The same among the libraries behind the adapter. Null too if there is no adapter.
+void* find_linked_behind_adapter(const char* symbol);
+
+bool adapter_exports(const char* symbol);
+/// Whether `address` is in libkpack_adapter.so, or in the library that holds its hooks.
+bool is_part_of_adapter(const void* address);
 
 /// The program, or a library in it.
 struct LoadedObject {

@@ -2,6 +2,7 @@
 // GPU and on the fake driver, where kernels do not run.
 
 #include <cuda.h>
+#include <dlfcn.h>
 #include <gtest/gtest.h>
 
 #include <array>
@@ -73,7 +74,7 @@ class Driver : public testing::Test {
   template <class Function>
   static Function* driver_function(const char* name) {
     void* function = nullptr;
-    cuGetProcAddress(name, &function, 12000, 0, nullptr);
+    cuGetProcAddress(name, &function, 12040, 0, nullptr);
     return reinterpret_cast<Function*>(function);
   }
 
@@ -175,6 +176,75 @@ TEST_F(Driver, HandlesLeadBackToTheirOwnersAndNames) {
   OK(cuModuleGetFunction(&function, module, kAnonymous));
   OK(cuFuncGetModule(&of_function, function));
   EXPECT_EQ(of_function, module);
+}
+
+TEST_F(Driver, AFunctionThatTheDriverMadeUnseenLeadsBackToo) {
+  // As in a graph node or a profiler's callback.
+  auto* const libc_dlsym = reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.34"));
+  auto* const get_unseen = reinterpret_cast<decltype(&cuKernelGetFunction)>(
+      libc_dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuKernelGetFunction"));
+  const std::array libraries{load_library(), load_library()};
+  std::array<CUfunction, 2> functions{};
+  for (size_t i = 0; i < libraries.size(); ++i) {
+    CUkernel kernel = nullptr;
+    OK(cuLibraryGetKernel(&kernel, libraries[i], kAnonymous));
+    OK(get_unseen(&functions[i], kernel));
+  }
+  for (size_t i = 0; i < libraries.size(); ++i) {
+    const char* name = nullptr;
+    CUmodule expected = nullptr;
+    CUmodule module = nullptr;
+    OK(cuLibraryGetModule(&expected, libraries[i]));
+    OK(cuCtxSetCurrent(i == 0 ? context : nullptr));
+    OK(cuFuncGetName(&name, functions[i]));
+    OK(cuCtxSetCurrent(context));
+    OK(cuFuncGetModule(&module, functions[i]));
+    EXPECT_STREQ(name, kAnonymous);
+    EXPECT_EQ(module, expected);
+  }
+}
+
+TEST_F(Driver, CodeOutlivesTheGreenContextThatLoadedIt) {
+  CUdevResourceDesc description = nullptr;
+  if (CUdevResource all{}, part{}; is_real) {
+    unsigned groups = 1;
+    OK(driver_function<decltype(cuDeviceGetDevResource)>("cuDeviceGetDevResource")(0, &all, CU_DEV_RESOURCE_TYPE_SM));
+    OK(driver_function<decltype(cuDevSmResourceSplitByCount)>("cuDevSmResourceSplitByCount")(&part, &groups, &all,
+                                                                                             nullptr, 0, 8));
+    OK(driver_function<decltype(cuDevResourceGenerateDesc)>("cuDevResourceGenerateDesc")(&description, &part, 1));
+  }
+  CUgreenCtx green = nullptr;
+  CUcontext as_context = nullptr;
+  CUmodule of_library = nullptr;
+  OK(cuGreenCtxCreate(&green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
+  OK(cuCtxFromGreenCtx(&as_context, green));
+  OK(cuCtxSetCurrent(as_context));
+  CUmodule module = load_module();
+  OK(cuLibraryGetModule(&of_library, load_library()));
+  expect_result(module, "bump", 40);
+  OK(cuCtxSetCurrent(context));
+  OK(cuGreenCtxDestroy(green));
+  expect_result(module, "seven", 7);
+  expect_result(module, "peek", 41);
+  expect_result(of_library, "seven", 7);
+}
+
+TEST_F(Driver, ALibraryStillWorksAfterAFailedUnload) {
+  auto* const refuse = reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, "fake_refuse_unload"));
+  if (refuse == nullptr) GTEST_SKIP() << "only the fake driver can be made to fail an unload";
+  CUlibrary library = load_library();
+  refuse();
+  EXPECT_EQ(cuLibraryUnload(library), CUDA_ERROR_UNKNOWN);
+  expect_result(library, "seven", 7);
+  OK(cuLibraryUnload(library));
+}
+
+TEST_F(Driver, AModuleMayHaveOnlyDeviceFunctions) {
+  unsigned count = 1;
+  CUmodule module = load_module(kPtxHeader + std::string(".visible .func f() { ret; }\n"));
+  OK(cuModuleGetFunctionCount(&count, module));
+  EXPECT_EQ(count, 0U);
+  OK(cuModuleUnload(module));
 }
 
 TEST_F(Driver, EnumerationGivesEveryKernel) {

@@ -36,6 +36,11 @@ void fake::refuse_loads(int count) {
   state().loads_to_refuse = count;
 }
 
+void fake::fake_refuse_unload() {
+  const std::lock_guard lock(state().mutex);
+  state().refuses_unload = true;
+}
+
 CUresult cuInit(unsigned /*flags*/) {
   State& s = state();
   const std::lock_guard lock(s.mutex);
@@ -143,6 +148,28 @@ CUresult cuCtxDestroy(CUcontext context) {
   if (current() == context) --stack.size;
   return on_device(0, [&](State&) { ++context->generation; });
 }
+
+CUresult cuGreenCtxCreate(CUgreenCtx* green, CUdevResourceDesc /*resources*/, CUdevice device, unsigned /*flags*/) {
+  return on_device(device, [&](State& s) {
+    *green = reinterpret_cast<CUgreenCtx>(&s.other_contexts.emplace_back(CUctx_st{.device = device, .is_green = true}));
+  });
+}
+
+CUresult cuCtxFromGreenCtx(CUcontext* context, CUgreenCtx green) {
+  return *context = reinterpret_cast<CUcontext>(green), CUDA_SUCCESS;
+}
+
+CUresult cuGreenCtxDestroy(CUgreenCtx green) {
+  return on_device(0, [&](State&) { ++reinterpret_cast<CUcontext>(green)->generation; });
+}
+
+CUresult cuStreamGetGreenCtx(CUstream /*stream*/, CUgreenCtx* green) {
+  if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  *green = current()->is_green ? reinterpret_cast<CUgreenCtx>(current()) : nullptr;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*id*/) { return CUDA_ERROR_INVALID_VALUE; }
 
 CUresult cuCtxGetCurrent(CUcontext* context) {
   return on_device(0, [&](State&) { *context = current(); });

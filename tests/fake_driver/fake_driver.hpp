@@ -34,4 +34,7 @@ struct Record {
 /// The next `count` images are refused as invalid.
 [[gnu::visibility("default")]] void refuse_loads(int count);
 
+/// The next cuLibraryUnload fails. It has a C name so that a program can look for it.
+extern "C" [[gnu::visibility("default")]] void fake_refuse_unload();
+
 }  // namespace fake

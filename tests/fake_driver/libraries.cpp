@@ -49,12 +49,13 @@ CUresult module_in_context(CUlib_st& library, CUmodule& module) {
   if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
   if (library.unloaded) return CUDA_ERROR_INVALID_HANDLE;
   if (!library.cubins.contains(current()->device)) return library.fault;
-  const auto found = std::ranges::find_if(library.modules, [](const CUmod_st& each) {
-    return each.context == current() && each.generation == current()->generation;
+  if (current()->is_green && current()->generation > 0) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+  CUcontext owner = current()->is_green ? &state().primary_contexts[current()->device] : current();
+  const auto found = std::ranges::find_if(library.modules, [&](const CUmod_st& each) {
+    return each.context == owner && each.generation == owner->generation;
   });
-  module = found != library.modules.end()
-               ? &*found
-               : &library.modules.emplace_back(CUmod_st{&library, current(), current()->generation});
+  module = found != library.modules.end() ? &*found
+                                          : &library.modules.emplace_back(CUmod_st{&library, owner, owner->generation});
   return CUDA_SUCCESS;
 }
 
@@ -120,6 +121,7 @@ CUresult cuLibraryLoadFromFile(CUlibrary* library, const char* path, CUjit_optio
 
 CUresult cuLibraryUnload(CUlibrary library) {
   return call([&](State& s) {
+    if (std::exchange(s.refuses_unload, false)) return CUDA_ERROR_UNKNOWN;
     if (std::exchange(library->unloaded, true)) return CUDA_ERROR_INVALID_HANDLE;
     if (library->preserved != nullptr && *static_cast<const char*>(library->preserved) != library->first_byte)
       std::abort();

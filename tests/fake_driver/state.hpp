@@ -18,7 +18,8 @@
 struct CUctx_st {
   int device;
   int retained = 0;
-  int generation = 0;  ///< Raised when it is reset or destroyed, which ends its modules.
+  int generation = 0;     ///< Raised when it is reset or destroyed, which ends its modules.
+  bool is_green = false;  ///< Its modules are then the primary context's.
 };
 
 /// Also what a CUfunction points to.
@@ -57,6 +58,7 @@ struct State {
   Record record;
   pid_t process = 0;
   int loads_to_refuse = 0;
+  bool refuses_unload = false;
   std::vector<unsigned> archs;
   std::vector<CUctx_st> primary_contexts;
   std::list<CUctx_st> other_contexts;

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "commands.hpp"
 #include "package/profile.hpp"
 #include "support/files.hpp"
@@ -26,9 +28,22 @@ void preload_adapter() {
   if (!file_status(cat(folder, '/', kAdapter))) {
     fail(ErrorKind::kIo, "there is no ", kAdapter, " in ", folder, ". Keep kpack's bin and lib folders side by side.");
   }
-  // Last, so that other preloaded libraries keep their places. A space would split the path in LD_PRELOAD alone.
+  // A space would split the path in LD_PRELOAD alone.
   if (contains(folder, " ")) append_to_variable("LD_LIBRARY_PATH", folder);
-  append_to_variable("LD_PRELOAD", contains(folder, " ") ? kAdapter : cat(folder, '/', kAdapter));
+  const std::string adapter = contains(folder, " ") ? kAdapter : cat(folder, '/', kAdapter);
+
+  // Other preloaded libraries keep their places, but a preloaded driver would take the calls first.
+  const std::string before = environment_variable("LD_PRELOAD").value_or("");
+  std::vector<std::string_view> libraries = split(before, ": ");
+  const auto is_driver = [](std::string_view path) { return base_name(path).starts_with("libcuda.so"); };
+  libraries.insert(std::ranges::find_if(libraries, is_driver), adapter);
+  set_environment_variable("LD_PRELOAD", join(libraries, ":"));
+}
+
+/// gcc's AddressSanitizer refuses to start behind any preloaded library, in case that one defines malloc.
+void allow_address_sanitizer() {
+  const std::optional<std::string> options = environment_variable("ASAN_OPTIONS");
+  set_environment_variable("ASAN_OPTIONS", cat("verify_asan_link_order=0", options ? ':' + *options : ""));
 }
 
 /// The program could only warn, long after the user has stopped watching, so the files are checked here.
@@ -58,6 +73,7 @@ int run(const RunCommand& command) {
     fail(ErrorKind::kInvalidArgument, "name the program to run, as in: kpack run -- ./server --port 80");
   pass_on_profiles(command);
   preload_adapter();
+  allow_address_sanitizer();
   // The program takes this process's place, and so gets its signals and gives its exit status.
   replace_process(command.command);
 }

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <strings.h>
+#include <sys/auxv.h>
 
 #include <array>
 #include <atomic>
@@ -11,6 +12,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <span>
 
 #include "adapter/hook_list.hpp"
 
@@ -25,6 +27,7 @@ kpk_forward:
   push %\r
   .endr
   mov %r11, %rdx
+  mov 56(%rsp), %rcx
   call kpk_choose
   mov %rax, %r11
   .irp r, rax, r9, r8, rcx, rdx, rsi, rdi
@@ -44,6 +47,7 @@ kpk_forward:
   stp x4, x5, [sp, 48]
   stp x6, x7, [sp, 64]
   mov x2, x17
+  mov x3, x30
   bl kpk_choose
   mov x16, x0
   ldp x6, x7, [sp, 64]
@@ -62,6 +66,7 @@ kpk_forward:
       ", . - " #symbol "\n.pushsection .rodata\n1: .asciz \"" #symbol "\"\n.popsection");
 KPK_EXPORT(dlsym, dlsym, 0)
 KPK_HOOKS(KPK_EXPORT)
+KPK_WATCHED(KPK_EXPORT)
 
 namespace {
 
@@ -72,17 +77,29 @@ struct Hook {
   std::atomic<void*> target;
 };
 #define KPK_HOOK(symbol, name, since) Hook{#symbol, nullptr},
-constinit std::array hooks{KPK_HOOKS(KPK_HOOK)};
+constinit std::array hooks{KPK_HOOKS(KPK_HOOK) KPK_WATCHED(KPK_HOOK)};
 
-constinit std::atomic<Dlsym> next_dlsym = nullptr;
+constexpr const char* kDriver = "libcuda.so.1";
+
+constinit std::atomic<Dlsym> known_libc_dlsym = nullptr;
+constinit std::atomic<Dlsym> known_next_dlsym = nullptr;
 constinit std::atomic<bool> was_asked = false;
 
-Dlsym real_dlsym() {
+/// The C library's dlsym, with RTLD_NEXT counted from this library.
+void* libc_dlsym(void* handle, const char* symbol) {
   // The name alone would find this library's own.
   for (const char* version : {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"}) {
-    if (next_dlsym == nullptr) next_dlsym = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", version));
+    if (known_libc_dlsym == nullptr) known_libc_dlsym = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", version));
   }
-  return next_dlsym;
+  // Volatile, since after a tail call dlsym would take this function's caller for its own.
+  void* const volatile found = known_libc_dlsym.load()(handle, symbol);
+  return found;
+}
+
+/// The dlsym behind this one: another interposer's, or the C library's.
+Dlsym next_dlsym() {
+  if (known_next_dlsym == nullptr) known_next_dlsym = reinterpret_cast<Dlsym>(libc_dlsym(RTLD_NEXT, "dlsym"));
+  return known_next_dlsym;
 }
 
 Hook* find_hook(const char* symbol) {
@@ -99,11 +116,15 @@ void warn(const char* what, const char* why) {
   if (level == nullptr || strcasecmp(level, "off") != 0) std::fprintf(stderr, "kpack: warning: %s: %s\n", what, why);
 }
 
-/// Null unless the program has loaded a driver that has it.
-void* driver_function(const char* symbol, int mode = RTLD_NOLOAD) {
-  void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | mode);  // Never closed: the hooks keep its addresses.
-  return driver != nullptr ? real_dlsym()(driver, symbol) : nullptr;
+bool has_loaded(const char* part_of_name) {
+  const auto matches = [](dl_phdr_info* object, size_t /*size*/, void* part) {
+    return std::strstr(object->dlpi_name, static_cast<const char*>(part)) != nullptr ? 1 : 0;
+  };
+  return dl_iterate_phdr(matches, const_cast<char*>(part_of_name)) != 0;
 }
+
+/// Null unless the program has loaded it. Never closed: the hooks keep its addresses.
+void* loaded_driver() { return dlopen(kDriver, RTLD_LAZY | RTLD_NOLOAD); }
 
 void* open_engine() {
   constexpr const char* kEngine = "libkpack.so.1";
@@ -118,28 +139,79 @@ void* open_engine() {
   return dlopen(slash != nullptr ? path.data() : kEngine, RTLD_LAZY);
 }
 
-void* stand_in_front(Hook& hook, void* function) {
-  if (void* const known = hook.target) return known;
+/// The engine's hook for `function`, or without an engine the function itself.
+void* stand_in_front(const Hook& hook, void* function) {
   void* const engine = open_engine();
-  void* const ask = engine != nullptr ? real_dlsym()(engine, "kpk_adapter_hook") : nullptr;
+  void* const ask = engine != nullptr ? libc_dlsym(engine, "kpk_adapter_hook") : nullptr;
   if (!was_asked.exchange(true) && ask == nullptr) warn("this program runs without kpack", dlerror());
   dlerror();
-  return hook.target =
-             ask != nullptr ? reinterpret_cast<void* (*)(const char*, void*)>(ask)(hook.symbol, function) : function;
+  return ask != nullptr ? reinterpret_cast<void* (*)(const char*, void*)>(ask)(hook.symbol, function) : function;
 }
 
-bool is_ours(void* address) {
-  Dl_info found{};
-  Dl_info self{};
-  return dladdr(address, &found) != 0 && dladdr(hooks.data(), &self) != 0 && found.dli_fbase == self.dli_fbase;
+template <class Pointer>
+Dl_info object_of(Pointer address) {
+  Dl_info object{};
+  return dladdr(reinterpret_cast<const void*>(address), &object) != 0 ? object : Dl_info{};
 }
 
+template <class A, class B>
+bool are_in_one_object(A a, B b) {
+  return object_of(a).dli_fbase != nullptr && object_of(a).dli_fbase == object_of(b).dli_fbase;
+}
+
+bool is_ours(void* address) { return are_in_one_object(address, hooks.data()); }
+
+/// Whether the program or any of its libraries is linked with the driver.
+bool is_driver_linked() {
+  const auto needs_driver = [](dl_phdr_info* object, size_t /*size*/, void* /*data*/) {
+    for (const ElfW(Phdr) & segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+      if (segment.p_type != PT_DYNAMIC) continue;
+      const auto* const entries = reinterpret_cast<const ElfW(Dyn)*>(object->dlpi_addr + segment.p_vaddr);
+      uintptr_t names = 0;
+      for (const ElfW(Dyn)* entry = entries; entry->d_tag != DT_NULL; ++entry) {
+        if (entry->d_tag == DT_STRTAB) names = entry->d_un.d_ptr;
+      }
+      if (names < object->dlpi_addr) names += object->dlpi_addr;  // The linker relocates only a writable table.
+      for (const ElfW(Dyn)* entry = entries; entry->d_tag != DT_NULL; ++entry) {
+        const auto* const name = reinterpret_cast<const char*>(names + entry->d_un.d_val);
+        if (entry->d_tag == DT_NEEDED && std::strcmp(name, kDriver) == 0) return 1;
+      }
+    }
+    return 0;
+  };
+  return dl_iterate_phdr(needs_driver, nullptr) != 0;
+}
+
+bool is_in_program(const void* address) { return are_in_one_object(address, getauxval(AT_PHDR)); }
+
+/// dlsym for a hooked symbol. It finds something exactly when it would without this library.
 void* hooked_dlsym(void* handle, const char* symbol) {
-  void* const function = driver_function(symbol);
-  void* const found = real_dlsym()(handle, symbol);
-  if (found == nullptr || (found != function && !is_ours(found))) return found;
-  // This library's exports must not pass for a driver.
-  return function != nullptr ? stand_in_front(*find_hook(symbol), function) : real_dlsym()(RTLD_NEXT, symbol);
+  const void* const caller = __builtin_return_address(0);
+  void* const driver = loaded_driver();
+  void* const own = driver != nullptr ? libc_dlsym(driver, symbol) : nullptr;
+  // RTLD_DEFAULT also covers the libraries that were opened together with its caller.
+  const bool may_see_driver = own != nullptr && handle == RTLD_DEFAULT && !is_in_program(caller) && is_driver_linked();
+  void* const wrapped = driver != nullptr ? next_dlsym()(driver, symbol) : nullptr;
+  void* const linked = libc_dlsym(RTLD_NEXT, symbol);
+
+  void* found = next_dlsym()(handle, symbol);
+  if (found == nullptr) return nullptr;
+  if (is_ours(found)) found = linked == nullptr && may_see_driver ? own : libc_dlsym(RTLD_NEXT, symbol);
+  const bool is_from_behind = are_in_one_object(caller, linked) || are_in_one_object(caller, wrapped);
+  const bool stands_for_driver =
+      own != nullptr && found != nullptr && (found == own || found == wrapped || found == linked);
+  return stands_for_driver && !is_from_behind ? stand_in_front(*find_hook(symbol), found) : found;
+}
+
+/// The same for the program's RTLD_NEXT, where only this library defines the symbol.
+void* missing_dlsym(void* /*handle*/, const char* symbol) { return libc_dlsym(RTLD_NEXT, symbol); }
+
+void* choose_dlsym(void* handle, const char* symbol, const void* caller) {
+  if (find_hook(symbol) == nullptr) return reinterpret_cast<void*>(next_dlsym());
+  if (handle != RTLD_NEXT) return reinterpret_cast<void*>(hooked_dlsym);
+  const bool is_only_here =
+      is_in_program(caller) && is_ours(libc_dlsym(RTLD_DEFAULT, symbol)) && missing_dlsym(handle, symbol) == nullptr;
+  return reinterpret_cast<void*>(is_only_here ? missing_dlsym : next_dlsym());
 }
 
 int not_found() {
@@ -147,30 +219,48 @@ int not_found() {
   return kCudaErrorSharedObjectSymbolNotFound;
 }
 
+void* choose_target(const Hook& hook) {
+  // The linker drops the driver from a program whose every call these exports satisfy.
+  void* const driver = loaded_driver() != nullptr ? loaded_driver() : dlopen(kDriver, RTLD_LAZY | RTLD_GLOBAL);
+  void* const own = driver != nullptr ? libc_dlsym(driver, hook.symbol) : nullptr;
+  void* const linked = libc_dlsym(RTLD_NEXT, hook.symbol);
+  return own == nullptr ? linked : stand_in_front(hook, linked != nullptr ? linked : own);
+}
+
+/// The library in front of this one that may have kept the program's calls from it, or null.
+const char* library_in_the_way() {
+  void* const driver = has_loaded("libcuda.so") ? loaded_driver() : nullptr;  // dlopen would search the disk.
+  if (driver == nullptr) return nullptr;
+  void* const load = libc_dlsym(RTLD_DEFAULT, "cuModuleLoadData");
+  if (load == libc_dlsym(driver, "cuModuleLoadData")) return is_driver_linked() ? object_of(load).dli_fname : nullptr;
+  for (void* const function : {libc_dlsym(RTLD_DEFAULT, "dlsym"), load}) {
+    if (!was_asked && !is_ours(function)) return object_of(function).dli_fname;
+  }
+  return nullptr;
+}
+
 [[gnu::destructor]] void warn_if_bypassed() {
-  const auto is_jit = [](dl_phdr_info* info, size_t /*size*/, void* /*data*/) {
-    return std::strstr(info->dlpi_name, "libnvidia-ptxjitcompiler") != nullptr ? 1 : 0;
-  };
-  if (was_asked || dl_iterate_phdr(is_jit, nullptr) == 0) return;
-  warn("the driver's compiler was loaded, and no call came through the adapter",
-       "the program reaches the driver in a way that cannot be intercepted, such as RTLD_DEEPBIND");
+  if (const char* const library = library_in_the_way()) {
+    warn("calls may have gone past kpack. To prevent that, put libkpack_adapter.so in LD_PRELOAD before this library",
+         library);
+  } else if (!was_asked && has_loaded("libnvidia-ptxjitcompiler")) {
+    warn("the driver's compiler was loaded, and no call came through the adapter",
+         "the program reaches the driver in a way that cannot be intercepted, such as RTLD_DEEPBIND");
+  }
 }
 
 }  // namespace
 
-/// `first` and `second` are the arguments of the export `symbol`.
-extern "C" [[gnu::used]] void* kpk_choose(void* first, const char* second, const char* symbol) {
+/// `first` and `second` are the arguments of the export `symbol`, and `caller` is where it returns to.
+extern "C" [[gnu::used]] void* kpk_choose(void* first, const char* second, const char* symbol, const void* caller) {
   Hook* const hook = find_hook(symbol);
-  if (hook == nullptr) {
-    return reinterpret_cast<void*>(first != RTLD_NEXT && find_hook(second) != nullptr ? hooked_dlsym : real_dlsym());
-  }
-  if (void* const known = hook->target) return known;
-  // The linker drops the driver from a program whose every call these exports satisfy.
-  void* const function = driver_function(symbol, RTLD_LOCAL);
-  return function != nullptr ? stand_in_front(*hook, function) : reinterpret_cast<void*>(not_found);
+  if (hook == nullptr) return choose_dlsym(first, second, caller);
+  if (hook->target == nullptr) hook->target = choose_target(*hook);
+  void* const target = hook->target;
+  return target != nullptr ? target : reinterpret_cast<void*>(not_found);
 }
 
-/// For libkpack's own calls to the driver.
+/// For libkpack, which must see what lies behind this library.
 extern "C" [[gnu::visibility("default")]] void* kpk_unhooked_dlsym(void* handle, const char* symbol) {
-  return real_dlsym()(handle, symbol);
+  return libc_dlsym(handle, symbol);
 }
