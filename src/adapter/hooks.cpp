@@ -3,9 +3,9 @@
 #include "adapter/hooks.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "adapter/adapter.hpp"
+#include "adapter/chain.hpp"
 #include "adapter/hook_list.hpp"
 #include "compile/driver_compiler.hpp"
 #include "driver/interposers.hpp"
@@ -22,26 +22,6 @@ namespace {
 
 /// The newest CUDA whose signatures the hooks were compared with.
 constexpr int kNewestKnown = 13020;
-
-/// Where a hook's calls go on to.
-struct Onward {
-  std::atomic<void*> next = nullptr;  ///< An interposer behind the adapter, or the driver.
-  std::atomic<void*> driver = nullptr;
-};
-template <auto Hook>
-Onward onward;
-
-/// Calls the function that `Hook` stands in front of.
-template <auto Hook, class... Arguments>
-CUresult pass(Arguments... arguments) {
-  // An interposer behind the adapter may have been given this very hook as the driver's function.
-  thread_local bool is_passing = false;
-  const bool has_come_back = std::exchange(is_passing, true);
-  void* const function = has_come_back ? onward<Hook>.driver : onward<Hook>.next;
-  const CUresult result = reinterpret_cast<decltype(Hook)>(function)(arguments...);
-  is_passing = has_come_back;
-  return result;
-}
 
 /// No exception may reach the program.
 template <class Body>
@@ -430,27 +410,42 @@ struct Entry {
   const char* symbol;
   std::string_view name;
   int since;
-  void* hook;
-  Onward* onward;
+  void* usual_hook;
+  void* library_hook;
+  Chain* chain;
 
-  /// `function` is what the program would have got. An interposer, once known, stays in the chain.
+  /// Returns the hook for `function`, which is what the program would have got.
   void* install(void* function) const {
-    if (function == hook) return hook;
-    const bool is_wrapper = is_interposed(function);
-    void* const behind = is_wrapper ? function : function_behind_adapter(symbol);
-    onward->driver = is_wrapper ? SharedLibrary(kDriverLibrary).find(symbol) : function;
-    if (is_interposed(behind)) {
-      onward->next = behind;
-    } else if (!is_interposed(onward->next)) {
-      onward->next = function;
+    if (function == usual_hook || function == library_hook) return function;
+    const bool is_own = is_drivers(function);
+    chain->driver = is_own ? function : SharedLibrary(kDriverLibrary).find(symbol);
+    if (!is_own && !is_interposed(function)) {
+      chain->library = function;
+      return library_hook;
     }
-    return hook;
+    // An interposer, once known, stays in the chain.
+    void* const behind = is_own ? function_behind_adapter(symbol) : function;
+    if (is_interposed(behind)) {
+      chain->usual = behind;
+    } else if (!is_interposed(chain->usual)) {
+      chain->usual = function;
+    }
+    return usual_hook;
   }
 };
 
+template <auto Hook>
+Entry entry_for(const char* symbol, std::string_view name, int since) {
+  return {symbol,
+          name,
+          since,
+          reinterpret_cast<void*>(Hooked<Hook>::template enter<&Chain::usual>),
+          reinterpret_cast<void*>(Hooked<Hook>::template enter<&Chain::library>),
+          &Hooked<Hook>::chain};
+}
+
 std::span<const Entry> entries() {
-#define KPK_ENTRY(symbol, name, since) \
-  Entry{#symbol, #name, since, reinterpret_cast<void*>(hook::symbol), &onward<hook::symbol>},
+#define KPK_ENTRY(symbol, name, since) entry_for<hook::symbol>(#symbol, #name, since),
   static const std::array all{KPK_HOOKS(KPK_ENTRY)};
 #undef KPK_ENTRY
   return all;

@@ -6,6 +6,7 @@
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/linker.hpp"
+#include "support/scoped_value.hpp"
 
 namespace kpk {
 namespace {
@@ -21,12 +22,21 @@ SharedLibrary open_library() {
   }
 }
 
-template <class Function>
-void resolve(const char* name, Function& function) {
-  function = reinterpret_cast<Function>(driver_function(name));
-  if (function == nullptr) {
+/// Fills in one member of the table.
+template <auto Member, class... Arguments>
+void resolve(const char* name, CUresult (*&entry)(Arguments...)) {
+  static CUresult (*function)(Arguments...) = nullptr;
+  void* const found = driver_function(name);
+  if (found == nullptr) {
     fail(ErrorKind::kNoDevice, "the NVIDIA driver is too old: it lacks ", name, ". Install driver 525 or later.");
   }
+  entry = function = reinterpret_cast<decltype(function)>(found);
+  if (is_drivers(found)) return;
+  // An interposer may pass the call on to one of the adapter's hooks, which must not take it for the program's.
+  entry = [](Arguments... arguments) {
+    const ScopedValue<bool> own(is_own_call(), true);
+    return function(arguments...);
+  };
 }
 
 std::string identify_build(const void* function) {
@@ -38,7 +48,7 @@ Driver open_driver() {
   const SharedLibrary library = open_library();
   Driver table;
 #define KPK_STRING(text) #text
-#define KPK_RESOLVE(name) resolve(KPK_STRING(name), table.name);
+#define KPK_RESOLVE(name) resolve<&Driver::name>(KPK_STRING(name), table.name);
   KPK_DRIVER_FUNCTIONS(KPK_RESOLVE)
 #undef KPK_RESOLVE
 #undef KPK_STRING

@@ -19,10 +19,6 @@ const SharedLibrary& driver_library() {
 
 LoadedObject owner_of(const void* function) { return object_containing(function).value_or(LoadedObject{}); }
 
-bool is_drivers(const void* function) {
-  return owner_of(function).base == owner_of(driver_library().find("cuInit")).base;
-}
-
 /// Each function that the program may have been given for this one: by linking, by dlsym or by cuGetProcAddress.
 std::vector<void*> as_the_program_finds(const DriverSymbol& function) {
   std::vector<void*> found{find_linked(function.symbol)};
@@ -55,8 +51,12 @@ std::string find_unreachable_limiter() {
 
 }  // namespace
 
+bool is_drivers(const void* function) {
+  return owner_of(function).base == owner_of(driver_library().find("cuInit")).base;
+}
+
 bool is_interposed(const void* function) {
-  return function != nullptr && !is_drivers(function) && !is_part_of_adapter(function);
+  return function != nullptr && !is_drivers(function) && !is_part_of_adapter(function) && is_preloaded(function);
 }
 
 void* function_behind_adapter(const char* symbol) {

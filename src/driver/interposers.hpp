@@ -30,7 +30,16 @@ enum class Bypass {
 };
 Bypass bypass_of(const DriverSymbol& function);
 
-/// Whether `function` belongs to an interposer, and not to the driver or to kpack.
+bool is_drivers(const void* function);
+
+/// Whether `function` belongs to a preloaded library other than the driver and kpack. A library of the program's own
+/// may define the driver's symbols too, in order to load the driver lazily, but it is no interposer.
 bool is_interposed(const void* function);
+
+/// True on a thread while an interposer handles a call that kpack has made for its own needs.
+inline bool& is_own_call() {
+  thread_local bool is_own = false;
+  return is_own;
+}
 
 }  // namespace kpk

@@ -2,13 +2,16 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
 #include <exception>
 #include <functional>
 #include <span>
 
+#include "support/dynamic_section.hpp"
 #include "support/error.hpp"
+#include "support/files.hpp"
 #include "support/process.hpp"
 
 namespace kpk {
@@ -108,6 +111,22 @@ std::optional<LoadedObject> object_containing(const void* address) {
     return found.has_value();
   });
   return found;
+}
+
+bool is_preloaded(const void* address) {
+  const std::optional<LoadedObject> owner = object_containing(address);
+  if (!owner || owner->path == program_path()) return false;
+  // The variable may have changed since. Preloaded libraries come before the linker's own entry, as do those that the
+  // program needs, and nothing before them needs them.
+  const std::string name(base_name(owner->path));
+  bool is_brought_by_another = false;
+  visit_objects([&](const dl_phdr_info& info) {
+    if (info.dlpi_addr == owner->base) return true;
+    is_brought_by_another =
+        (info.dlpi_addr != 0 && info.dlpi_addr == getauxval(AT_BASE)) || needs_library(info, name.c_str());
+    return is_brought_by_another;
+  });
+  return !is_brought_by_another;
 }
 
 uint64_t loads_so_far() {

@@ -46,6 +46,9 @@ struct LoadedObject {
 std::vector<LoadedObject> loaded_objects();
 std::optional<LoadedObject> object_containing(const void* address);
 
+/// Whether `address` is in a library that LD_PRELOAD or /etc/ld.so.preload has brought into the process.
+bool is_preloaded(const void* address);
+
 /// Grows whenever an object is loaded.
 uint64_t loads_so_far();
 

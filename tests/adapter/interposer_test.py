@@ -67,6 +67,11 @@ class Interposers(AdapterTest):
                 self.assertIn("LD_PRELOAD", log)
                 self.assertEqual(compiled_in(log), [])
 
+    def test_a_library_of_the_programs_own_that_defines_the_drivers_symbols_is_no_interposer(self):
+        env = {"OPEN_FIRST": str(interposer("handle", "limiter"))}
+        log = self.use([ADAPTER], BY_DLSYM, env=env).stderr
+        self.assertEqual((compiled_in(log), "interposer:" in log), (["b"], False))
+
     def test_a_preloaded_driver_is_served_by_the_launcher_and_reported_otherwise(self):
         for program in (LINKED, BY_DLSYM):
             env = {"LD_PRELOAD": f"libm.so.6 {DRIVER}", "KPACK_CACHE_DIR": str(next(self.caches))}

@@ -6,7 +6,8 @@
 //   module=FILE    library=FILE    load the file's bytes from memory
 //   function=NAME  looks a kernel up
 //   hidden=NAME    does so past the adapter, as cuFFT does
-// A call that fails ends the process with its result, modulo 256.
+// It first opens the library that OPEN_FIRST names, for all to see. A call that fails ends the process with its result,
+// modulo 256.
 
 #include <cuda.h>
 #include <dlfcn.h>
@@ -41,6 +42,7 @@ int main(int argc, char** argv) {
   CUcontext context = nullptr;
   CUmodule module = nullptr;
   CUfunction function = nullptr;
+  if (const char* const library = std::getenv("OPEN_FIRST")) dlopen(library, RTLD_NOW | RTLD_GLOBAL);
   require(DRIVER(cuInit)(0));
   require(DRIVER(cuDevicePrimaryCtxRetain)(&context, 0));
   require(DRIVER(cuCtxSetCurrent)(context));

@@ -12,9 +12,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <span>
 
 #include "adapter/hook_list.hpp"
+#include "support/dynamic_section.hpp"
 
 // Each export asks kpk_choose() where to go, and jumps there with its arguments and return address untouched.
 // dlsym needs that: RTLD_NEXT and RTLD_DEFAULT are relative to whoever called it.
@@ -164,20 +164,7 @@ bool is_ours(void* address) { return are_in_one_object(address, hooks.data()); }
 /// Whether the program or any of its libraries is linked with the driver.
 bool is_driver_linked() {
   const auto needs_driver = [](dl_phdr_info* object, size_t /*size*/, void* /*data*/) {
-    for (const ElfW(Phdr) & segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
-      if (segment.p_type != PT_DYNAMIC) continue;
-      const auto* const entries = reinterpret_cast<const ElfW(Dyn)*>(object->dlpi_addr + segment.p_vaddr);
-      uintptr_t names = 0;
-      for (const ElfW(Dyn)* entry = entries; entry->d_tag != DT_NULL; ++entry) {
-        if (entry->d_tag == DT_STRTAB) names = entry->d_un.d_ptr;
-      }
-      if (names < object->dlpi_addr) names += object->dlpi_addr;  // The linker relocates only a writable table.
-      for (const ElfW(Dyn)* entry = entries; entry->d_tag != DT_NULL; ++entry) {
-        const auto* const name = reinterpret_cast<const char*>(names + entry->d_un.d_val);
-        if (entry->d_tag == DT_NEEDED && std::strcmp(name, kDriver) == 0) return 1;
-      }
-    }
-    return 0;
+    return kpk::needs_library(*object, kDriver) ? 1 : 0;
   };
   return dl_iterate_phdr(needs_driver, nullptr) != 0;
 }
@@ -197,10 +184,9 @@ void* hooked_dlsym(void* handle, const char* symbol) {
   void* found = next_dlsym()(handle, symbol);
   if (found == nullptr) return nullptr;
   if (is_ours(found)) found = linked == nullptr && may_see_driver ? own : libc_dlsym(RTLD_NEXT, symbol);
-  const bool is_from_behind = are_in_one_object(caller, linked) || are_in_one_object(caller, wrapped);
   const bool stands_for_driver =
       own != nullptr && found != nullptr && (found == own || found == wrapped || found == linked);
-  return stands_for_driver && !is_from_behind ? stand_in_front(*find_hook(symbol), found) : found;
+  return stands_for_driver ? stand_in_front(*find_hook(symbol), found) : found;
 }
 
 /// The same for the program's RTLD_NEXT, where only this library defines the symbol.

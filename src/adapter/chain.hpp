@@ -1,0 +1,60 @@
+// How a call enters a hook, and where it goes from there.
+#pragma once
+
+#include <cuda.h>
+
+#include <atomic>
+
+#include "driver/interposers.hpp"
+#include "support/scoped_value.hpp"
+
+namespace kpk::adapter {
+
+/// The functions behind one hook.
+struct Chain {
+  std::atomic<void*> driver = nullptr;
+  /// An interposer behind the adapter, or the driver.
+  std::atomic<void*> usual = nullptr;
+  /// A library of the program's own that defines the symbol too, as TensorFlow does. Only the calls that would have
+  /// bound to it go there.
+  std::atomic<void*> library = nullptr;
+};
+
+template <auto Hook>
+class Hooked;
+
+template <class... Arguments, CUresult (*Hook)(Arguments...)>
+class Hooked<Hook> {
+ public:
+  static inline Chain chain;
+
+  /// What the program is given in place of the function in chain.*Onward.
+  template <std::atomic<void*> Chain::* Onward>
+  static CUresult enter(Arguments... arguments) {
+    // Whoever is behind the adapter may have been given this very hook as the driver's function.
+    if (is_passing || is_own_call()) return call(chain.driver, arguments...);
+    const ScopedValue<void*> route(next, chain.*Onward);
+    return Hook(arguments...);
+  }
+
+  static CUresult pass(Arguments... arguments) {
+    const ScopedValue<bool> passing(is_passing, true);
+    return call(next, arguments...);
+  }
+
+ private:
+  static CUresult call(void* function, Arguments... arguments) {
+    return reinterpret_cast<decltype(Hook)>(function)(arguments...);
+  }
+
+  static inline thread_local void* next = nullptr;
+  static inline thread_local bool is_passing = false;
+};
+
+/// From inside `Hook`, calls the function that it stands in front of.
+template <auto Hook, class... Arguments>
+CUresult pass(Arguments... arguments) {
+  return Hooked<Hook>::pass(arguments...);
+}
+
+}  // namespace kpk::adapter
