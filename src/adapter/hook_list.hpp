@@ -42,5 +42,8 @@
   X(cuFuncGetModule, cuFuncGetModule, 11000)                         \
   X(cuFuncGetName, cuFuncGetName, 12030)
 
-// The adapter notes that somebody has asked for this function, and gives them the driver's own.
-#define KPK_WATCHED(X) /* The way to the driver's private tables. */ X(cuGetExportTable, cuGetExportTable, 3000)
+// The adapter notes that somebody has asked for the driver's private tables, and gives them the driver's own function.
+// clang-format off
+#define KPK_WATCHED(X) \
+  X(cuGetExportTable, cuGetExportTable, 3000)
+// clang-format on
