@@ -64,6 +64,13 @@ target_link_libraries(c_api_test PRIVATE kpack::kpack)
 add_test(NAME CApi COMMAND c_api_test "${PROJECT_BINARY_DIR}/examples/saxpy.kpk")
 set_tests_properties(CApi PROPERTIES ENVIRONMENT "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:fake_driver>")
 
+# The same program as a user built it against the first release.
+add_executable(released_c_api_test api/c_api_test.c)
+target_include_directories(released_c_api_test BEFORE PRIVATE released/include)
+target_link_libraries(released_c_api_test PRIVATE kpack::kpack)
+add_test(NAME ReleasedCApi COMMAND released_c_api_test "${PROJECT_BINARY_DIR}/examples/saxpy.kpk")
+set_tests_properties(ReleasedCApi PROPERTIES ENVIRONMENT "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:fake_driver>")
+
 add_executable(lifecycle api/lifecycle_main.cpp)
 target_link_libraries(lifecycle PRIVATE kpack::kpack Threads::Threads)
 

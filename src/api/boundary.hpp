@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstddef>
 #include <cstring>
 #include <memory>
 
@@ -56,9 +57,21 @@ Handle*& output(Handle** handle, const char* name) {
   return *required(handle, name) = nullptr;
 }
 
-/// The size that each struct had when it was first released. No caller has a shorter one.
+/// The size that each struct had when it was first released, whatever has been added since. No caller has a shorter
+/// one. A new struct does not compile until it is listed here.
 template <class Struct>
-constexpr size_t kOldestSize = sizeof(Struct);
+constexpr size_t kOldestSize = Struct::must_be_listed;
+#define KPK_RELEASED_UP_TO(Struct, field) \
+  template <>                             \
+  inline constexpr size_t kOldestSize<Struct> = offsetof(Struct, field) + sizeof(Struct::field)
+KPK_RELEASED_UP_TO(kpk_device_info, name);
+KPK_RELEASED_UP_TO(kpk_progress, compiling);
+KPK_RELEASED_UP_TO(kpk_options, log_user_data);
+KPK_RELEASED_UP_TO(kpk_request, needed_only);
+KPK_RELEASED_UP_TO(kpk_estimate, wall_seconds);
+KPK_RELEASED_UP_TO(kpk_kernel_info, signature);
+KPK_RELEASED_UP_TO(kpk_launch_config, stream);
+#undef KPK_RELEASED_UP_TO
 
 template <class Struct>
 size_t checked_size(const Struct* value, const char* name) {
