@@ -19,11 +19,21 @@ namespace kpk {
   fail(ErrorKind::kIo, "cannot ", action, ' ', path, ": ", std::generic_category().message(code));
 }
 
+/// Where the host has closed a standard stream, a new descriptor takes its number, and the host's output would land in
+/// kpack's file. This moves such a descriptor out of the way.
+inline int above_standard_streams(int descriptor) {
+  if (descriptor < 0 || descriptor > STDERR_FILENO) return descriptor;
+  const int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  ::close(descriptor);
+  return moved;
+}
+
 class Descriptor {
  public:
   /// It is closed across exec. After a failure get() is negative, and errno says why.
   Descriptor(const std::string& path, int flags, mode_t mode = 0)
-      : fd_(static_cast<int>(TEMP_FAILURE_RETRY(open(path.c_str(), flags | O_CLOEXEC, mode)))) {}
+      : fd_(above_standard_streams(static_cast<int>(TEMP_FAILURE_RETRY(open(path.c_str(), flags | O_CLOEXEC, mode))))) {
+  }
   ~Descriptor() { close(); }
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;

@@ -12,12 +12,14 @@
 #include <filesystem>
 #include <random>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 #include "support/descriptor.hpp"
 #include "support/hash.hpp"
 #include "support/limits.hpp"
 #include "support/process.hpp"
+#include "support/quiet_write.hpp"
 
 namespace kpk {
 namespace {
@@ -63,7 +65,8 @@ std::string temporary_name() {
 
 void write_all(const Descriptor& file, std::string_view bytes, const std::string& path) {
   while (!bytes.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(write(file.get(), bytes.data(), bytes.size()));
+    const ssize_t count =
+        write_quietly([&] { return TEMP_FAILURE_RETRY(write(file.get(), bytes.data(), bytes.size())); });
     if (count < 0) fail_errno("write", path);
     bytes.remove_prefix(static_cast<size_t>(count));
   }
@@ -150,8 +153,10 @@ uint64_t append_to_file(const std::string& path, uint64_t offset,
   const Descriptor file(path, O_RDWR | O_CREAT | O_APPEND, file_mode(Access::kDefault));
   require_open(file, path);
   if (!S_ISREG(status_of(file, path).st_mode)) fail(ErrorKind::kIo, "cannot add to ", path, ": it is not a file");
-  // Where locks do not work, a single appending write is still whole.
-  TEMP_FAILURE_RETRY(flock(file.get(), LOCK_EX));
+  // Where locks do not work, or their holder has stopped, a single appending write is still whole.
+  constexpr int kMostTries = 1000;
+  for (int i = 0; i < kMostTries && flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++i)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   lseek(file.get(), static_cast<off_t>(offset), SEEK_SET);
   write_all(file, addition(read_to_end(file, path, limits::kProfileBytes)), path);
   const auto size = static_cast<uint64_t>(status_of(file, path).st_size);

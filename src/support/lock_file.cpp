@@ -1,6 +1,7 @@
 #include "support/lock_file.hpp"
 
 #include "support/descriptor.hpp"
+#include "support/quiet_write.hpp"
 
 namespace kpk {
 namespace {
@@ -73,8 +74,9 @@ std::string LockFile::read() const {
 
 void LockFile::write(std::string_view bytes) const {
   // Nothing depends on it, so a failure is no error.
-  [[maybe_unused]] const bool worked = pwrite(file_->get(), bytes.data(), bytes.size(), 0) > 0 &&
-                                       ftruncate(file_->get(), static_cast<off_t>(bytes.size())) == 0;
+  [[maybe_unused]] const bool worked =
+      write_quietly([&] { return pwrite(file_->get(), bytes.data(), bytes.size(), 0); }) == std::ssize(bytes) &&
+      ftruncate(file_->get(), static_cast<off_t>(bytes.size())) == 0;
 }
 
 }  // namespace kpk

@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "support/process.hpp"
+#include "support/quiet_write.hpp"
 #include "support/text.hpp"
 
 namespace kpk {
@@ -19,7 +20,8 @@ void emit(std::string_view line, bool transient) {
   const bool erase = transient_shown.exchange(transient && !line.empty());
   const std::string text = cat(erase ? "\r\x1b[K" : "", line, transient ? "" : "\n");
   for (std::string_view rest = text; !rest.empty();) {
-    const ssize_t count = TEMP_FAILURE_RETRY(write(STDERR_FILENO, rest.data(), rest.size()));
+    const ssize_t count =
+        write_quietly([&] { return TEMP_FAILURE_RETRY(write(STDERR_FILENO, rest.data(), rest.size())); });
     if (count <= 0) return;
     rest.remove_prefix(static_cast<size_t>(count));
   }
