@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "support/files.hpp"
 
@@ -29,7 +30,7 @@ std::optional<uint64_t> number_in(const std::string& path, size_t field = 0) {
 }
 
 void apply_limits(const std::string& group, Resources& limits) {
-  for (const char* file : {"/memory.max", "/memory.limit_in_bytes"}) {
+  for (const char* file : {"/memory.max", "/memory.high", "/memory.limit_in_bytes"}) {
     limits.memory = std::min(limits.memory, number_in(group + file).value_or(kUnlimited));
   }
   const auto apply_quota = [&](uint64_t quota, uint64_t period) {
@@ -60,7 +61,11 @@ Resources cgroup_limits(const std::string& root) {
     if (!controllers.empty() && !contains(controllers, "cpu") && !contains(controllers, "memory")) continue;
     // A container sees its own group at the mount's root, under whatever path the host knows it.
     for (std::string group(line.substr(colon + 1));; group = parent_path(group)) {
-      apply_limits(cat(root, "/sys/fs/cgroup/", controllers, group), limits);
+      // The kernel may list "cpuacct,cpu" for a mount called "cpu,cpuacct", and each name alone is a link to it.
+      std::vector<std::string_view> mounts = split(controllers, ",");
+      mounts.insert(mounts.end(), {controllers, contains(controllers, "cpuacct") ? "cpu,cpuacct" : controllers});
+      for (const std::string_view mount : std::set(mounts.begin(), mounts.end()))
+        apply_limits(cat(root, "/sys/fs/cgroup/", mount, group), limits);
       if (group == "/") break;
     }
   }
