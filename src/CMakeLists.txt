@@ -40,7 +40,7 @@ set_target_properties(kpack PROPERTIES SOVERSION 1 LINK_DEPENDS "${CMAKE_CURRENT
 # nodelete: dlclose must not unmap the compiler under a running compile.
 target_link_options(kpack PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" "LINKER:-z,nodelete" "LINKER:--exclude-libs,ALL"
-  "LINKER:--gc-sections" $<$<CONFIG:Release>:-s>)
+  "LINKER:--wrap=getenv" "LINKER:--gc-sections" $<$<CONFIG:Release>:-s>)
 if(NOT KPACK_SANITIZE)
   # The adapter loads this library into other people's programs, whose choice of libstdc++ it must not make.
   target_link_options(kpack PRIVATE -static-libstdc++)
@@ -73,7 +73,7 @@ set(static_links stdc++ m pthread ${CMAKE_DL_LIBS} ${parts})
 list(FILTER parts INCLUDE REGEX "\\.a$")
 list(FILTER static_links EXCLUDE REGEX "\\.a$")
 add_custom_command(OUTPUT "${KPACK_STATIC_LIBRARY}"
-  COMMAND "${CMAKE_LINKER}" -r -d --force-group-allocation -o kpack.o $<TARGET_OBJECTS:kpack_objects> ${parts}
+  COMMAND "${CMAKE_LINKER}" -r -d --wrap=getenv --force-group-allocation -o kpack.o $<TARGET_OBJECTS:kpack_objects> ${parts}
   COMMAND "${CMAKE_OBJCOPY}" --wildcard --keep-global-symbol=kpk_* --strip-unneeded kpack.o
   COMMAND "${CMAKE_COMMAND}" -E rm -f "${KPACK_STATIC_LIBRARY}"
   COMMAND "${CMAKE_AR}" rcs "${KPACK_STATIC_LIBRARY}" kpack.o

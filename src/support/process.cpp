@@ -7,10 +7,12 @@
 
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <system_error>
 
+#include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 
@@ -21,18 +23,18 @@ namespace {
   fail(ErrorKind::kIo, "cannot run ", command.at(0), ": ", std::generic_category().message(code));
 }
 
-std::vector<char*> argument_vector(const std::vector<std::string>& command) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const std::string& argument : command) arguments.push_back(const_cast<char*>(argument.c_str()));
-  arguments.push_back(nullptr);
-  return arguments;
-}
-
 }  // namespace
 
+std::vector<char*> argument_vector(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& string : strings) pointers.push_back(const_cast<char*>(string.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
 std::optional<std::string> environment_variable(const char* name) {
-  const char* const value = std::getenv(name);
+  const char* const value = find_variable(name);
   if (value == nullptr || trim(value).empty()) return std::nullopt;
   return value;
 }
@@ -48,15 +50,32 @@ void replace_process(const std::vector<std::string>& command) {
 
 int process_id() { return getpid(); }
 
-std::optional<uint64_t> process_start(int process) {
-  constexpr size_t kStartField = 19;  // Counted from the state, which follows the name.
+std::vector<std::string> process_fields(int process) {
   try {
     const std::string line = read_file(cat("/proc/", process, "/stat"));
     const std::vector<std::string_view> fields = split(std::string_view(line).substr(line.rfind(')') + 1), " ");
-    return fields.size() > kStartField && fields[0] != "Z" ? parse_number(fields[kStartField]) : std::nullopt;
+    return {fields.begin(), fields.end()};
   } catch (const Error&) {
-    return std::nullopt;
+    return {};
   }
+}
+
+std::optional<uint64_t> process_start(int process) {
+  constexpr size_t kStartField = 19;
+  const std::vector<std::string> fields = process_fields(process);
+  return fields.size() > kStartField && fields[0] != "Z" ? parse_number(fields[kStartField]) : std::nullopt;
+}
+
+std::string signal_name(int signal) {
+  for (const auto& [number, name] : {std::pair(SIGKILL, "SIGKILL"),
+                                     {SIGSEGV, "SIGSEGV"},
+                                     {SIGFPE, "SIGFPE"},
+                                     {SIGABRT, "SIGABRT"},
+                                     {SIGBUS, "SIGBUS"},
+                                     {SIGILL, "SIGILL"}}) {
+    if (number == signal) return name;
+  }
+  return signal == 0 ? "cause unknown" : cat("signal ", signal);
 }
 
 std::string program_path() {

@@ -16,6 +16,15 @@ void set_environment_variable(const char* name, const std::string& value);
 
 int process_id();
 
+/// The fields of /proc/PID/stat, from the state on. Empty if the process has ended, or /proc does not say.
+std::vector<std::string> process_fields(int process);
+
+/// "SIGSEGV". 0 stands for none that is known.
+std::string signal_name(int signal);
+
+/// Pointers to the strings and then null, as exec takes them.
+std::vector<char*> argument_vector(const std::vector<std::string>& strings);
+
 /// When a process started, in the kernel's ticks, which tells it from a later one with its ID. Empty if it has
 /// ended, or /proc does not say.
 std::optional<uint64_t> process_start(int process);

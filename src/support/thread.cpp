@@ -1,9 +1,11 @@
 #include "support/thread.hpp"
 
+#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <exception>
@@ -12,6 +14,7 @@
 #include <system_error>
 #include <vector>
 
+#include "support/environment.hpp"
 #include "support/error.hpp"
 
 namespace kpk {
@@ -26,19 +29,33 @@ void* run_body(void* argument) {
   return nullptr;
 }
 
+/// A new thread inherits the settings of the one that made it, which the program may have pinned or demoted.
+void take_process_settings() {
+  std::array<cpu_set_t, 8> mask{};
+  if (sched_getaffinity(getpid(), sizeof mask, mask.data()) == 0) sched_setaffinity(0, sizeof mask, mask.data());
+  // Neither a real-time policy nor the idle one suits a compile that somebody may wait for.
+  const sched_param none{};
+  if (sched_getscheduler(0) != SCHED_OTHER) sched_setscheduler(0, SCHED_OTHER, &none);
+  set_niceness(thread_id(), process_niceness());
+}
+
+}  // namespace
+
 Seconds read_clock(clockid_t clock) {
   timespec time{};
   clock_gettime(clock, &time);
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
-}  // namespace
-
 Thread::Thread(const char* name, std::function<void()> body) : process_(getpid()) {
-  auto named_body = std::make_unique<std::function<void()>>([name, body = std::move(body)] {
-    pthread_setname_np(pthread_self(), name);
-    body();
-  });
+  auto named_body =
+      std::make_unique<std::function<void()>>([name, body = std::move(body), environment = current_environment()] {
+        pthread_setname_np(pthread_self(), name);
+        take_process_settings();
+        use_environment(&environment);
+        body();
+        use_environment(nullptr);
+      });
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, kStackSize);
@@ -101,7 +118,10 @@ void parallel_for(size_t count, unsigned threads, const std::function<void(size_
   };
   {
     std::list<Thread> helpers;
-    for (size_t i = 1; i < std::min<size_t>(threads, count); ++i) helpers.emplace_back("kpack-helper", work);
+    try {
+      for (size_t i = 1; i < std::min<size_t>(threads, count); ++i) helpers.emplace_back("kpack-helper", work);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): fewer threads do the same work.
+    }
     work();
   }
   for (const std::exception_ptr& failure : failures) {

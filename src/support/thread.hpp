@@ -11,8 +11,9 @@
 
 namespace kpk {
 
-/// A thread that is fit to live in somebody else's process: it takes none of the host's signals, and its
-/// stack does not depend on the host's limits. Destruction joins it, except on the thread itself and in a
+/// A thread that is fit to live in somebody else's process: it takes none of the host's signals, reads a snapshot of
+/// the environment, has the main thread's CPUs and priority, and has a stack that does not depend on the host's limits.
+/// Destruction joins it, except on the thread itself and in a
 /// forked child, where it does not exist.
 class Thread {
  public:
@@ -37,6 +38,7 @@ class Thread {
   bool detached_ = false;
 };
 
+Seconds read_clock(clockid_t clock);
 Seconds process_cpu_time();
 
 /// The kernel's ID of the calling thread, for set_niceness().

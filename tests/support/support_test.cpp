@@ -133,6 +133,46 @@ TEST(Resources, Version1GroupsAreFoundAtTheMountInAContainer) {
   EXPECT_EQ(cgroup_limits(root.path()).memory, kGiB);
 }
 
+TEST(Resources, TheThrottlingLimitAndEitherOrderOfControllersCount) {
+  const TemporaryDirectory root;
+  write_text(root.path() + "/proc/self/cgroup", "4:cpuacct,cpu:/\n0::/\n");
+  write_text(root.path() + "/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "300000\n");
+  write_text(root.path() + "/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  write_text(root.path() + "/sys/fs/cgroup/memory.high", "1073741824\n");
+  EXPECT_EQ(cgroup_limits(root.path()).cpus, 3U);
+  EXPECT_EQ(cgroup_limits(root.path()).memory, kGiB);
+}
+
+TEST(Thread, ReadsTheEnvironmentAsItWasAtItsStart) {
+  set_environment_variable("KPK_TEST_VARIABLE", "before");
+  std::atomic<bool> is_changed = false;
+  std::optional<std::string> seen;
+  {
+    const Thread thread("test", [&] {
+      is_changed.wait(false);
+      seen = environment_variable("KPK_TEST_VARIABLE");
+    });
+    set_environment_variable("KPK_TEST_VARIABLE", "after");
+    is_changed = true;
+    is_changed.notify_one();
+  }
+  EXPECT_EQ(seen, "before");
+}
+
+TEST(Thread, HasTheProcesssCpusAndNotThoseOfThePinnedThreadThatStartsIt) {
+  cpu_set_t inherited;
+  {
+    const Thread pinned("test", [&] {
+      cpu_set_t one;
+      CPU_ZERO(&one);
+      CPU_SET(allowed_cpus()[0], &one);
+      sched_setaffinity(0, sizeof one, &one);
+      const Thread thread("test", [&] { sched_getaffinity(0, sizeof inherited, &inherited); });
+    });
+  }
+  EXPECT_EQ(static_cast<size_t>(CPU_COUNT(&inherited)), allowed_cpus().size());
+}
+
 TEST(Thread, TakesNoneOfTheHostsSignals) {
   sigset_t mask;
   sigemptyset(&mask);
