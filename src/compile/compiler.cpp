@@ -69,6 +69,8 @@ double predict_seconds(uint64_t instructions, size_t kernels) {
   return 0.010 + count * 0.077 * std::pow(static_cast<double>(instructions) / count / 1000, 1.25);
 }
 
-uint64_t predict_memory(uint64_t ptx_bytes) { return 12 * kMiB + 225 * ptx_bytes; }
+uint64_t predict_memory(uint64_t ptx_bytes, uint64_t data_bytes) {
+  return 12 * kMiB + 225 * ptx_bytes + 6 * data_bytes;
+}
 
 }  // namespace kpk

@@ -48,7 +48,7 @@ CacheKey key_for(Hash128 text, const CompileOptions& options);
 /// Usually right within a factor of two.
 double predict_seconds(uint64_t instructions, size_t kernels);
 
-/// A bound that no measured compile has passed.
-uint64_t predict_memory(uint64_t ptx_bytes);
+/// A bound that no measured compile has passed. `data_bytes` is the size of the initialised variables.
+uint64_t predict_memory(uint64_t ptx_bytes, uint64_t data_bytes = 0);
 
 }  // namespace kpk

@@ -121,7 +121,7 @@ void Job::submit(Pool::Lock& lock, Priority priority) {
     if (task->quick && context_->fleet) context_->fleet->expect(spec_.key);
     if (!task->quick) {
       task->gives_way = priority == Priority::kBackground && !is_expected_;
-      task->memory = predict_memory(spec_.bytes);
+      task->memory = predict_memory(spec_.bytes, spec_.data_bytes);
       task->cost = status_->predicted_seconds;
       if (task->cost >= kWorthSplitting) task->max_threads = static_cast<unsigned>(spec_.options.kernels.size());
     }

@@ -42,6 +42,7 @@ class Job : public std::enable_shared_from_this<Job> {
     std::string module;
     uint64_t bytes = 0;
     uint64_t instructions = 0;
+    uint64_t data_bytes = 0;
   };
 
   /// What happens to a running compile that nobody wants any more.

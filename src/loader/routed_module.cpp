@@ -61,7 +61,7 @@ std::shared_ptr<Job> RoutedModule::job(size_t unit) const {
       require_compiling_allowed(policy);
       return source->read(unit);
     };
-    Job::Spec spec{key, options_, read_text, module_.name, planned.bytes, planned.instructions};
+    Job::Spec spec{key, options_, read_text, module_.name, planned.bytes, planned.instructions, planned.data_bytes};
     for (const std::string& name : planned.kernels) spec.options.kernels.push_back(compiled_name(name));
     return spec;
   });

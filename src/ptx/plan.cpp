@@ -1,6 +1,6 @@
 // plan = tag:string renumbered:u8 list(unit) list(literal)
-// unit = hash:u128 bytes:u64 instructions:u64 kernels:list(string) variables:list(string) reason:string
-//        list(offset:u64 size:u64)
+// unit = hash:u128 bytes:u64 instructions:u64 data_bytes:u64 kernels:list(string) variables:list(string)
+//        reason:string list(offset:u64 size:u64)
 // literal = name:string compiled_name:string unit:u64
 #include "ptx/plan.hpp"
 
@@ -58,6 +58,7 @@ std::string encode_plan(const Plan& plan) {
     out.put<Hash128>(unit.hash);
     out.put<uint64_t>(unit.bytes);
     out.put<uint64_t>(unit.instructions);
+    out.put<uint64_t>(unit.data_bytes);
     out.strings(unit.kernels);
     out.strings(unit.variables);
     out.string(unit.reason);
@@ -83,6 +84,7 @@ Plan decode_plan(std::string_view bytes) {
     unit.hash = in.get<Hash128>();
     unit.bytes = in.get<uint64_t>();
     unit.instructions = in.get<uint64_t>();
+    unit.data_bytes = in.get<uint64_t>();
     unit.kernels = in.strings();
     unit.variables = in.strings();
     unit.reason = in.string();

@@ -29,6 +29,7 @@ struct Unit {
   Hash128 hash;  ///< Of unit_text().
   uint64_t bytes = 0;
   uint64_t instructions = 0;
+  uint64_t data_bytes = 0;  ///< Of its initialised variables, which a few characters of text can make large.
   std::vector<std::string> kernels;
   std::vector<std::string> variables;
   std::string reason;       ///< Why it is bigger than one kernel.

@@ -9,6 +9,7 @@
 
 #include "ptx/graph.hpp"
 #include "ptx/normalise.hpp"
+#include "support/limits.hpp"
 #include "support/text.hpp"
 
 namespace kpk::ptx {
@@ -153,6 +154,10 @@ class Splitter {
     for (const uint32_t id : members) {
       const Symbol& symbol = graph_.symbols[id];
       unit.instructions += symbol.instructions;
+      for (const uint32_t index : symbol.items) {
+        const Item& item = outline_.items[index];
+        if (!item.body.empty()) unit.data_bytes += std::min(item.bytes, limits::kImageBytes);
+      }
       if (is_kernel(symbol)) unit.kernels.emplace_back(symbol.name);
       if (is_variable(symbol)) unit.variables.emplace_back(symbol.name);
     }

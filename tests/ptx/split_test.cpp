@@ -196,6 +196,12 @@ TEST(Split, AModuleOfDeviceFunctionsOrUnusedLiteralsKeepsThem) {
   EXPECT_THAT(units_of(""), IsEmpty());
 }
 
+TEST(Split, InitialisedDataCountsTowardsTheMemoryOfACompile) {
+  const ptx::Unit unit = plan_for(".global .v2 .u32 x[1000][50000] = {{{1, 2}}};\n.global .u32 y[9];\n").units.at(0);
+  EXPECT_EQ(unit.data_bytes, 400'000'000U);
+  EXPECT_GT(predict_memory(unit.bytes, unit.data_bytes), 4 * unit.data_bytes);
+}
+
 TEST(Split, TheCompilerGetsALastLineThatEnds) {
   const std::string text = ptx::clean(kPtxHeader + std::string(".entry a { ret; } .entry b { ret; }"));
   const ptx::Plan plan = ptx::split_module(text);
