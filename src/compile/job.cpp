@@ -19,7 +19,7 @@ constexpr std::chrono::milliseconds kRetry{50};
 size_t index_of(Priority priority) { return static_cast<size_t>(priority); }
 
 /// Whether trying again could end differently.
-bool is_passing(const Error& error) { return error.kind() == ErrorKind::kOutOfMemory; }
+bool is_transient(const Error& error) { return error.kind() == ErrorKind::kOutOfMemory; }
 
 }  // namespace
 
@@ -49,7 +49,7 @@ std::optional<Priority> Job::wanted() const {
 }
 
 void Job::want(Pool::Lock& lock, Priority priority) {
-  if (status_->error && is_passing(*status_->error)) {
+  if (status_->error && is_transient(*status_->error)) {
     status_->error.reset();
     status_->state = State::kIdle;
   }
@@ -114,6 +114,8 @@ void Job::submit(Pool::Lock& lock, Priority priority) {
     task->run = [self = shared_from_this()](Task& running) { self->run(running); };
     task->priority = priority;
     task->order = order_;
+    // The driver's compiler needs a context, so it stays in this process.
+    task->is_isolated = context_->worker_program.is_usable() && spec_.options.compiler == Compiler::kNvptx;
     task->budget = context_->budget;
     task->not_before = std::min(retry_at_, Clock::now() + (priority == Priority::kDemand ? kUrgentRetry : kRetry));
     // All cache look-ups go first, so that progress knows early how much is left to compile.
@@ -220,11 +222,15 @@ void Job::take_turn(Task& task) {
 
   std::optional<Pulse> pulse;
   if (share.locks || lease.state() == Lease::State::kHeld || context_->fleet) {
-    pulse.emplace([&] {
-      lease.give_sign();
-      if (share.locks) share.locks->give_sign();
-      claim.give_sign();
-    });
+    try {
+      pulse.emplace([&] {
+        lease.give_sign();
+        if (share.locks) share.locks->give_sign();
+        claim.give_sign();
+      });
+    } catch (const Error& error) {
+      context_->log.debug("other processes may compile this unit too: ", error.what());
+    }
   }
   const Fleet::Entry entry = compile(task, share.threads + task.spare_threads);
   pulse.reset();
@@ -250,13 +256,26 @@ Fleet::Entry Job::compile(Task& task, unsigned threads) {
     miss = context_->cache.count_miss(miss, compiler_identity(spec_.options.compiler));
   const SharedBytes text = spec_.read_text();
   const Clock::time_point start = Clock::now();
-  const std::string cubin = compile_ptx(text.view, spec_.options, {threads, &task.cancelled});
+  const std::string cubin = run_compiler(task, text.view, threads);
   const Seconds took = Clock::now() - start;
   auto entry = std::make_shared<const std::string>(encode_entry(spec_.key, cubin, took));
   context_->cache.store(spec_.key, *entry);
   context_->log.info("compiled ", describe(), " for ", spec_.options.target.sm_name(), " in ", format_duration(took),
                      " (cache: ", miss_name(miss), ')');
   return entry;
+}
+
+std::string Job::run_compiler(Task& task, std::string_view text, unsigned threads) {
+  const CompileControl control{threads, &task.cancelled};
+  if (task.is_isolated && context_->worker_program.is_usable()) {
+    const auto note = [&](const std::string& reason) {
+      context_->log.info("compiling on threads, since there is no worker process: ", reason);
+    };
+    auto cubin =
+        context_->worker_program.compile(text, spec_.options, control, {task.on_low_worker, &task.worker, note});
+    if (cubin) return std::move(*cubin);
+  }
+  return compile_ptx(text, spec_.options, control);
 }
 
 void Job::run(Task& task) {

@@ -12,20 +12,24 @@
 #include "compile/host_budget.hpp"
 #include "compile/pool.hpp"
 #include "compile/tracker.hpp"
+#include "compile/worker_process.hpp"
 
 namespace kpk {
 
 /// What the jobs of one loader share.
 struct JobContext {
-  JobContext(const CacheOptions& cache_options, Budget limits, Log logger)
+  /// `worker_path` is the program for worker processes, or empty to compile on threads.
+  JobContext(const CacheOptions& cache_options, Budget limits, Log logger, std::string worker_path = {})
       : log(std::move(logger)),
         cache(cache_options, log),
         budget(limits),
+        worker_program(std::move(worker_path)),
         tracker(Tracker::Scope::kOpen, limits.jobs) {}
 
   Log log;
   Cache cache;
   Budget budget;
+  WorkerProgram worker_program;
   HostBudget host_budget;
   std::shared_ptr<Fleet> fleet;  ///< Null without a remote cache.
   Tracker tracker;
@@ -93,6 +97,7 @@ class Job : public std::enable_shared_from_this<Job> {
   HostBudget::Share wait_for_share(Task& task, const std::string& lock_folder);
   void take_turn(Task& task);
   Fleet::Entry compile(Task& task, unsigned threads);
+  std::string run_compiler(Task& task, std::string_view text, unsigned threads);
   void look_up();
   bool accept(const Fleet::Entry& entry);
   bool accept_remote(const Fleet::Entry& entry);

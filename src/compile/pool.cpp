@@ -1,12 +1,12 @@
 #include "compile/pool.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <cstdlib>
 #include <span>
 #include <tuple>
 #include <utility>
 
+#include "compile/worker_process.hpp"
 #include "support/error.hpp"
 #include "support/memory.hpp"
 
@@ -16,13 +16,10 @@ namespace {
 // Programs look kernels up in bursts, so a worker stays this long for the next one.
 constexpr std::chrono::milliseconds kIdleLimit{500};
 
-// A unit's share is its part of the work, in CPUs. Predictions are good to a factor of two.
-constexpr double kShareWorthThreads = 0.5;
-
 constexpr std::array kAllPriorities{Priority::kDemand, Priority::kNeeded, Priority::kBackground};
 
-std::span<const Priority> served_by(bool low_crew) {
-  return low_crew ? std::span(kAllPriorities).last(1) : std::span(kAllPriorities).first(2);
+std::span<const Priority> served_by(bool is_low) {
+  return is_low ? std::span(kAllPriorities).last(1) : std::span(kAllPriorities).first(2);
 }
 
 }  // namespace
@@ -49,19 +46,19 @@ void Pool::hook_exit() {
 void Pool::submit(Lock& /*lock*/, const std::shared_ptr<Task>& task) {
   // Registered this late, it runs before the destructors of the compiler's statics.
   if (!std::exchange(exit_hooked_, true)) hook_exit();
-  const Crew crew = task->priority == Priority::kBackground ? Crew::kLow : Crew::kNormal;
+  const WorkerClass kind = task->priority == Priority::kBackground ? WorkerClass::kLow : WorkerClass::kNormal;
   Queue& waiting = queue(task->priority);
   // The worker that postpones a task is there to look at it again.
-  if (task->not_before > Clock::now() && crew_size(crew) > 0) {
+  if (task->not_before > Clock::now() && worker_count(kind) > 0) {
     waiting.postponed.emplace(task->not_before, task);
     work_available_.notify_all();
     return;
   }
   waiting.tasks.insert(task);
   try {
-    hire(crew);
+    spawn(kind);
   } catch (...) {
-    if (crew_size(crew) == 0) {
+    if (worker_count(kind) == 0) {
       waiting.tasks.erase(task);
       throw;
     }
@@ -84,7 +81,7 @@ void Pool::withdraw(Lock& /*lock*/, const std::shared_ptr<Task>& task) {
 }
 
 bool Pool::promote(Lock& /*lock*/, Task& task, Priority priority) {
-  if (!set_niceness(task.worker, process_niceness())) return false;
+  if (const int worker = task.worker; worker == 0 || !set_niceness(worker, process_niceness())) return false;
   task.priority = priority;
   return true;
 }
@@ -96,24 +93,20 @@ void Pool::announce_change(Lock& /*lock*/) {
 
 bool Pool::wait(Lock& lock, const std::function<bool()>& condition, Deadline deadline) {
   const auto over = [&] { return condition() || (exiting_ && running_.empty()); };
-  if (deadline) {
-    changed_.wait_until(lock, *deadline, over);
-  } else {
-    changed_.wait(lock, over);
-  }
+  changed_.wait(lock, over, deadline);
   return condition();
 }
 
 void Pool::resume_after_fork(Lock& /*lock*/) {
-  for (const Crew crew : {Crew::kNormal, Crew::kLow}) {
-    if (crew_size(crew) == 0) hire(crew);
+  for (const WorkerClass kind : {WorkerClass::kNormal, WorkerClass::kLow}) {
+    if (worker_count(kind) == 0) spawn(kind);
   }
 }
 
-void Pool::hire(Crew crew) {
-  const auto is_ours = [&](const Task* task) { return task->on_low_worker == (crew == Crew::kLow); };
+void Pool::spawn(WorkerClass kind) {
+  const auto is_ours = [&](const Task* task) { return task->on_low_worker == (kind == WorkerClass::kLow); };
   auto wanted = static_cast<size_t>(std::ranges::count_if(running_, is_ours));
-  for (const Priority priority : served_by(crew == Crew::kLow)) {
+  for (const Priority priority : served_by(kind == WorkerClass::kLow)) {
     const auto& tasks = queue(priority).tasks;
     if (!queue(priority).postponed.empty()) wanted = std::max<size_t>(wanted, 1);
     if (tasks.empty()) continue;
@@ -122,33 +115,35 @@ void Pool::hire(Crew crew) {
     const size_t jobs = (*tasks.begin())->budget.jobs;
     wanted += (*tasks.begin())->only_waits ? 1 : std::min(tasks.size(), jobs - std::min(jobs, busy));
   }
-  if (crew == Crew::kLow && crew_size(crew) == 0) {
+  if (kind == WorkerClass::kLow && worker_count(kind) == 0) {
     activity_ = {};
     background_jobs_ = UINT32_MAX;
   }
-  while (!exiting_ && crew_size(crew) < wanted) {
+  while (!exiting_ && worker_count(kind) < wanted) {
     // The new thread needs its own place in the list, and finds it there once it has the lock.
     auto self = std::make_shared<std::list<Thread>::iterator>();
-    *self = workers_.emplace(workers_.end(), crew == Crew::kLow ? "kpack-idle" : "kpack-compile",
-                             [this, crew, self] { work(crew, *self); });
-    ++crew_size(crew);
+    *self = workers_.emplace(workers_.end(), kind == WorkerClass::kLow ? "kpack-idle" : "kpack-compile",
+                             [this, kind, self] { work(kind, *self); });
+    ++worker_count(kind);
   }
 }
 
-void Pool::work(Crew crew, const std::list<Thread>::iterator& self) {
+void Pool::work(WorkerClass kind, const std::list<Thread>::iterator& self) {
+  ThreadWorkers processes;
   Lock lock(mutex_);
   Clock::time_point busy_until = Clock::now();
-  for (uint64_t garbage = 0; !exiting_;) {
+  for (uint64_t peak_bytes = 0; !exiting_;) {
     const Clock::time_point next_look = admit_due();
-    if (run_next(lock, crew, garbage)) {
-      has_garbage_ = true;
+    if (run_next(lock, kind, peak_bytes)) {
+      has_unreleased_memory_ = true;
       busy_until = Clock::now();
     } else if (work_available_.wait_until(lock, next_look) == std::cv_status::timeout &&
-               Clock::now() - busy_until >= kIdleLimit && !has_queued(crew)) {
-      const bool is_last = crew_size(crew) == 1 && std::exchange(has_garbage_, false);
-      if (garbage == 0 && !is_last) break;
+               Clock::now() - busy_until >= kIdleLimit && !has_queued(kind)) {
+      const bool is_last = worker_count(kind) == 1 && std::exchange(has_unreleased_memory_, false);
+      if (peak_bytes == 0 && !is_last && processes.empty()) break;
       lock.unlock();
-      release_thread_memory(std::exchange(garbage, 0));
+      processes.end_all();
+      release_thread_memory(std::exchange(peak_bytes, 0));
       if (is_last) release_free_memory();
       lock.lock();
     }
@@ -156,22 +151,22 @@ void Pool::work(Crew crew, const std::list<Thread>::iterator& self) {
   retired_cpu_time_ += self->cpu_time();
   retired_.clear();
   retired_.splice(retired_.end(), workers_, self);
-  --crew_size(crew);
+  --worker_count(kind);
   changed_.notify_all();
 }
 
-bool Pool::run_next(Lock& lock, Crew crew, uint64_t& garbage) {
-  const std::shared_ptr<Task> task = take(lock, crew);
+bool Pool::run_next(Lock& lock, WorkerClass kind, uint64_t& peak_bytes) {
+  const std::shared_ptr<Task> task = take(lock, kind);
   if (!task) return false;
-  task->worker = thread_id();
-  task->on_low_worker = crew == Crew::kLow;
-  if (crew == Crew::kLow) set_niceness(task->worker, kLowestPriority);
+  if (!task->is_isolated) task->worker = thread_id();
+  task->on_low_worker = kind == WorkerClass::kLow;
+  if (kind == WorkerClass::kLow && !task->is_isolated) set_niceness(task->worker, kLowestPriority);
   running_.push_back(task.get());
   lock.unlock();
   std::exchange(task->run, nullptr)(*task);
   // Together, the workers' heaps may keep an eighth of the budget for their next tasks.
-  garbage = std::max(garbage, std::min(task->memory, task->budget.memory));
-  if (garbage > task->budget.memory / 8 / task->budget.jobs) release_thread_memory(std::exchange(garbage, 0));
+  if (!task->is_isolated) peak_bytes = std::max(peak_bytes, std::min(task->memory, task->budget.memory));
+  if (peak_bytes > task->budget.memory / 8 / task->budget.jobs) release_thread_memory(std::exchange(peak_bytes, 0));
   lock.lock();
   std::erase(running_, task.get());
   work_available_.notify_all();
@@ -179,8 +174,8 @@ bool Pool::run_next(Lock& lock, Crew crew, uint64_t& garbage) {
   return true;
 }
 
-bool Pool::has_queued(Crew crew) {
-  return std::ranges::any_of(served_by(crew == Crew::kLow),
+bool Pool::has_queued(WorkerClass kind) {
+  return std::ranges::any_of(served_by(kind == WorkerClass::kLow),
                              [&](Priority p) { return !queue(p).tasks.empty() || !queue(p).postponed.empty(); });
 }
 
@@ -197,12 +192,12 @@ Clock::time_point Pool::admit_due() {
   return next;
 }
 
-std::shared_ptr<Task> Pool::take(Lock& lock, Crew crew) {
+std::shared_ptr<Task> Pool::take(Lock& lock, WorkerClass kind) {
   // Only the first task of the highest priority may start, so that a large one is never starved.
   const auto* const first = std::ranges::find_if(queues_, [](const Queue& each) { return !each.tasks.empty(); });
   if (first == queues_.end() || forks_waiting_ > 0) return nullptr;
   std::shared_ptr<Task> task = *first->tasks.begin();
-  if ((task->priority == Priority::kBackground) != (crew == Crew::kLow)) return nullptr;
+  if ((task->priority == Priority::kBackground) != (kind == WorkerClass::kLow)) return nullptr;
   grant(*task);
   if (!task->started()) return nullptr;
   withdraw(lock, task);
@@ -228,38 +223,14 @@ unsigned Pool::jobs_for(const Task& task) {
 
 /// Gives the task its threads, unless it must wait.
 void Pool::grant(Task& task) {
-  unsigned busy = 0;
-  unsigned soon_free = 0;
-  uint64_t memory = task.memory;
-  double cost = queue(task.priority).cost;
-  for (const Task* other : running_) {
-    memory += other->memory;
-    if (other->priority > task.priority || other->only_waits) continue;  // Lesser work does not keep it from a core.
-    busy += other->threads;
-    soon_free += other->quick ? other->threads : 0;
-    cost += other->cost;
-  }
-  // A quarter of the memory is kept for demand. What can never fit runs alone; demand does not wait for that.
-  const bool is_demand = task.priority == Priority::kDemand;
-  const bool fits = memory <= task.budget.memory - (is_demand ? 0 : task.budget.memory / 4);
-  const bool alone = is_demand ? busy == 0 : running_.empty();
-  const unsigned jobs = jobs_for(task);
-  if (busy >= jobs || (!fits && !alone && task.memory > 0)) return;
-  task.budget.jobs = jobs;  // Which the host's other processes then share.
-  task.threads = 1;
-
-  const double share = task.budget.jobs * task.cost / std::max(cost, task.cost);
-  if (task.priority == Priority::kBackground || task.max_threads == 1 || share < kShareWorthThreads) return;
-  const auto threads_for = [&](double cpus) {
-    return std::min({static_cast<unsigned>(std::ceil(cpus)), task.max_threads, task.budget.jobs});
-  };
-  // A fifth of a large compile runs on one thread, so it needs more than its share to end with the rest. Threads
-  // that the budget counted would leave their CPUs idle for that fifth. A budget of every CPU need not count them.
-  if (task.budget.jobs >= task.budget.cpus) {
-    task.spare_threads = threads_for(4 * share) - 1;
-  } else {
-    task.threads = std::min(threads_for(1.5 * share), task.budget.jobs - busy + soon_free);
-  }
+  Budget budget = task.budget;
+  budget.jobs = jobs_for(task);
+  const std::vector<const Demand*> running(running_.begin(), running_.end());
+  const Grant granted = admit(task, running, queue(task.priority).cost, budget);
+  if (granted.threads == 0) return;
+  task.budget = budget;  // Which the host's other processes then share.
+  task.threads = granted.threads;
+  task.spare_threads = granted.spare_threads;
 }
 
 void Pool::stop_for_exit() {
@@ -275,6 +246,10 @@ void Pool::stop_for_exit() {
 void Pool::close_for_fork() {
   Lock lock(mutex_);
   ++forks_waiting_;
+  // Their jobs queue them again. Needed work is waited for, or a program that forks often would never get it.
+  for (Task* task : running_) {
+    if (task->is_isolated && task->priority == Priority::kBackground) task->cancelled = true;
+  }
   changed_.wait(lock, [&] { return running_.empty(); });
   retired_.clear();  // An ending thread runs the compiler's clean-up, which takes the compiler's locks.
   lock.release();
@@ -284,11 +259,11 @@ void Pool::reopen_after_fork(bool in_child) {
   const Lock lock(mutex_, std::adopt_lock);
   --forks_waiting_;
   if (in_child) {
-    // The threads that were waiting on these are gone, and destroying them would wait for ever.
+    // The threads that were waiting on it are gone, and destroying it would wait for ever.
     std::construct_at(&work_available_);
-    std::construct_at(&changed_);
     workers_.clear();
-    crew_sizes_ = {};
+    close_inherited_channels();
+    worker_counts_ = {};
     forks_waiting_ = 0;
   }
   work_available_.notify_all();

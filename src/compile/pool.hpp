@@ -13,50 +13,34 @@
 #include <vector>
 
 #include "compile/activity.hpp"
-#include "support/quantity.hpp"
+#include "compile/admission.hpp"
+#include "support/event.hpp"
 #include "support/thread.hpp"
 
 namespace kpk {
 
-enum class Priority {
-  kDemand,      ///< Somebody waits for it.
-  kNeeded,      ///< A profile, or a subset that was asked for.
-  kBackground,  ///< Runs on threads of the lowest priority.
-};
-constexpr size_t kPriorityCount = 3;
-
-struct Budget {
-  unsigned jobs = 1;
-  uint64_t memory = kUnlimited;
-  unsigned cpus = UINT32_MAX;                 ///< How many the process can run on.
-  unsigned jobs_beside_program = UINT32_MAX;  ///< For tasks that give way, while the program is at work.
-};
-
-struct Task {
+/// It starts when it fits into its budget together with everything that is running.
+struct Task : Demand {
   /// Runs on a worker, without the pool's lock. Must not throw.
   std::function<void(Task&)> run;
-  Priority priority = Priority::kBackground;
-  bool only_waits = false;  ///< For the network, so it takes no share of the budget.
-  bool quick = false;       ///< Goes before the others of its priority.
-  bool gives_way = false;   ///< Nobody expects to need it soon.
-  uint64_t order = 0;       ///< After that, the lowest goes first.
-  Budget budget;            ///< It starts when it fits in here together with everything that is running.
-  uint64_t memory = 0;
-  double cost = 0;
-  unsigned max_threads = 1;
+  bool gives_way = false;  ///< Nobody expects to need it soon.
+  /// It compiles in a worker process. Its thread then keeps its priority, and cancelling it takes effect at once.
+  bool is_isolated = false;
+  uint64_t order = 0;  ///< Within a priority, after the quick ones, the lowest goes first.
+  Budget budget;
   Clock::time_point not_before;  ///< Until then it holds up nothing.
 
   std::atomic<bool> cancelled = false;  ///< A request to `run` to stop early.
-  unsigned threads = 0;                 ///< How many it may use. 0 until it starts.
-  unsigned spare_threads = 0;           ///< It may use these too, and they do not count against the budget.
-  int worker = 0;
+  unsigned spare_threads = 0;
+  std::atomic<int> worker = 0;  ///< The thread or the process that does the work, or 0 if there is none now.
   bool on_low_worker = false;
 
   bool started() const { return threads != 0; }
 };
 
 /// The process's compile workers. It has threads only while there is work and for a moment after, and it
-/// makes exit and fork wait for running tasks, which the compiler needs in order to survive either.
+/// makes exit and fork wait for running tasks, which the compiler needs in order to survive either. Exit first cancels
+/// them all, and fork those that are isolated and in the background.
 ///
 /// Its one lock also guards all jobs and progress, so that a fork finds them consistent. Nothing slow and
 /// no callback runs under it. A method that takes a Lock needs it held.
@@ -97,7 +81,7 @@ class Pool {
 
  private:
   /// A thread's priority cannot be raised again, so there are two kinds of worker.
-  enum class Crew { kNormal, kLow };
+  enum class WorkerClass { kNormal, kLow };
 
   struct Earlier {
     bool operator()(const std::shared_ptr<Task>& a, const std::shared_ptr<Task>& b) const;
@@ -110,15 +94,15 @@ class Pool {
 
   Pool();
   Queue& queue(Priority priority) { return queues_[static_cast<size_t>(priority)]; }
-  unsigned& crew_size(Crew crew) { return crew_sizes_[static_cast<size_t>(crew)]; }
-  void hire(Crew crew);
-  void work(Crew crew, const std::list<Thread>::iterator& self);
-  /// `garbage` is the most memory that this worker's tasks have used since it last gave any back.
-  bool run_next(Lock& lock, Crew crew, uint64_t& garbage);
-  bool has_queued(Crew crew);
+  unsigned& worker_count(WorkerClass kind) { return worker_counts_[static_cast<size_t>(kind)]; }
+  void spawn(WorkerClass kind);
+  void work(WorkerClass kind, const std::list<Thread>::iterator& self);
+  /// `peak_bytes` is the most memory that this worker's tasks have used since it last gave any back.
+  bool run_next(Lock& lock, WorkerClass kind, uint64_t& peak_bytes);
+  bool has_queued(WorkerClass kind);
   /// Queues the postponed tasks that are due, and says when the next one is.
   Clock::time_point admit_due();
-  std::shared_ptr<Task> take(Lock& lock, Crew crew);
+  std::shared_ptr<Task> take(Lock& lock, WorkerClass kind);
   unsigned jobs_for(const Task& task);
   void grant(Task& task);
   void stop_for_exit();
@@ -127,19 +111,19 @@ class Pool {
 
   std::mutex mutex_;
   std::condition_variable work_available_;
-  std::condition_variable changed_;
+  Event changed_;  ///< The program's own threads wait on it.
   std::array<Queue, kPriorityCount> queues_;
   std::vector<Task*> running_;
   std::list<Thread> workers_;
   std::list<Thread> retired_;  ///< Finished, or about to be, and not yet joined.
-  std::array<unsigned, 2> crew_sizes_{};
+  std::array<unsigned, 2> worker_counts_{};
   Seconds retired_cpu_time_{};
   Activity activity_;
   unsigned background_jobs_ = UINT32_MAX;
   uint64_t orders_ = 0;
   uint64_t changes_ = 0;
   unsigned forks_waiting_ = 0;
-  bool has_garbage_ = false;
+  bool has_unreleased_memory_ = false;
   bool exit_hooked_ = false;
   bool exiting_ = false;
 };

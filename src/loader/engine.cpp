@@ -17,7 +17,10 @@ std::shared_ptr<JobContext> make_context(Settings& settings) {
   } else if (settings.cache.directory.empty() && settings.cache.seed_directories.empty()) {
     log.warn("there is no disk cache, because HOME is not set. Set KPACK_CACHE_DIR to keep compiled kernels");
   }
-  auto context = std::make_shared<JobContext>(settings.cache, settings.budget, log);
+  const bool is_isolated = settings.isolation == Isolation::kProcess ||
+                           (settings.isolation == Isolation::kAuto && settings.prefers_processes);
+  auto context = std::make_shared<JobContext>(settings.cache, settings.budget, log,
+                                              is_isolated ? WorkerProgram::installed_path() : "");
   if (!settings.remote.url.empty()) context->fleet = std::make_shared<Fleet>(settings.remote, log);
   return context;
 }
@@ -64,7 +67,11 @@ void Engine::show_progress() {
       printer(progress, more);
       write_status(progress, more, false);
     };
-    reporter_.emplace(std::shared_ptr<Tracker>(context_, &context_->tracker), show, Reporter::Ending::kWithReport);
+    try {
+      reporter_.emplace(std::shared_ptr<Tracker>(context_, &context_->tracker), show, Reporter::Ending::kWithReport);
+    } catch (const Error& error) {
+      log().warn("no progress is shown: ", error.what());
+    }
   });
 }
 

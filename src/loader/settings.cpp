@@ -35,6 +35,8 @@ constexpr Names<std::optional<Compiler>, 3> kCompilers{
     {{"auto", std::nullopt}, {"nvptx", Compiler::kNvptx}, {"driver", Compiler::kDriver}}};
 constexpr Names<Splitting, 3> kSplittings{
     {{"auto", Splitting::kAuto}, {"always", Splitting::kAlways}, {"never", Splitting::kNever}}};
+constexpr Names<Isolation, 3> kIsolations{
+    {{"auto", Isolation::kAuto}, {"thread", Isolation::kThread}, {"process", Isolation::kProcess}}};
 constexpr Names<ProgressStyle, 3> kStyles{
     {{"auto", ProgressStyle::kAuto}, {"json", ProgressStyle::kJson}, {"off", ProgressStyle::kOff}}};
 
@@ -71,6 +73,74 @@ std::string default_cache_directory() {
   return home ? *home + "/.cache/kpack" : "";
 }
 
+std::chrono::milliseconds require_timeout(std::string_view text) {
+  constexpr uint64_t kHour = 3'600'000;
+  const uint64_t number = parse_number(text).value_or(0);
+  return std::chrono::milliseconds(require(number > 0 ? std::optional(std::min(number, kHour)) : std::nullopt, text,
+                                           "a number of milliseconds above 0"));
+}
+
+template <class Number>
+Number unless_zero(Number given, Number usual) {
+  return given > 0 ? given : usual;
+}
+
+std::string or_none(const std::string& value) { return value.empty() ? "none" : value; }
+
+std::string show_size(uint64_t bytes) { return bytes == kUnlimited ? "unlimited" : format_size(bytes); }
+
+std::string show_age(uint64_t seconds) {
+  constexpr uint64_t kDay = 86400;
+  if (seconds == kUnlimited) return "unlimited";
+  return seconds % kDay == 0 ? cat(seconds / kDay, 'd') : cat(seconds, 's');
+}
+
+struct Setting {
+  const char* variable;
+  void (*apply)(Settings& s, const std::string& text);
+  std::string (*show)(const Settings& s);
+};
+
+// The one list of settings, for the variables, the API and `kpack doctor`.
+#define KPK_SETTING(name, assignment, shown)                                 \
+  Setting {                                                                  \
+    "KPACK_" name, [](Settings& s, const std::string& text) { assignment; }, \
+        [](const Settings& s) -> std::string { return shown; }               \
+  }
+constexpr std::array kSettings{
+    KPK_SETTING("CACHE_DIR", s.cache.directory = absolute_path(text), or_none(s.cache.directory)),
+    KPK_SETTING("CACHE_MAX_SIZE", s.cache.max_size = require_size(text), show_size(s.cache.max_size)),
+    KPK_SETTING("CACHE_MAX_AGE", s.cache.max_age = require_age(text), show_age(s.cache.max_age)),
+    KPK_SETTING("CACHE_DISABLE", s.cache_disabled = choose(text, kSwitches), name_of(s.cache_disabled, kSwitches)),
+    KPK_SETTING("CACHE_SHARED", s.cache.shared = choose(text, kSwitches), name_of(s.cache.shared, kSwitches)),
+    KPK_SETTING("CACHE_SEED_DIRS", s.cache.seed_directories = parse_paths(text),
+                or_none(join(s.cache.seed_directories, ":"))),
+    KPK_SETTING("JOBS", s.budget.jobs = unless_zero(require_count(text), s.budget.jobs), cat(s.budget.jobs)),
+    KPK_SETTING("COMPILE_MEMORY", s.budget.memory = unless_zero(require_size(text), s.budget.memory),
+                show_size(s.budget.memory)),
+    KPK_SETTING("ISOLATION", s.isolation = choose(text, kIsolations), name_of(s.isolation, kIsolations)),
+    KPK_SETTING("GUESSES", s.guesses = require_count(text), cat(s.guesses)),
+    KPK_SETTING("SPLIT", s.splitting = choose(text, kSplittings), name_of(s.splitting, kSplittings)),
+    KPK_SETTING("POLICY", s.rules.policy = parse_policy(text), name_of(s.rules.policy, kPolicies)),
+    KPK_SETTING("COMPILER", s.rules.compiler = parse_compiler(text), name_of(s.rules.compiler, kCompilers)),
+    KPK_SETTING("PROGRESS", s.progress = parse_progress_style(text), name_of(s.progress, kStyles)),
+    KPK_SETTING("STATUS_FILE", s.status_file = absolute_path(text), or_none(s.status_file)),
+    KPK_SETTING("PROFILE", s.profiles = parse_paths(text), or_none(join(s.profiles, ":"))),
+    KPK_SETTING("RECORD", s.record = absolute_path(text), or_none(s.record)),
+    KPK_SETTING("LOG", s.log_level = require_log_level(text), log_level_name(s.log_level)),
+    KPK_SETTING("REMOTE", s.remote.url = text, s.remote.url.empty() ? "none" : s.remote.safe_name()),
+    KPK_SETTING("REMOTE_KEY_FILE", s.remote.key_file = absolute_path(text), or_none(s.remote.key_file)),
+    KPK_SETTING("REMOTE_UNSIGNED", s.remote.allow_unsigned = choose(text, kSwitches),
+                name_of(s.remote.allow_unsigned, kSwitches)),
+    KPK_SETTING("REMOTE_READ_ONLY", s.remote.read_only = choose(text, kSwitches),
+                name_of(s.remote.read_only, kSwitches)),
+    KPK_SETTING("REMOTE_TOKEN", s.remote.token = text, or_none(s.remote.token.empty() ? "" : "(hidden)")),
+    KPK_SETTING("REMOTE_CA_FILE", s.remote.ca_file = absolute_path(text), or_none(s.remote.ca_file)),
+    KPK_SETTING("REMOTE_EXPIRY", s.remote.expiry = require_age(text), show_age(s.remote.expiry)),
+    KPK_SETTING("REMOTE_TIMEOUT", s.remote.timeout = require_timeout(text), cat(s.remote.timeout.count())),
+};
+#undef KPK_SETTING
+
 }  // namespace
 
 uint64_t require_size(std::string_view text) {
@@ -95,6 +165,7 @@ Settings Settings::talkative() {
   Settings settings;
   settings.progress = ProgressStyle::kAuto;
   settings.log_level = LogLevel::kWarn;
+  settings.prefers_processes = true;
   return settings;
 }
 
@@ -110,89 +181,37 @@ Settings read_settings(Settings defaults) {
   s.budget = budget_for(available_resources());
   s.cache.directory = default_cache_directory();
 
-  const auto read = [&](const char* name, const auto& apply) {
+  for (const Setting& setting : kSettings) {
     try {
-      const auto value = environment_variable(name);
-      if (!value) return;
-      apply(std::string(trim(*value)));
-      s.from_environment.emplace_back(name);
+      const std::optional<std::string> value = environment_variable(setting.variable);
+      if (!value) continue;
+      setting.apply(s, std::string(trim(*value)));
+      s.from_environment.emplace_back(setting.variable);
     } catch (const Error& error) {
-      s.warnings.push_back(cat("ignoring ", name, ": ", error.what()));
+      s.warnings.push_back(cat("ignoring ", setting.variable, ": ", error.what()));
     }
-  };
-  using Text = const std::string&;
-  read("KPACK_CACHE_DIR", [&](Text text) { s.cache.directory = absolute_path(text); });
-  read("KPACK_CACHE_MAX_SIZE", [&](Text text) { s.cache.max_size = require_size(text); });
-  read("KPACK_CACHE_MAX_AGE", [&](Text text) { s.cache.max_age = require_age(text); });
-  read("KPACK_CACHE_DISABLE", [&](Text text) { s.cache_disabled = choose(text, kSwitches); });
-  read("KPACK_CACHE_SHARED", [&](Text text) { s.cache.shared = choose(text, kSwitches); });
-  read("KPACK_CACHE_SEED_DIRS", [&](Text text) { s.cache.seed_directories = parse_paths(text); });
-  read("KPACK_REMOTE", [&](Text text) { s.remote.url = text; });
-  read("KPACK_REMOTE_KEY_FILE", [&](Text text) { s.remote.key_file = absolute_path(text); });
-  read("KPACK_REMOTE_UNSIGNED", [&](Text text) { s.remote.allow_unsigned = choose(text, kSwitches); });
-  read("KPACK_REMOTE_READ_ONLY", [&](Text text) { s.remote.read_only = choose(text, kSwitches); });
-  read("KPACK_REMOTE_TOKEN", [&](Text text) { s.remote.token = text; });
-  read("KPACK_REMOTE_CA_FILE", [&](Text text) { s.remote.ca_file = absolute_path(text); });
-  read("KPACK_REMOTE_EXPIRY", [&](Text text) { s.remote.expiry = require_age(text); });
-  read("KPACK_REMOTE_TIMEOUT", [&](Text text) {
-    constexpr uint64_t kHour = 3'600'000;
-    const uint64_t number = parse_number(text).value_or(0);
-    s.remote.timeout = std::chrono::milliseconds(require(
-        number > 0 ? std::optional(std::min(number, kHour)) : std::nullopt, text, "a number of milliseconds above 0"));
-  });
-  read("KPACK_JOBS", [&](Text text) {
-    if (const unsigned jobs = require_count(text); jobs > 0) s.budget.jobs = jobs;
-  });
-  read("KPACK_GUESSES", [&](Text text) { s.guesses = require_count(text); });
-  read("KPACK_SPLIT", [&](Text text) { s.splitting = choose(text, kSplittings); });
-  read("KPACK_COMPILE_MEMORY", [&](Text text) {
-    if (const uint64_t memory = require_size(text); memory > 0) s.budget.memory = memory;
-  });
-  read("KPACK_POLICY", [&](Text text) { s.rules.policy = parse_policy(text); });
-  read("KPACK_COMPILER", [&](Text text) { s.rules.compiler = parse_compiler(text); });
-  read("KPACK_STATUS_FILE", [&](Text text) { s.status_file = absolute_path(text); });
-  read("KPACK_RECORD", [&](Text text) { s.record = absolute_path(text); });
-  read("KPACK_PROGRESS", [&](Text text) { s.progress = parse_progress_style(text); });
-  read("KPACK_PROFILE", [&](Text text) { s.profiles = parse_paths(text); });
-  read("KPACK_LOG", [&](Text text) { s.log_level = require_log_level(text); });
+  }
   return s;
 }
 
-std::vector<std::pair<std::string, std::string>> describe_settings(const Settings& s) {
-  const auto size = [](uint64_t bytes) { return bytes == kUnlimited ? "unlimited" : format_size(bytes); };
-  const auto text = [](const std::string& value) { return value.empty() ? "none" : value; };
-  const auto age = [](uint64_t seconds) {
-    constexpr uint64_t kDay = 86400;
-    if (seconds == kUnlimited) return std::string("unlimited");
-    return seconds % kDay == 0 ? cat(seconds / kDay, 'd') : cat(seconds, 's');
-  };
-  return {
-      {"KPACK_CACHE_DIR", text(s.cache.directory)},
-      {"KPACK_CACHE_MAX_SIZE", size(s.cache.max_size)},
-      {"KPACK_CACHE_MAX_AGE", age(s.cache.max_age)},
-      {"KPACK_CACHE_DISABLE", name_of(s.cache_disabled, kSwitches)},
-      {"KPACK_CACHE_SHARED", name_of(s.cache.shared, kSwitches)},
-      {"KPACK_CACHE_SEED_DIRS", text(join(s.cache.seed_directories, ":"))},
-      {"KPACK_JOBS", cat(s.budget.jobs)},
-      {"KPACK_COMPILE_MEMORY", size(s.budget.memory)},
-      {"KPACK_GUESSES", cat(s.guesses)},
-      {"KPACK_SPLIT", name_of(s.splitting, kSplittings)},
-      {"KPACK_POLICY", name_of(s.rules.policy, kPolicies)},
-      {"KPACK_COMPILER", name_of(s.rules.compiler, kCompilers)},
-      {"KPACK_PROGRESS", name_of(s.progress, kStyles)},
-      {"KPACK_STATUS_FILE", text(s.status_file)},
-      {"KPACK_PROFILE", text(join(s.profiles, ":"))},
-      {"KPACK_RECORD", text(s.record)},
-      {"KPACK_LOG", log_level_name(s.log_level)},
-      {"KPACK_REMOTE", s.remote.url.empty() ? "none" : s.remote.safe_name()},
-      {"KPACK_REMOTE_KEY_FILE", text(s.remote.key_file)},
-      {"KPACK_REMOTE_UNSIGNED", name_of(s.remote.allow_unsigned, kSwitches)},
-      {"KPACK_REMOTE_READ_ONLY", name_of(s.remote.read_only, kSwitches)},
-      {"KPACK_REMOTE_TOKEN", s.remote.token.empty() ? "none" : "(hidden)"},
-      {"KPACK_REMOTE_CA_FILE", text(s.remote.ca_file)},
-      {"KPACK_REMOTE_EXPIRY", age(s.remote.expiry)},
-      {"KPACK_REMOTE_TIMEOUT", cat(s.remote.timeout.count())},
-  };
+void apply_setting(Settings& settings, std::string_view name, std::string_view value) {
+  const std::string given = replace_all(lower(trim(name)), "-", "_");
+  std::vector<std::string> names;
+  for (const Setting& setting : kSettings) {
+    const std::string variable = lower(setting.variable);
+    if (given == variable || given == names.emplace_back(variable.substr(variable.find('_') + 1))) {
+      // As with a variable, an empty value leaves the setting as it is.
+      if (!trim(value).empty()) with_context(given, [&] { setting.apply(settings, std::string(trim(value))); });
+      return;
+    }
+  }
+  fail(ErrorKind::kInvalidArgument, "there is no setting '", printable(name, 100), "'; there are ", join(names, ", "));
+}
+
+std::vector<std::pair<std::string, std::string>> describe_settings(const Settings& settings) {
+  std::vector<std::pair<std::string, std::string>> values;
+  for (const Setting& setting : kSettings) values.emplace_back(setting.variable, setting.show(settings));
+  return values;
 }
 
 }  // namespace kpk

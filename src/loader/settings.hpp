@@ -19,6 +19,9 @@ constexpr unsigned kMostJobs = 1024;
 /// Whether the adapter may split a module.
 enum class Splitting { kAuto, kAlways, kNever };
 
+/// Where nvPTXCompiler runs.
+enum class Isolation { kAuto, kThread, kProcess };
+
 /// Everything that a loader can be told. docs/configuration.md describes the variables.
 struct Settings {
   CacheOptions cache;
@@ -29,6 +32,8 @@ struct Settings {
   /// How many of a kernel's namesakes the adapter may compile beside it.
   unsigned guesses = 3;
   Splitting splitting = Splitting::kAuto;
+  Isolation isolation = Isolation::kAuto;
+  bool prefers_processes = false;  ///< What Isolation::kAuto means.
   ProgressStyle progress = ProgressStyle::kOff;
   std::string status_file;
   std::vector<std::string> profiles;
@@ -40,7 +45,7 @@ struct Settings {
   /// The variables that were applied.
   std::vector<std::string> from_environment;
 
-  /// What the tool starts from: a library is silent, and a program of its own is not.
+  /// What the tool starts from: a library is silent and starts no process, and a program of its own may.
   static Settings talkative();
 };
 
@@ -49,6 +54,9 @@ Budget budget_for(const Resources& machine);
 /// `defaults` with this machine's budget and the KPACK_ variables applied. A value that makes no sense is
 /// ignored with a warning, since a typing error in a deployment must not stop the program.
 Settings read_settings(Settings defaults = {});
+
+/// Sets one setting by its variable's name, in any case and with or without "KPACK_". Throws, and names the choices.
+void apply_setting(Settings& settings, std::string_view name, std::string_view value);
 
 /// Each variable's name, with the value that is in force.
 std::vector<std::pair<std::string, std::string>> describe_settings(const Settings& settings);

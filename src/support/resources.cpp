@@ -98,6 +98,13 @@ Resources available_resources() {
   return {std::min(limits.cpus, in_mask), std::min({limits.memory, physical, address_space_left()}), in_mask};
 }
 
+bool has_memory_rlimit() {
+  return std::ranges::any_of(std::array{RLIMIT_AS, RLIMIT_DATA}, [](auto resource) {
+    rlimit limit{};
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+  });
+}
+
 uint64_t address_space_left() {
   rlimit limit{};
   if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return kUnlimited;

@@ -27,6 +27,9 @@ std::vector<unsigned> allowed_cpus();
 /// The same for the processes of one container, or of a host outside its containers, until it is restarted.
 std::string host_identity();
 
+/// Whether `ulimit -v` or `ulimit -d` is set, under which an allocation can fail.
+bool has_memory_rlimit();
+
 /// How much more this process may map before it reaches its address-space limit (`ulimit -v`).
 uint64_t address_space_left();
 

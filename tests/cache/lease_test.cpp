@@ -16,7 +16,8 @@ class Leases : public testing::Test {
   }
 
   HostBudget::Share share(Priority priority, uint64_t mebibytes = 1, unsigned threads = 1) {
-    Task task{.budget = {2, 100 * kMiB}, .memory = mebibytes * kMiB - 1, .threads = threads};
+    Task task{{.memory = mebibytes * kMiB - 1, .threads = threads}};
+    task.budget = {2, 100 * kMiB};
     return HostBudget().try_take(folder.path(), Access::kPrivate, task, priority);
   }
 

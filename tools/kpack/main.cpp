@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "compile/nvptx_compiler.hpp"
+#include "compile/worker_process.hpp"
 #include "output.hpp"
 #include "usage.hpp"
 
@@ -57,6 +58,9 @@ int run_tool(std::vector<std::string> arguments) {
 
 int main(int argc, char** argv) {
   try {
+    // How kpack starts its own worker processes, with the parent's ID. It is not for users.
+    if (argc == 3 && std::string_view(argv[1]) == "worker")
+      return kpk::serve_as_worker(static_cast<int>(kpk::parse_number(argv[2]).value_or(0)));
     return kpk::tool::run_tool({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';

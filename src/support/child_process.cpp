@@ -1,0 +1,172 @@
+#include "support/child_process.hpp"
+
+#include <poll.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <atomic>
+#include <csignal>
+
+#include "support/descriptor.hpp"
+#include "support/environment.hpp"
+#include "support/process.hpp"
+#include "support/thread.hpp"
+
+namespace kpk {
+namespace {
+
+constexpr int kTickMilliseconds = 5;
+
+/// The sockets to children, which a forked copy of the host must close. Lock-free, so that a fork finds it usable.
+std::array<std::atomic<int>, 4096> child_sockets{};
+
+void replace_socket(int from, int to) {
+  for (std::atomic<int>& slot : child_sockets) {
+    if (int expected = from; slot.compare_exchange_strong(expected, to)) return;
+  }
+}
+
+std::vector<std::string> child_environment() {
+  std::vector<std::string> entries = *current_environment();
+  std::erase_if(entries, [](const std::string& entry) {
+    return entry.starts_with("LD_PRELOAD=") || entry.starts_with("LD_AUDIT=");
+  });
+  return entries;
+}
+
+/// Returns 0 or an error number.
+int spawn(const std::vector<std::string>& command, int input, int& id) {
+  const std::vector<std::string> environment = child_environment();
+  const std::vector<char*> arguments = argument_vector(command);
+  const std::vector<char*> variables = argument_vector(environment);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+  for (const int output : {STDOUT_FILENO, STDERR_FILENO})
+    posix_spawn_file_actions_addopen(&actions, output, "/dev/null", O_WRONLY, 0);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+  const int code = posix_spawn(&id, arguments[0], &actions, &attributes, arguments.data(), variables.data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  return code;
+}
+
+}  // namespace
+
+void Channel::wait_for(short events, const Tick& tick) const {
+  pollfd watched{.fd = socket_, .events = events};
+  while (poll(&watched, 1, tick ? kTickMilliseconds : -1) <= 0) {
+    if (tick) tick();
+  }
+}
+
+bool Channel::send(std::string_view message, const Tick& tick) const {
+  const uint64_t size = message.size();
+  for (std::string_view rest : {std::string_view(reinterpret_cast<const char*>(&size), sizeof size), message}) {
+    while (!rest.empty()) {
+      const ssize_t count = ::send(socket_, rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+      if (count < 0 && errno != EAGAIN && errno != EINTR) return false;
+      count < 0 ? wait_for(POLLOUT, tick) : rest.remove_prefix(static_cast<size_t>(count));
+    }
+  }
+  return true;
+}
+
+bool Channel::read_exactly(char* bytes, size_t size, const Tick& tick) const {
+  for (size_t filled = 0; filled < size;) {
+    const ssize_t count = recv(socket_, bytes + filled, size - filled, MSG_DONTWAIT);
+    if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) return false;
+    if (count < 0) wait_for(POLLIN, tick);
+    if (count > 0) filled += static_cast<size_t>(count);
+  }
+  return true;
+}
+
+std::optional<std::string> Channel::receive(const Tick& tick) const {
+  uint64_t size = 0;
+  if (!read_exactly(reinterpret_cast<char*>(&size), sizeof size, tick) || size > 2 * limits::kImageBytes) return {};
+  std::string message(size, '\0');
+  if (!read_exactly(message.data(), size, tick)) return {};
+  return message;
+}
+
+ChildProcess::ChildProcess(const std::vector<std::string>& command) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fail_errno("run", command.at(0));
+  for (int& end : ends) end = above_standard_streams(end);
+  const int code = spawn(command, ends[1], id_);
+  close(ends[1]);
+  if (code != 0) {
+    close(ends[0]);
+    errno = code;
+    fail_errno("run", command[0]);
+  }
+  socket_ = ends[0];
+  replace_socket(0, socket_);
+}
+
+ChildProcess::~ChildProcess() {
+  kill();
+  replace_socket(socket_, 0);
+  close(socket_);
+}
+
+bool ChildProcess::reap(int flags) {
+  if (has_ended_) return true;
+  int status = 0;
+  const auto found = TEMP_FAILURE_RETRY(waitpid(id_, &status, flags));
+  if (found == id_ && WIFSIGNALED(status)) fatal_signal_ = WTERMSIG(status);
+  return has_ended_ = found != 0;  // It fails if the host has reaped the child.
+}
+
+bool ChildProcess::has_ended() { return reap(WNOHANG); }
+
+void ChildProcess::kill() {
+  // Once it has been reaped, its number may be another process's.
+  if (!has_ended()) ::kill(id_, SIGKILL);
+}
+
+void ChildProcess::end() {
+  kill();
+  reap(0);
+}
+
+Seconds ChildProcess::cpu_time() const {
+  clockid_t clock = 0;
+  return clock_getcpuclockid(id_, &clock) == 0 ? read_clock(clock) : Seconds();
+}
+
+bool ChildProcess::is_runnable() const {
+  const std::vector<std::string> fields = process_fields(id_);
+  return fields.empty() || fields[0] == "R";
+}
+
+void close_inherited_channels() {
+  for (std::atomic<int>& slot : child_sockets) {
+    if (const int socket = slot.exchange(0); socket != 0) close(socket);
+  }
+}
+
+Channel join_parent(int parent) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) _exit(1);
+  for (const std::string& name : list_directory("/proc/self/fd")) {
+    if (const uint64_t descriptor = parse_number(name).value_or(0); descriptor > STDERR_FILENO)
+      close(static_cast<int>(descriptor));
+  }
+  // A crash is reported to the parent, and would fill the disk with a core file for every unit.
+  const rlimit none{};
+  setrlimit(RLIMIT_CORE, &none);
+  return Channel(STDIN_FILENO);
+}
+
+}  // namespace kpk

@@ -1,0 +1,77 @@
+// A helper process that exchanges messages with the thread that started it.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/quantity.hpp"
+
+namespace kpk {
+
+/// One end of a socket that carries whole messages.
+class Channel {
+ public:
+  /// Called every few milliseconds while a call waits. It may throw, and the channel is then of no more use.
+  using Tick = std::function<void()>;
+
+  explicit Channel(int socket) : socket_(socket) {}
+
+  /// False if the other end has gone. With no `tick` these simply block.
+  bool send(std::string_view message, const Tick& tick = {}) const;
+  /// Empty if the other end has gone.
+  std::optional<std::string> receive(const Tick& tick = {}) const;
+
+ private:
+  bool read_exactly(char* bytes, size_t size, const Tick& tick) const;
+  void wait_for(short events, const Tick& tick) const;
+
+  int socket_;
+};
+
+/// It is spawned, never merely forked, and has its own process group, so a terminal's Ctrl-C reaches only the host. It
+/// needs no SIGCHLD, and copes with a host that ignores that signal or reaps all children. Not thread-safe.
+class ChildProcess {
+ public:
+  /// The child gets the calling thread's environment without LD_PRELOAD and LD_AUDIT, the channel as its standard
+  /// input, and no other output. Throws if it cannot be started.
+  explicit ChildProcess(const std::vector<std::string>& command);
+  /// Kills it, and does not wait.
+  ~ChildProcess();
+  ChildProcess(const ChildProcess&) = delete;
+  ChildProcess& operator=(const ChildProcess&) = delete;
+
+  int id() const { return id_; }
+  Channel channel() const { return Channel(socket_); }
+
+  void kill();
+  /// Whether it has ended and left no zombie.
+  bool has_ended();
+  /// Kills it and waits for its end.
+  void end();
+  /// The signal that has ended it. 0 if it has exited or still runs, or if the host has taken its status.
+  int fatal_signal() const { return fatal_signal_; }
+
+  Seconds cpu_time() const;
+  /// Whether it is running or waits only for a CPU.
+  bool is_runnable() const;
+
+ private:
+  bool reap(int flags);
+
+  int id_ = 0;
+  int socket_ = -1;
+  int fatal_signal_ = 0;
+  bool has_ended_ = false;
+};
+
+/// For a forked copy of the host, where the threads that own the children do not exist.
+void close_inherited_channels();
+
+/// The first call in a ChildProcess's own program. From then on it is killed when the thread that started it ends,
+/// even by SIGKILL. It closes what it has inherited, and exits at once if `parent` is gone already.
+Channel join_parent(int parent);
+
+}  // namespace kpk
