@@ -140,6 +140,10 @@ typedef struct kpk_options {
 
 /* `options` may be NULL. Starts no thread and does not touch CUDA. */
 KPK_API kpk_status kpk_loader_create(const kpk_options* options, kpk_loader** loader);
+/* The same, and then gives `count` settings their values. A name is that of any KPACK_ variable, with or without the
+ * prefix and in any case, such as "isolation". An unknown name or a bad value is an error. */
+KPK_API kpk_status kpk_loader_create_with_settings(const kpk_options* options, const char* const* names,
+                                                   const char* const* values, size_t count, kpk_loader** loader);
 KPK_API void kpk_loader_retain(kpk_loader* loader);
 KPK_API void kpk_loader_release(kpk_loader* loader);
 

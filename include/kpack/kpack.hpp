@@ -104,6 +104,8 @@ struct Options {
   std::string progress;
   std::string log;
   std::function<void(int level, const char* message)> on_log;  ///< See kpk_log_callback.
+  /// Any KPACK_ variable by its name, as in {{"isolation", "process"}}.
+  std::vector<std::pair<std::string, std::string>> settings{};
 };
 
 /// See kpk_request.
@@ -313,7 +315,13 @@ class Loader {
                             options.on_log ? forward : nullptr,
                             on_log.get()};
     kpk_loader* loader = nullptr;
-    detail::check(kpk_loader_create(&plain, &loader));
+    std::vector<const char*> names;
+    std::vector<const char*> values;
+    for (const auto& setting : options.settings) {
+      names.push_back(setting.first.c_str());
+      values.push_back(setting.second.c_str());
+    }
+    detail::check(kpk_loader_create_with_settings(&plain, names.data(), values.data(), names.size(), &loader));
     handle_ = detail::adopt(loader, kpk_loader_release, std::move(on_log));
   }
 

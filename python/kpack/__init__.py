@@ -211,7 +211,7 @@ class Package:
 
 
 class Loader:
-    """An option that is left out comes from its KPACK_ variable."""
+    """Takes any KPACK_ variable by its name, as in `isolation="process"`. One left out comes from the environment."""
 
     def __init__(
         self,
@@ -222,6 +222,7 @@ class Loader:
         policy: str | None = None,
         compiler: str | None = None,
         log: str | None = None,
+        **settings: _Path | int,
     ) -> None:
         options = _abi.Options(
             cache_dir=_text(cache_dir),
@@ -232,7 +233,10 @@ class Loader:
             log=_text(log),
         )
         handle = ctypes.c_void_p()
-        call("kpk_loader_create", ctypes.byref(options), ctypes.byref(handle))
+        strings = ctypes.c_char_p * len(settings)
+        names, values = strings(*map(_text, settings)), strings(*(_text(str(value)) for value in settings.values()))
+        count = ctypes.c_size_t(len(settings))
+        call("kpk_loader_create_with_settings", ctypes.byref(options), names, values, count, ctypes.byref(handle))
         self._handle = _own(self, handle, "kpk_loader_release")
 
     def open(self, path: _Path) -> Package:

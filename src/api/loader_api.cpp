@@ -23,14 +23,12 @@ Settings settings_from(const kpk_options& options) {
   if (options.cache_disable != 0) settings.cache_disabled = true;
   if (options.jobs != 0) settings.budget.jobs = std::min(options.jobs, kMostJobs);
   if (options.compile_memory != 0) settings.budget.memory = options.compile_memory;
-  if (is_set(options.policy))
-    settings.rules.policy = with_context("policy", [&] { return parse_policy(options.policy); });
-  if (is_set(options.compiler))
-    settings.rules.compiler = with_context("compiler", [&] { return parse_compiler(options.compiler); });
-  if (is_set(options.progress)) {
-    settings.progress = with_context("progress", [&] { return parse_progress_style(options.progress); });
+  for (const auto& [name, value] : {std::pair("policy", options.policy),
+                                    {"compiler", options.compiler},
+                                    {"progress", options.progress},
+                                    {"log", options.log}}) {
+    if (is_set(value)) apply_setting(settings, name, value);
   }
-  if (is_set(options.log)) settings.log_level = with_context("log", [&] { return require_log_level(options.log); });
   return settings;
 }
 
@@ -40,10 +38,18 @@ Settings settings_from(const kpk_options& options) {
 using namespace kpk;
 
 kpk_status kpk_loader_create(const kpk_options* options, kpk_loader** loader) {
+  return kpk_loader_create_with_settings(options, nullptr, nullptr, 0, loader);
+}
+
+kpk_status kpk_loader_create_with_settings(const kpk_options* options, const char* const* names,
+                                           const char* const* values, size_t count, kpk_loader** loader) {
   return guarded([&] {
     kpk_loader*& result = output(loader, "loader");
-    const kpk_options given = options != nullptr ? read_sized(options, "options") : kpk_options{};
-    result = new kpk_loader{{}, std::make_shared<Engine>(settings_from(given))};
+    Settings settings = settings_from(options != nullptr ? read_sized(options, "options") : kpk_options{});
+    for (size_t i = 0; i < count; ++i)
+      apply_setting(settings, required(required(names, "names")[i], "names"),
+                    required(required(values, "values")[i], "values"));
+    result = new kpk_loader{{}, std::make_shared<Engine>(std::move(settings))};
   });
 }
 

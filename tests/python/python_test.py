@@ -31,6 +31,15 @@ class Python(ProgramTest):
     def slow_package(self):
         return self.loader.open_code(ptx_image(*(f"k{i}" for i in range(30)), steps=1500)[3])
 
+    def test_every_setting_can_be_given_by_name(self):
+        other = self.folder / "other.json"
+        loader = kpack.Loader(cache_dir=self.cache, isolation="process", KPACK_STATUS_FILE=other, guesses=0)
+        loader.open_code(ptx_image("a")[3]).kernel("a")
+        del loader
+        self.assertTrue(other.exists())
+        self.assertRaisesRegex(kpack.Error, "no setting 'isolate'; there are .*isolation", kpack.Loader, isolate="x")
+        self.assertRaisesRegex(kpack.Error, "isolation: 'x' is not one of auto", kpack.Loader, isolation="x")
+
     def test_its_structures_are_the_headers(self):
         record = (SOURCE / "tests/released/abi.txt").read_text().splitlines()
         structures = {
