@@ -13,8 +13,9 @@ SOURCE = Path(__file__).resolve().parents[2]
 NVCC = os.environ["CUDACXX"]
 TOOL = BUILD / "bin/kpack"
 IS_SANITIZED = bool(os.environ.get("TEST_SANITIZE"))
-# The one setting that the GPU tests keep, so that they can be run by either compiler.
+# The settings that the GPU tests keep, so that they can be run by either compiler and in either mode.
 COMPILER = os.environ.get("KPACK_COMPILER", "auto")
+ISOLATION = os.environ.get("KPACK_ISOLATION", "auto")
 FAKE_DRIVER = {"LD_LIBRARY_PATH": str(BUILD / "tests/fake")}
 PTX_HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
 
@@ -82,7 +83,7 @@ class ProgramTest(unittest.TestCase):
 class GpuTest(ProgramTest):
     def setUp(self):
         super().setUp()
-        self.environment["KPACK_COMPILER"] = COMPILER
+        self.environment |= {"KPACK_COMPILER": COMPILER, "KPACK_ISOLATION": ISOLATION}
         probe = [TOOL, "warm", "--check", "--json", self.write_ptx("probe.ptx", "probe")]
         report = json.loads(subprocess.run(probe, env=self.environment, capture_output=True, check=False).stdout)
         if "error" in report:
