@@ -61,6 +61,7 @@ Handle*& output(Handle** handle, const char* name) {
 /// one. A new struct does not compile until it is listed here.
 template <class Struct>
 constexpr size_t kOldestSize = Struct::must_be_listed;
+// NOLINTBEGIN(bugprone-macro-parentheses,bugprone-sizeof-expression)
 #define KPK_RELEASED_UP_TO(Struct, field) \
   template <>                             \
   inline constexpr size_t kOldestSize<Struct> = offsetof(Struct, field) + sizeof(Struct::field)
@@ -72,6 +73,7 @@ KPK_RELEASED_UP_TO(kpk_estimate, wall_seconds);
 KPK_RELEASED_UP_TO(kpk_kernel_info, signature);
 KPK_RELEASED_UP_TO(kpk_launch_config, stream);
 #undef KPK_RELEASED_UP_TO
+// NOLINTEND(bugprone-macro-parentheses,bugprone-sizeof-expression)
 
 template <class Struct>
 size_t checked_size(const Struct* value, const char* name) {
