@@ -73,6 +73,10 @@ std::string default_cache_directory() {
   return home ? *home + "/.cache/kpack" : "";
 }
 
+LogLevel require_log_level(std::string_view text) {
+  return require(parse_log_level(text), text, "one of trace, debug, info, warn, error, critical, off");
+}
+
 std::chrono::milliseconds require_timeout(std::string_view text) {
   constexpr uint64_t kHour = 3'600'000;
   const uint64_t number = parse_number(text).value_or(0);
@@ -121,9 +125,9 @@ constexpr std::array kSettings{
     KPK_SETTING("ISOLATION", s.isolation = choose(text, kIsolations), name_of(s.isolation, kIsolations)),
     KPK_SETTING("GUESSES", s.guesses = require_count(text), cat(s.guesses)),
     KPK_SETTING("SPLIT", s.splitting = choose(text, kSplittings), name_of(s.splitting, kSplittings)),
-    KPK_SETTING("POLICY", s.rules.policy = parse_policy(text), name_of(s.rules.policy, kPolicies)),
-    KPK_SETTING("COMPILER", s.rules.compiler = parse_compiler(text), name_of(s.rules.compiler, kCompilers)),
-    KPK_SETTING("PROGRESS", s.progress = parse_progress_style(text), name_of(s.progress, kStyles)),
+    KPK_SETTING("POLICY", s.rules.policy = choose(text, kPolicies), name_of(s.rules.policy, kPolicies)),
+    KPK_SETTING("COMPILER", s.rules.compiler = choose(text, kCompilers), name_of(s.rules.compiler, kCompilers)),
+    KPK_SETTING("PROGRESS", s.progress = choose(text, kStyles), name_of(s.progress, kStyles)),
     KPK_SETTING("STATUS_FILE", s.status_file = absolute_path(text), or_none(s.status_file)),
     KPK_SETTING("PROFILE", s.profiles = parse_paths(text), or_none(join(s.profiles, ":"))),
     KPK_SETTING("RECORD", s.record = absolute_path(text), or_none(s.record)),
@@ -149,16 +153,6 @@ uint64_t require_size(std::string_view text) {
 
 uint64_t require_age(std::string_view text) {
   return require(parse_age(text), text, "an age such as 12h, 90d or unlimited");
-}
-
-Policy parse_policy(std::string_view text) { return choose(text, kPolicies); }
-
-std::optional<Compiler> parse_compiler(std::string_view text) { return choose(text, kCompilers); }
-
-ProgressStyle parse_progress_style(std::string_view text) { return choose(text, kStyles); }
-
-LogLevel require_log_level(std::string_view text) {
-  return require(parse_log_level(text), text, "one of trace, debug, info, warn, error, critical, off");
 }
 
 Settings Settings::talkative() {

@@ -64,9 +64,5 @@ std::vector<std::pair<std::string, std::string>> describe_settings(const Setting
 // These throw, and list the choices.
 uint64_t require_size(std::string_view text);
 uint64_t require_age(std::string_view text);
-Policy parse_policy(std::string_view text);
-std::optional<Compiler> parse_compiler(std::string_view text);
-ProgressStyle parse_progress_style(std::string_view text);
-LogLevel require_log_level(std::string_view text);
 
 }  // namespace kpk
