@@ -26,7 +26,7 @@ bool loads_eagerly() {
 }
 
 /// What keeps the adapter from serving any module, or empty.
-std::string general_obstacle() {
+std::string reason_to_serve_nothing() {
   if (const char* const function = unknown_function)
     return cat("the program uses a newer ", function, " than this kpack knows");
   return is_set("CUDA_FORCE_PTX_JIT") || is_set("CUDA_FORCE_JIT")
@@ -126,12 +126,12 @@ bool Adapter::is_initialised() {
   return reinterpret_cast<decltype(&cuCtxGetCurrent)>(get_current)(&context) == CUDA_SUCCESS;
 }
 
-void Adapter::identify(Guest& guest, const void* fatbin) {
+void Adapter::identify(TrackedModule& tracked, const void* fatbin) {
   const std::shared_ptr<Library> library = fatbin != nullptr ? libraries_.containing(fatbin) : nullptr;
   const std::optional<size_t> index = library ? library->index_of(fatbin) : std::nullopt;
-  guest.name = index ? library->module_name(*index) : std::string(kInMemory);
+  tracked.name = index ? library->module_name(*index) : std::string(kInMemory);
   if (!index) return;
-  guest.library = library;
+  tracked.library = library;
   library->reached = true;
 }
 
@@ -146,43 +146,43 @@ void Adapter::note_left(const std::string& module, const std::string& reason) {
 }
 
 /// Empty if the driver is to have it.
-std::optional<CUresult> Adapter::serve(Api api, const std::shared_ptr<Guest>& guest, const LoadRequest& request,
-                                       const LoadOptions& options) {
+std::optional<CUresult> Adapter::serve(Api api, const std::shared_ptr<TrackedModule>& tracked,
+                                       const LoadRequest& request, const LoadOptions& options) {
   CUcontext context = api == Api::kModule ? owning_context() : nullptr;
   if (api == Api::kModule && context == nullptr) return std::nullopt;
   const std::vector<Device> devices = api == Api::kModule ? std::vector{find_device(-1)} : distinct_devices();
   const Verdict verdict = judge(request.module, devices, engine_->settings().rules);
-  const std::string general = general_obstacle();
+  const std::string general = reason_to_serve_nothing();
   const bool is_forced =
       !general.empty() && unknown_function == nullptr && std::ranges::any_of(request.module.images, &Image::is_ptx);
   if (request.is_inert || (!verdict.needs_compiler() && !is_forced && has_sass_for_all(request.module, devices))) {
-    if (engine_->recorder().is_on()) identify(*guest, request.fatbin);
+    if (engine_->recorder().is_on()) identify(*tracked, request.fatbin);
     const std::lock_guard lock(mutex_);
     ++report_.with_sass;
     return std::nullopt;
   }
 
-  identify(*guest, request.fatbin);
-  for (const std::string& obstacle : {request.obstacle, general, verdict.reason}) {
-    if (!obstacle.empty()) fail(ErrorKind::kNoImage, obstacle);
+  identify(*tracked, request.fatbin);
+  for (const std::string& reason : {request.reason, general, verdict.reason}) {
+    if (!reason.empty()) fail(ErrorKind::kNoImage, reason);
   }
   if (verdict.ptx == nullptr) {
     Module named = request.module;
-    named.name = guest->name;
-    guest->refusal = explain_refusal(named, devices[0], engine_->settings().rules);
+    named.name = tracked->name;
+    tracked->why_no_route = explain_no_route(named, devices[0], engine_->settings().rules);
     return std::nullopt;
   }
 
-  const auto code = std::make_shared<SplitModule>(*engine_, table_, guest->name, verdict);
+  const auto code = std::make_shared<SplitModule>(*engine_, table_, tracked->name, verdict);
   const Settings& settings = engine_->settings();
   const char* whole = reason_to_serve_whole(
       {request.form, api, verdict.ptx->code.size, has_private_access, look_up_bypass(), settings.splitting});
   // Somebody has warmed this module for a machine that may not compile, and the units are all that can work there.
   if (whole != nullptr && settings.rules.policy == Policy::kNoCompile && code->is_cached_only_as_units())
     whole = nullptr;
-  if (whole != nullptr) log().debug("serving ", printable(guest->name), " whole: ", whole);
+  if (whole != nullptr) log().debug("serving ", printable(tracked->name), " whole: ", whole);
   const CUresult result =
-      whole != nullptr ? load_whole(*code, context, guest->handle) : serve_split(*guest, code, context, options);
+      whole != nullptr ? load_whole(*code, context, tracked->handle) : serve_split(*tracked, code, context, options);
   if (result != CUDA_SUCCESS) return result;
   options.report_success();
   const std::lock_guard lock(mutex_);
@@ -191,9 +191,9 @@ std::optional<CUresult> Adapter::serve(Api api, const std::shared_ptr<Guest>& gu
   return result;
 }
 
-CUresult Adapter::serve_split(Guest& guest, const std::shared_ptr<SplitModule>& code, CUcontext context,
+CUresult Adapter::serve_split(TrackedModule& tracked, const std::shared_ptr<SplitModule>& code, CUcontext context,
                               const LoadOptions& options) {
-  if (!guest.library) prefetcher_.add_from_memory(*code);
+  if (!tracked.library) prefetcher_.add_from_memory(*code);
   // The driver reports bad PTX when a module is loaded, and programs act on that. For a library it does so later.
   if (engine_->settings().rules.policy != Policy::kNoCompile) {
     if (options.has_error_log()) {
@@ -202,53 +202,54 @@ CUresult Adapter::serve_split(Guest& guest, const std::shared_ptr<SplitModule>& 
       code->validate();
     }
   }
-  StandIn& stand_in = guest.stand_in.emplace(
-      code, context, [this, name = guest.name](const std::string& reason) { note_left(name, reason); });
-  CUresult result = loads_eagerly() ? load_all(stand_in) : CUDA_SUCCESS;
-  if (result == CUDA_SUCCESS) result = stand_in.open(guest.handle);
-  if (result != CUDA_SUCCESS) stand_in.close();
+  ProxyModule& proxy = tracked.proxy.emplace(
+      code, context, [this, name = tracked.name](const std::string& reason) { note_left(name, reason); });
+  CUresult result = loads_eagerly() ? load_all(proxy) : CUDA_SUCCESS;
+  if (result == CUDA_SUCCESS) result = proxy.open(tracked.handle);
+  if (result != CUDA_SUCCESS) proxy.close();
   return result;
 }
 
 CUresult Adapter::load(Api api, void*& handle, const std::function<LoadRequest()>& read, const LoadOptions& options,
                        const std::function<CUresult()>& by_driver) {
-  const auto guest = std::make_shared<Guest>();
+  const auto tracked = std::make_shared<TrackedModule>();
   std::optional<CUresult> result;
   try {
     if (steps_aside() || !is_initialised()) return by_driver();
     after_init();
     timed([&] {
-      result = serve(api, guest, read(), options);
+      result = serve(api, tracked, read(), options);
       return CUDA_SUCCESS;
     });
   } catch (const std::exception& error) {
-    if (guest->stand_in) guest->stand_in->close();
-    guest->stand_in.reset();
-    note_left(guest->name, error.what());
+    if (tracked->proxy) tracked->proxy->close();
+    tracked->proxy.reset();
+    note_left(tracked->name, error.what());
   }
   const bool is_served = result.has_value();
   if (is_served) {
-    handle = guest->handle;
+    handle = tracked->handle;
     engine_->announce_news();
   } else {
     result = by_driver();
-    guest->handle = handle;
+    tracked->handle = handle;
   }
-  if (*result != CUDA_SUCCESS) return note_failure(guest.get(), *result);
-  const bool is_of_interest = is_served || !guest->refusal.empty() || engine_->recorder().is_on();
-  handles_.set(handle, is_of_interest ? Origin{guest, api == Api::kModule ? owning_context() : nullptr} : Origin());
+  if (*result != CUDA_SUCCESS) return note_failure(tracked.get(), *result);
+  const bool is_of_interest = is_served || !tracked->why_no_route.empty() || engine_->recorder().is_on();
+  handles_.set(handle, is_of_interest ? HandleRecord{tracked, api == Api::kModule ? owning_context() : nullptr}
+                                      : HandleRecord());
   return CUDA_SUCCESS;
 }
 
-CUresult Adapter::note_failure(const Guest* guest, CUresult result) {
-  if (guest != nullptr && !guest->refusal.empty()) note_left(guest->name, guest->refusal);
+CUresult Adapter::note_failure(const TrackedModule* tracked, CUresult result) {
+  if (tracked != nullptr && !tracked->why_no_route.empty()) note_left(tracked->name, tracked->why_no_route);
   return result;
 }
 
-void Adapter::unload(Guest& guest) {
-  if (!guest.stand_in) return;
-  guest.stand_in->close();
-  guest.stand_in.reset();
+void Adapter::unload(TrackedModule& tracked) {
+  if (!tracked.proxy) return;
+  tracked.proxy->close();
+  tracked.proxy.reset();
   table_.forget_unused();
 }
 
@@ -271,19 +272,19 @@ CUresult Adapter::timed(const std::function<CUresult()>& action) {
   return action();
 }
 
-CUresult Adapter::locate(StandIn& stand_in, std::string_view name, StandIn::Place& place) {
-  return timed([&] { return stand_in.locate(name, place); });
+CUresult Adapter::locate(ProxyModule& proxy, std::string_view name, ProxyModule::Place& place) {
+  return timed([&] { return proxy.locate(name, place); });
 }
 
-CUresult Adapter::load_all(StandIn& stand_in) {
-  return timed([&] { return stand_in.load_all(); });
+CUresult Adapter::load_all(ProxyModule& proxy) {
+  return timed([&] { return proxy.load_all(); });
 }
 
-void Adapter::note_use(const Guest& guest, const char* kernel) {
-  const Selector line{kernel, guest.name};
+void Adapter::note_use(const TrackedModule& tracked, const char* kernel) {
+  const Selector line{kernel, tracked.name};
   engine_->recorder().add(line);
   prefetcher_.mark_known(line);
-  if (guest.stand_in && guest.library) usage_.add(guest.library->name(), line);
+  if (tracked.proxy && tracked.library) usage_.add(tracked.library->name(), line);
 }
 
 std::unique_ptr<Warmup> Adapter::warm_up(const Request& request, const std::vector<Device>& devices,

@@ -33,20 +33,20 @@ class Adapter {
   void before_init();
   void after_init();
 
-  /// Loads the program's code, whole or as a stand-in, or else has `by_driver` make the program's own call, which sets
-  /// `handle`. `read` may throw.
+  /// Loads the program's code, whole or as a proxy module, or else has `by_driver` make the program's own call, which
+  /// sets `handle`. `read` may throw.
   CUresult load(Api api, void*& handle, const std::function<LoadRequest()>& read, const LoadOptions& options,
                 const std::function<CUresult()>& by_driver);
   /// After the program has unloaded it.
-  void unload(Guest& guest);
+  void unload(TrackedModule& tracked);
 
-  /// As StandIn::locate(), with any error as a result.
-  CUresult locate(StandIn& stand_in, std::string_view name, StandIn::Place& place);
-  CUresult load_all(StandIn& stand_in);
-  /// The driver has failed a call about `guest`, which may be null. Returns `result`.
-  CUresult note_failure(const Guest* guest, CUresult result);
+  /// As ProxyModule::locate(), with any error as a result.
+  CUresult locate(ProxyModule& proxy, std::string_view name, ProxyModule::Place& place);
+  CUresult load_all(ProxyModule& proxy);
+  /// The driver has failed a call about `tracked`, which may be null. Returns `result`.
+  CUresult note_failure(const TrackedModule* tracked, CUresult result);
   /// The program has got hold of a kernel.
-  void note_use(const Guest& guest, const char* kernel);
+  void note_use(const TrackedModule& tracked, const char* kernel);
 
   /// Starts compiling for the libraries that are loaded now.
   std::unique_ptr<Warmup> warm_up(const Request& request, const std::vector<Device>& devices,
@@ -59,10 +59,10 @@ class Adapter {
   explicit Adapter(std::shared_ptr<Engine> engine);
 
   bool is_initialised();
-  void identify(Guest& guest, const void* fatbin);
-  std::optional<CUresult> serve(Api api, const std::shared_ptr<Guest>& guest, const LoadRequest& request,
+  void identify(TrackedModule& tracked, const void* fatbin);
+  std::optional<CUresult> serve(Api api, const std::shared_ptr<TrackedModule>& tracked, const LoadRequest& request,
                                 const LoadOptions& options);
-  CUresult serve_split(Guest& guest, const std::shared_ptr<SplitModule>& code, CUcontext context,
+  CUresult serve_split(TrackedModule& tracked, const std::shared_ptr<SplitModule>& code, CUcontext context,
                        const LoadOptions& options);
   bool steps_aside();
   void note_left(const std::string& module, const std::string& reason);

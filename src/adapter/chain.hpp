@@ -32,13 +32,13 @@ class Hooked<Hook> {
   template <std::atomic<void*> Chain::* Onward>
   static CUresult enter(Arguments... arguments) {
     // Whoever is behind the adapter may have been given this very hook as the driver's function.
-    if (is_passing || is_own_call()) return call(chain.driver, arguments...);
+    if (is_passing_on || is_own_call()) return call(chain.driver, arguments...);
     const ScopedValue<void*> route(next, chain.*Onward);
     return Hook(arguments...);
   }
 
   static CUresult pass(Arguments... arguments) {
-    const ScopedValue<bool> passing(is_passing, true);
+    const ScopedValue<bool> passing(is_passing_on, true);
     return call(next, arguments...);
   }
 
@@ -48,7 +48,7 @@ class Hooked<Hook> {
   }
 
   static inline thread_local void* next = nullptr;
-  static inline thread_local bool is_passing = false;
+  static inline thread_local bool is_passing_on = false;
 };
 
 /// From inside `Hook`, calls the function that it stands in front of.

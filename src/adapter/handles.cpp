@@ -2,60 +2,60 @@
 
 namespace kpk::adapter {
 
-Origin Handles::find(const void* handle) {
+HandleRecord Handles::find(const void* handle) {
   const std::lock_guard lock(mutex_);
-  const auto found = origins_.find(handle);
-  return found == origins_.end() ? Origin() : found->second;
+  const auto found = records_.find(handle);
+  return found == records_.end() ? HandleRecord() : found->second;
 }
 
-/// The guest may end with its last handle, and `garbage` puts that off until the lock is free.
-void Handles::erase(const void* handle, std::vector<Origin>& garbage) {
-  auto node = origins_.extract(handle);
+/// A tracked module may be destroyed with its last record. The caller's `erased` puts that off until the lock is free.
+void Handles::erase(const void* handle, std::vector<HandleRecord>& erased) {
+  auto node = records_.extract(handle);
   if (!node) return;
-  const auto owner = by_guest_.find(garbage.emplace_back(std::move(node.mapped())).guest.get());
+  const auto owner = by_owner_.find(erased.emplace_back(std::move(node.mapped())).owner.get());
   owner->second.erase(handle);
-  if (owner->second.empty()) by_guest_.erase(owner);
+  if (owner->second.empty()) by_owner_.erase(owner);
 }
 
-void Handles::set(const void* handle, Origin origin) {
-  std::vector<Origin> garbage;
+void Handles::set(const void* handle, HandleRecord record) {
+  std::vector<HandleRecord> erased;
   const std::lock_guard lock(mutex_);
-  const auto found = origins_.find(handle);
-  if (found != origins_.end() && found->second.guest == origin.guest && found->second.context == origin.context &&
-      found->second.kernel == origin.kernel) {
+  const auto found = records_.find(handle);
+  if (found != records_.end() && found->second.owner == record.owner && found->second.context == record.context &&
+      found->second.kernel == record.kernel) {
     return;
   }
-  erase(handle, garbage);
-  if (!origin.guest) return;
-  by_guest_[origin.guest.get()].insert(handle);
-  origins_.emplace(handle, std::move(origin));
+  erase(handle, erased);
+  if (!record.owner) return;
+  by_owner_[record.owner.get()].insert(handle);
+  records_.emplace(handle, std::move(record));
 }
 
-std::vector<std::pair<CUkernel, Origin>> Handles::kernels_called(std::string_view compiled_name) {
+std::vector<std::pair<CUkernel, HandleRecord>> Handles::kernels_called(std::string_view compiled_name) {
   const size_t hash = std::hash<std::string_view>()(compiled_name);
-  std::vector<std::pair<CUkernel, Origin>> kernels;
+  std::vector<std::pair<CUkernel, HandleRecord>> kernels;
   const std::lock_guard lock(mutex_);
-  for (const auto& [handle, origin] : origins_) {
-    if (origin.compiled_name_hash == hash && origin.context == nullptr)
-      kernels.emplace_back(static_cast<CUkernel>(const_cast<void*>(handle)), origin);
+  for (const auto& [handle, record] : records_) {
+    if (record.compiled_name_hash == hash && record.context == nullptr)
+      kernels.emplace_back(static_cast<CUkernel>(const_cast<void*>(handle)), record);
   }
   return kernels;
 }
 
-void Handles::forget(const Guest& guest) {
-  std::vector<Origin> garbage;
+void Handles::forget(const TrackedModule& tracked) {
+  std::vector<HandleRecord> erased;
   const std::lock_guard lock(mutex_);
-  while (by_guest_.contains(&guest)) erase(*by_guest_[&guest].begin(), garbage);
+  while (by_owner_.contains(&tracked)) erase(*by_owner_[&tracked].begin(), erased);
 }
 
 void Handles::forget(CUcontext context) {
-  std::vector<Origin> garbage;
+  std::vector<HandleRecord> erased;
   std::vector<const void*> dead;
   const std::lock_guard lock(mutex_);
-  for (const auto& [handle, origin] : origins_) {
-    if (context != nullptr && origin.context == context) dead.push_back(handle);
+  for (const auto& [handle, record] : records_) {
+    if (context != nullptr && record.context == context) dead.push_back(handle);
   }
-  for (const void* handle : dead) erase(handle, garbage);
+  for (const void* handle : dead) erase(handle, erased);
 }
 
 }  // namespace kpk::adapter

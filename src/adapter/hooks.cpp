@@ -78,29 +78,29 @@ std::span<const Option> list_of(const Option* options, unsigned count) {
 template <auto Hook, class Handle>
 CUresult unload(Handle handle) {
   return guarded([&](Adapter& adapter) {
-    const Origin origin = adapter.handles().find(handle);
+    const HandleRecord record = adapter.handles().find(handle);
     // A library's module is not the program's to unload, as the driver will say.
-    if (!origin.guest || origin.guest->handle != handle) return pass<Hook>(handle);
+    if (!record.owner || record.owner->handle != handle) return pass<Hook>(handle);
     const CUresult result = pass<Hook>(handle);
     if (result != CUDA_SUCCESS) return result;
-    // Another thread may have been given the same address by now. It is then that guest's, and stays.
-    adapter.handles().forget(*origin.guest);
-    adapter.unload(*origin.guest);
+    // Another thread may have been given the same address by now. Its record then has another owner, and stays.
+    adapter.handles().forget(*record.owner);
+    adapter.unload(*record.owner);
     return result;
   });
 }
 
 /// Has `call` look `name` up in the real library or module that holds it.
 template <class Handle, class Call>
-CUresult look_up(Adapter& adapter, const Origin& origin, Handle handle, const char* name, const Call& call) {
-  StandIn* const stand_in = origin.stand_in();
-  if (stand_in == nullptr || name == nullptr) return call(handle, name);
-  StandIn::Place place;
-  CUresult result = adapter.locate(*stand_in, name, place);
+CUresult look_up(Adapter& adapter, const HandleRecord& record, Handle handle, const char* name, const Call& call) {
+  ProxyModule* const proxy = record.proxy();
+  if (proxy == nullptr || name == nullptr) return call(handle, name);
+  ProxyModule::Place place;
+  CUresult result = adapter.locate(*proxy, name, place);
   if (result != CUDA_SUCCESS) return result;
   if constexpr (std::is_same_v<Handle, CUmodule>) {
-    if (stand_in->is_library()) {
-      const ScopedContext context(origin.context);
+    if (proxy->is_library()) {
+      const ScopedContext context(record.context);
       result = driver().cuLibraryGetModule(&handle, static_cast<CUlibrary>(place.handle));
       return result == CUDA_SUCCESS ? call(handle, place.name.c_str()) : result;
     }
@@ -125,16 +125,17 @@ CUresult get_real_kernel(CUfunction* function, CUmodule module, const char* name
 }
 
 template <class Kernel, class Handle>
-CUresult get_served_kernel(Adapter& adapter, const Origin& origin, Kernel* kernel, Handle handle, const char* name) {
-  const CUresult result = look_up(adapter, origin, handle, name, [&](Handle real, const char* known_as) {
+CUresult get_served_kernel(Adapter& adapter, const HandleRecord& record, Kernel* kernel, Handle handle,
+                           const char* name) {
+  const CUresult result = look_up(adapter, record, handle, name, [&](Handle real, const char* known_as) {
     return get_real_kernel(kernel, real, known_as);
   });
   if (result != CUDA_SUCCESS) return result;
-  const SplitModule& code = origin.stand_in()->code();
+  const SplitModule& code = record.proxy()->code();
   const std::optional<size_t> unit = code.find_unit(name);
   const std::vector<std::string>& names = unit ? code.plan().units[*unit].kernels : code.module().kernels;
   const auto lasting = std::ranges::find(names, name);
-  adapter.handles().set(*kernel, {origin.guest, origin.context, lasting != names.end() ? lasting->c_str() : nullptr,
+  adapter.handles().set(*kernel, {record.owner, record.context, lasting != names.end() ? lasting->c_str() : nullptr,
                                   std::hash<std::string>()(code.plan().compiled_name(name))});
   return result;
 }
@@ -142,13 +143,13 @@ CUresult get_served_kernel(Adapter& adapter, const Origin& origin, Kernel* kerne
 template <auto Hook, class Kernel, class Handle>
 CUresult get_kernel(Kernel* kernel, Handle handle, const char* name) {
   return guarded([&](Adapter& adapter) {
-    const Origin origin = adapter.handles().find(handle);
-    const bool is_served = origin.stand_in() != nullptr;
+    const HandleRecord record = adapter.handles().find(handle);
+    const bool is_served = record.proxy() != nullptr;
     const CUresult result =
-        is_served ? get_served_kernel(adapter, origin, kernel, handle, name) : pass<Hook>(kernel, handle, name);
-    if (result != CUDA_SUCCESS) return adapter.note_failure(origin.guest.get(), result);
+        is_served ? get_served_kernel(adapter, record, kernel, handle, name) : pass<Hook>(kernel, handle, name);
+    if (result != CUDA_SUCCESS) return adapter.note_failure(record.owner.get(), result);
     if (!is_served) adapter.handles().set(*kernel, {});
-    if (origin.guest) adapter.note_use(*origin.guest, name);
+    if (record.owner) adapter.note_use(*record.owner, name);
     return result;
   });
 }
@@ -157,9 +158,9 @@ template <auto Hook, class Handle>
 CUresult count_kernels(unsigned* count, Handle handle) {
   return guarded([&](Adapter& adapter) {
     const CUresult result = pass<Hook>(count, handle);
-    const Origin origin = adapter.handles().find(handle);
-    if (result == CUDA_SUCCESS && origin.stand_in() != nullptr)
-      *count = static_cast<unsigned>(origin.stand_in()->code().module().kernels.size());
+    const HandleRecord record = adapter.handles().find(handle);
+    if (result == CUDA_SUCCESS && record.proxy() != nullptr)
+      *count = static_cast<unsigned>(record.proxy()->code().module().kernels.size());
     return result;
   });
 }
@@ -167,16 +168,15 @@ CUresult count_kernels(unsigned* count, Handle handle) {
 template <auto Hook, class Kernel, class Handle>
 CUresult enumerate_kernels(Kernel* kernels, unsigned capacity, Handle handle) {
   return guarded([&](Adapter& adapter) {
-    const Origin origin = adapter.handles().find(handle);
-    if (origin.stand_in() == nullptr || kernels == nullptr || capacity == 0)
-      return pass<Hook>(kernels, capacity, handle);
-    const std::vector<std::string>& names = origin.stand_in()->code().module().kernels;
-    CUresult result = adapter.load_all(*origin.stand_in());
+    const HandleRecord record = adapter.handles().find(handle);
+    if (record.proxy() == nullptr || kernels == nullptr || capacity == 0) return pass<Hook>(kernels, capacity, handle);
+    const std::vector<std::string>& names = record.proxy()->code().module().kernels;
+    CUresult result = adapter.load_all(*record.proxy());
     for (size_t i = 0; result == CUDA_SUCCESS && i < std::min<size_t>(capacity, names.size()); ++i) {
       // The order is unspecified, but the driver lists a library's kernels from the last.
       const std::string& name = names[std::is_same_v<Handle, CUlibrary> ? names.size() - 1 - i : i];
-      result = get_served_kernel(adapter, origin, &kernels[i], handle, name.c_str());
-      if (result == CUDA_SUCCESS) adapter.note_use(*origin.guest, name.c_str());
+      result = get_served_kernel(adapter, record, &kernels[i], handle, name.c_str());
+      if (result == CUDA_SUCCESS) adapter.note_use(*record.owner, name.c_str());
     }
     return result;
   });
@@ -187,38 +187,38 @@ template <auto Hook, class Counterpart, class Handle>
 CUresult get_in_context(Counterpart* counterpart, Handle handle) {
   return guarded([&](Adapter& adapter) {
     const CUresult result = pass<Hook>(counterpart, handle);
-    Origin origin = adapter.handles().find(handle);
-    if (result != CUDA_SUCCESS) return adapter.note_failure(origin.guest.get(), result);
-    if (origin.guest) origin.context = owning_context();
-    adapter.handles().set(*counterpart, std::move(origin));
+    HandleRecord record = adapter.handles().find(handle);
+    if (result != CUDA_SUCCESS) return adapter.note_failure(record.owner.get(), result);
+    if (record.owner) record.context = owning_context();
+    adapter.handles().set(*counterpart, std::move(record));
     return result;
   });
 }
 
 /// A function may also come from a graph node or a profiler's callback, where the driver has made it of a kernel
 /// with no hook to see it. This finds that kernel.
-Origin origin_of(Adapter& adapter, CUfunction function) {
+HandleRecord record_of(Adapter& adapter, CUfunction function) {
   const char* name = nullptr;
-  if (Origin known = adapter.handles().find(function); known.guest || !Adapter::is_running()) return known;
+  if (HandleRecord known = adapter.handles().find(function); known.owner || !Adapter::is_running()) return known;
   const auto get_name =
       reinterpret_cast<CUresult (*)(const char**, CUfunction)>(function_behind_adapter("cuFuncGetName"));
   if (get_name == nullptr || get_name(&name, function) != CUDA_SUCCESS) return {};
-  for (auto& [kernel, origin] : adapter.handles().kernels_called(name)) {
+  for (auto& [kernel, record] : adapter.handles().kernels_called(name)) {
     const auto is_in = [&, kernel = kernel](CUcontext context) {
       const ScopedContext current(context);
       CUfunction made = nullptr;
       return context != nullptr && driver().cuKernelGetFunction(&made, kernel) == CUDA_SUCCESS && made == function;
     };
-    origin.context = owning_context();
-    for (size_t device = 0; !is_in(origin.context) && device <= all_devices().size(); ++device)
-      origin.context = device < all_devices().size() ? active_primary_context(static_cast<int>(device)) : nullptr;
-    if (origin.context == nullptr) continue;
-    adapter.handles().set(function, origin);
-    return origin;
+    record.context = owning_context();
+    for (size_t device = 0; !is_in(record.context) && device <= all_devices().size(); ++device)
+      record.context = device < all_devices().size() ? active_primary_context(static_cast<int>(device)) : nullptr;
+    if (record.context == nullptr) continue;
+    adapter.handles().set(function, record);
+    return record;
   }
   return {};
 }
-Origin origin_of(Adapter& adapter, CUkernel kernel) { return adapter.handles().find(kernel); }
+HandleRecord record_of(Adapter& adapter, CUkernel kernel) { return adapter.handles().find(kernel); }
 
 /// Compiled names lack what changes from build to build.
 template <auto Hook, class Handle>
@@ -226,7 +226,7 @@ CUresult get_name(const char** name, Handle handle) {
   const CUresult result = pass<Hook>(name, handle);
   if (result != CUDA_SUCCESS || !ptx::has_stripped_names(*name)) return result;
   return guarded([&](Adapter& adapter) {
-    if (const char* const own = origin_of(adapter, handle).kernel) *name = own;
+    if (const char* const own = record_of(adapter, handle).kernel) *name = own;
     return result;
   });
 }
@@ -333,8 +333,8 @@ CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
 CUresult cuKernelGetLibrary(CUlibrary* library, CUkernel kernel) {
   return guarded([&](Adapter& adapter) {
     const CUresult result = pass<cuKernelGetLibrary>(library, kernel);
-    const Origin origin = adapter.handles().find(kernel);
-    if (result == CUDA_SUCCESS && origin.stand_in() != nullptr) *library = static_cast<CUlibrary>(origin.guest->handle);
+    const HandleRecord record = adapter.handles().find(kernel);
+    if (result == CUDA_SUCCESS && record.proxy() != nullptr) *library = static_cast<CUlibrary>(record.owner->handle);
     return result;
   });
 }
@@ -388,15 +388,15 @@ CUresult cuFuncGetModule(CUmodule* module, CUfunction function) {
   return guarded([&](Adapter& adapter) {
     CUresult result = pass<cuFuncGetModule>(module, function);
     if (result != CUDA_SUCCESS) return result;
-    const Origin origin = origin_of(adapter, function);
-    if (origin.stand_in() == nullptr) return result;
-    if (origin.stand_in()->is_library()) {
-      const ScopedContext context(origin.context);
-      result = driver().cuLibraryGetModule(module, static_cast<CUlibrary>(origin.guest->handle));
+    const HandleRecord record = record_of(adapter, function);
+    if (record.proxy() == nullptr) return result;
+    if (record.proxy()->is_library()) {
+      const ScopedContext context(record.context);
+      result = driver().cuLibraryGetModule(module, static_cast<CUlibrary>(record.owner->handle));
     } else {
-      *module = static_cast<CUmodule>(origin.guest->handle);
+      *module = static_cast<CUmodule>(record.owner->handle);
     }
-    if (result == CUDA_SUCCESS) adapter.handles().set(*module, {origin.guest, origin.context});
+    if (result == CUDA_SUCCESS) adapter.handles().set(*module, {record.owner, record.context});
     return result;
   });
 }

@@ -68,18 +68,18 @@ void apply(const LoadOptions& options, LoadRequest& request) {
     if (option == CU_LIBRARY_BINARY_IS_PRESERVED) continue;
     if (option == CU_LIBRARY_HOST_UNIVERSAL_FUNCTION_AND_DATA_TABLE && !has_host_tables(options.library_values[i]))
       continue;
-    request.obstacle = cat("it is loaded with CUlibraryOption ", option, ", which only the driver can honour");
+    request.reason = cat("it is loaded with CUlibraryOption ", option, ", which only the driver can honour");
   }
   std::vector<std::string> more;
   for (size_t i = 0; i < options.jit.size(); ++i) {
     const int option = options.jit[i];
     const std::optional<std::string> ptxas = as_ptxas_option(option, options.jit_values[i]);
-    if (!ptxas) request.obstacle = cat("it is loaded with CUjit_option ", option, ", which only the driver can honour");
+    if (!ptxas) request.reason = cat("it is loaded with CUjit_option ", option, ", which only the driver can honour");
     if (ptxas && !ptxas->empty()) more.push_back(*ptxas);
   }
   for (Image& image : request.module.images) {
     if (more.empty() || !image.is_ptx()) continue;
-    if (!image.options.empty()) request.obstacle = "both the fatbin and the call that loads it have compiler options";
+    if (!image.options.empty()) request.reason = "both the fatbin and the call that loads it have compiler options";
     image.options = join(more, " ");
   }
 }
@@ -111,10 +111,10 @@ LoadRequest read_request(const SharedBytes& file, const LoadOptions& options) {
     const Fatbin fatbin = read_fatbin(file.view);
     request = {.module = {.images = images_of(fatbin, nullptr)}, .fatbin = file.view.data()};
     if (std::ranges::count(fatbin, FatbinEntry::Kind::kLtoIr, &FatbinEntry::kind) > 0)
-      request.obstacle = "it holds LTO-IR";
-    request.is_inert = request.obstacle.empty() && is_link_stub(request.module.images);
+      request.reason = "it holds LTO-IR";
+    request.is_inert = request.reason.empty() && is_link_stub(request.module.images);
     const auto is_relocatable = [](const Image& image) { return contains(image.options, "--compile-only"); };
-    if (std::ranges::any_of(request.module.images, is_relocatable)) request.obstacle = kNeedsLink;
+    if (std::ranges::any_of(request.module.images, is_relocatable)) request.reason = kNeedsLink;
   } else if (ptx::looks_like_ptx(file.view)) {
     const std::string_view text = c_string_at(file.view, 0);
     const ptx::Header header = ptx::read_header(ptx::clean_header(text));
@@ -141,7 +141,7 @@ LoadRequest read_request(const void* image, const LoadOptions& options) {
   LoadRequest request = read_request(wrapper.fatbin, options);
   request.form = Form::kWrapper;
   if (wrapper.version != Wrapper::kPlain && wrapper.pieces != nullptr && *wrapper.pieces != nullptr) {
-    request.obstacle = kNeedsLink;
+    request.reason = kNeedsLink;
     request.is_inert = false;
   }
   return request;

@@ -32,7 +32,7 @@ struct LoadRequest {
   /// No compiler could have anything to do with it: it is a cubin, an empty fatbin or no code at all.
   bool is_inert = false;
   /// Why only the driver can compile it, or empty.
-  std::string obstacle;
+  std::string reason;
 };
 
 /// These throw if the image is damaged. One in memory is a fatbin, its wrapper, a cubin or PTX, with no length.

@@ -42,7 +42,8 @@ class SplitModule {
   bool is_cached_only_as_units();
 
   // Images for the driver. The first three wait for a compile, and throw its error.
-  /// `kernel`, if it is not empty, is the one asked for, whose namesakes may be compiled on idle cores meanwhile.
+  /// `kernel`, if it is not empty, is the one asked for, whose sibling instances may be compiled on idle cores
+  /// meanwhile.
   std::string compiled(size_t unit, std::string_view kernel);
   std::string compiled_whole();
   /// A module with nothing in it.

@@ -19,7 +19,7 @@ std::string only_on(Arch arch) { return cat("'a' code runs on ", Arch{arch.numbe
 
 }  // namespace
 
-std::optional<std::string> sass_obstacle(Arch sass, Arch device) {
+std::optional<std::string> why_not_sass(Arch sass, Arch device) {
   if (sass.number == device.number) return std::nullopt;
   if (sass.suffix == Arch::Suffix::kSpecific) return only_on(sass);
   if (sass.generation() != device.generation()) return "built for another GPU generation";
@@ -28,7 +28,7 @@ std::optional<std::string> sass_obstacle(Arch sass, Arch device) {
   return std::nullopt;
 }
 
-std::optional<std::string> ptx_obstacle(Arch ptx, Arch device) {
+std::optional<std::string> why_not_ptx(Arch ptx, Arch device) {
   const uint32_t reported = device.number;
   device = by_current_name(device);
   if (ptx.suffix != Arch::Suffix::kNone) ptx = by_current_name(ptx);

@@ -65,12 +65,12 @@ void Cache::store_hint(CacheKey key, std::string_view entry) {
   }
 }
 
-void Cache::tidy() {
-  const std::lock_guard lock(tidy_mutex_);
+void Cache::evict_if_due() {
+  const std::lock_guard lock(eviction_mutex_);
   const uint64_t added = bytes_since_scan_;
   if (added == 0) return;
   // Each process may overshoot the limit by a sixteenth.
-  if (std::exchange(has_tidied_, true) && added <= options_.max_size / 16) return;
+  if (std::exchange(has_evicted_, true) && added <= options_.max_size / 16) return;
   bytes_since_scan_ -= added;
   try {
     const Evicted evicted = evict(*writable_, options_.max_size, options_.max_age, Sweep::kSample);

@@ -44,7 +44,7 @@ class Cache {
 
   /// Enforces the limits if the stores since the last call may have broken them. It can take long, so call
   /// it where nobody waits.
-  void tidy();
+  void evict_if_due();
 
   std::vector<StoreHealth> health();
 
@@ -75,8 +75,8 @@ class Cache {
   std::atomic<uint64_t> used_bytes_ = 0;
   std::atomic<uint64_t> bytes_since_scan_ = 0;
 
-  std::mutex tidy_mutex_;
-  bool has_tidied_ = false;
+  std::mutex eviction_mutex_;
+  bool has_evicted_ = false;
 
   std::mutex mutex_;
   Statistics unsaved_;

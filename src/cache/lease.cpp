@@ -4,16 +4,16 @@
 
 namespace kpk {
 
-bool Watch::has_gone_silent(int64_t sign) {
-  if (sign_ != sign) since_ = Clock::now();
-  sign_ = sign;
+bool HeartbeatMonitor::has_gone_silent(int64_t heartbeat) {
+  if (heartbeat_ != heartbeat) since_ = Clock::now();
+  heartbeat_ = heartbeat;
   return Clock::now() - since_ > kSilenceLimit;
 }
 
-Lease::Lease(const std::string& folder, Access access, CacheKey key, Urgency urgency, Watch& watch) {
+Lease::Lease(const std::string& folder, Access access, CacheKey key, Urgency urgency, HeartbeatMonitor& monitor) {
   if (folder.empty()) return;
   const auto defer_to = [&](const LockFile& other) {
-    state_ = watch.has_gone_silent(other.last_sign()) ? State::kSilent : State::kTaken;
+    state_ = monitor.has_gone_silent(other.last_heartbeat()) ? State::kSilent : State::kTaken;
   };
   const std::string urgent_path = cat(folder, '/', key.hash.hex(), ".lock");
   if (const auto urgent = urgency == Urgency::kBackground ? LockFile::open_existing(urgent_path) : nullptr;
@@ -37,7 +37,7 @@ Lease::Lease(const std::string& folder, Access access, CacheKey key, Urgency urg
     if (!file->is_at(path_)) continue;
     file_ = std::move(file);
     state_ = State::kHeld;
-    give_sign();
+    heartbeat();
     return;
   }
 }
@@ -46,8 +46,8 @@ Lease::~Lease() {
   if (file_) remove_file(path_);
 }
 
-void Lease::give_sign() const {
-  if (file_) file_->give_sign();
+void Lease::heartbeat() const {
+  if (file_) file_->heartbeat();
 }
 
 void remove_abandoned_locks(const std::string& folder) {

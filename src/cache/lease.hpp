@@ -8,25 +8,25 @@
 
 namespace kpk {
 
-/// A holder gives a sign of life this often, and one that has given none for kSilenceLimit is passed over.
-constexpr std::chrono::milliseconds kSignInterval{250};
+/// A holder sends a heartbeat this often. One that has sent none for kSilenceLimit is taken to have stopped.
+constexpr std::chrono::milliseconds kHeartbeatInterval{250};
 constexpr std::chrono::seconds kSilenceLimit{3};
 
-/// Watches somebody else's signs of life by this process's own clock.
-class Watch {
+/// Times another process's heartbeats by this process's own clock.
+class HeartbeatMonitor {
  public:
-  /// Says whether `sign` has been the same for too long.
-  bool has_gone_silent(int64_t sign);
+  /// Says whether `heartbeat` has been the same for longer than kSilenceLimit.
+  bool has_gone_silent(int64_t heartbeat);
 
  private:
-  std::optional<int64_t> sign_;
+  std::optional<int64_t> heartbeat_;
   Clock::time_point since_;
 };
 
 /// The right to compile one cache entry, shared between processes. Released on destruction or when the process dies.
 class Lease {
  public:
-  /// An urgent one is not kept waiting by one that is not, whose worker may barely run.
+  /// An urgent lease does not wait for a background one, whose low-priority worker may barely run.
   enum class Urgency { kUrgent, kBackground };
 
   enum class State {
@@ -37,13 +37,13 @@ class Lease {
   };
 
   /// Never blocks. An empty `folder` means that there is no cache.
-  Lease(const std::string& folder, Access access, CacheKey key, Urgency urgency, Watch& watch);
+  Lease(const std::string& folder, Access access, CacheKey key, Urgency urgency, HeartbeatMonitor& monitor);
   ~Lease();
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
 
   State state() const { return state_; }
-  void give_sign() const;
+  void heartbeat() const;
 
  private:
   std::string path_;

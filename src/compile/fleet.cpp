@@ -70,7 +70,7 @@ Fleet::Claim::~Claim() {
   if (!lease_.empty()) fleet_->store().renew(lease_, {});
 }
 
-void Fleet::Claim::give_sign() const {
+void Fleet::Claim::heartbeat() const {
   if (!lease_.empty()) fleet_->store().renew(lease_, kSilenceLimit);
 }
 

@@ -36,7 +36,7 @@ class Fleet : public std::enable_shared_from_this<Fleet> {
     bool is_taken() const { return is_taken_; }
     /// What another replica has finished since the last look, or null.
     const Entry& entry() const { return entry_; }
-    void give_sign() const;
+    void heartbeat() const;
     void upload(Entry entry);
 
    private:

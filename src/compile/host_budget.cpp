@@ -58,16 +58,16 @@ HostBudget::Share HostBudget::try_take(const std::string& folder, Access access,
   }
   if (share.threads > 0) outcome = take_memory(*share.locks, task, priority);
   if (outcome == Outcome::kLocked) {
-    share.locks->give_sign();
+    share.locks->heartbeat();
     return share;
   }
-  return {outcome == Outcome::kBroken || watch_.has_gone_silent(share.locks->last_sign()) ? task.threads : 0};
+  return {outcome == Outcome::kBroken || monitor_.has_gone_silent(share.locks->last_heartbeat()) ? task.threads : 0};
 }
 
-Pulse::Pulse(std::function<void()> give_sign)
-    : thread_("kpack-pulse", [this, give_sign = std::move(give_sign)] {
+Pulse::Pulse(std::function<void()> heartbeat)
+    : thread_("kpack-pulse", [this, heartbeat = std::move(heartbeat)] {
         std::unique_lock lock(mutex_);
-        while (!ending_.wait_for(lock, kSignInterval, [&] { return is_ending_; })) give_sign();
+        while (!ending_.wait_for(lock, kHeartbeatInterval, [&] { return is_ending_; })) heartbeat();
       }) {}
 
 Pulse::~Pulse() {

@@ -24,13 +24,13 @@ class HostBudget {
   std::mutex mutex_;
   std::string file_name_;
   std::vector<unsigned> cpus_;
-  Watch watch_;
+  HeartbeatMonitor monitor_;
 };
 
-/// Calls `give_sign` regularly, on a thread of its own, for as long as it lives.
+/// Calls `heartbeat` regularly, on a thread of its own, for as long as it lives.
 class Pulse {
  public:
-  explicit Pulse(std::function<void()> give_sign);
+  explicit Pulse(std::function<void()> heartbeat);
   ~Pulse();
   Pulse(const Pulse&) = delete;
   Pulse& operator=(const Pulse&) = delete;

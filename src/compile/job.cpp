@@ -199,7 +199,7 @@ void Job::take_turn(Task& task) {
   Pool::Lock lock = Pool::get().lock();
   const Lease::Urgency urgency =
       task.priority == Priority::kBackground ? Lease::Urgency::kBackground : Lease::Urgency::kUrgent;
-  Watch watch = watch_;
+  HeartbeatMonitor watch = monitor_;
   lock.unlock();
   const Lease lease(lock_folder, context_->cache.access(), spec_.key, urgency, watch);
   // Whoever had a lease stored its result before it let go.
@@ -209,7 +209,7 @@ void Job::take_turn(Task& task) {
   if (accept_remote(claim.entry())) return;
   const bool is_taken = lease.state() == Lease::State::kTaken || (claim.is_taken() && !cache_distrusted_);
   lock.lock();
-  watch_ = watch;
+  monitor_ = watch;
   const bool is_news = !std::exchange(status_->elsewhere, is_taken) && is_taken;
   if (is_taken) retry_at_ = Clock::now() + kRetry;
   lock.unlock();
@@ -224,9 +224,9 @@ void Job::take_turn(Task& task) {
   if (share.locks || lease.state() == Lease::State::kHeld || context_->fleet) {
     try {
       pulse.emplace([&] {
-        lease.give_sign();
-        if (share.locks) share.locks->give_sign();
-        claim.give_sign();
+        lease.heartbeat();
+        if (share.locks) share.locks->heartbeat();
+        claim.heartbeat();
       });
     } catch (const Error& error) {
       context_->log.debug("other processes may compile this unit too: ", error.what());
@@ -282,7 +282,7 @@ void Job::run(Task& task) {
   std::optional<Error> error;
   try {
     task.quick ? look_up() : take_turn(task);
-    context_->cache.tidy();
+    context_->cache.evict_if_due();
   } catch (...) {
     const Error cause = current_error();
     error = Error(cause.kind(), cat("cannot compile ", describe(), ": ", cause.what()));

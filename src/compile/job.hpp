@@ -120,7 +120,7 @@ class Job : public std::enable_shared_from_this<Job> {
   Miss miss_ = Miss::kAbsent;
   /// While another process has the lease: when to look again, and its signs of life.
   Clock::time_point retry_at_;
-  Watch watch_;
+  HeartbeatMonitor monitor_;
   bool missed_cache_ = false;
   bool missed_remote_ = false;
   bool is_expected_ = false;

@@ -9,7 +9,7 @@ DeviceModule::DeviceModule(Engine& engine, JobTable& jobs, const Module& module,
       device_(std::move(device)),
       choices_(rank_routes(module, device_, engine.settings().rules)) {
   const Rules& rules = engine.settings().rules;
-  if (choices_.empty()) fail(ErrorKind::kNoImage, explain_refusal(module, device_, rules));
+  if (choices_.empty()) fail(ErrorKind::kNoImage, explain_no_route(module, device_, rules));
   take_next_route();
   if (const Choice later = choose_upgrade(module, device_, rules); later.compiles()) {
     upgraded_.emplace(upgrade_.emplace(engine, jobs, module, device_, later).routed());

@@ -18,7 +18,7 @@ ptx::Plan PtxSource::find_plan(Afterwards afterwards) {
   const std::shared_ptr<const std::string> module = text();
   ptx::Plan plan = make_plan(image_, *module);
   context_->cache.store(key, encode_entry(key, ptx::encode_plan(plan), Clock::now() - start));
-  context_->cache.tidy();  // No compile may follow that would.
+  context_->cache.evict_if_due();  // No compile may follow that would.
   const std::lock_guard lock(text_mutex_);
   if (afterwards == Afterwards::kKeepText) kept_text_ = module;
   return plan;

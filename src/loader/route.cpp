@@ -10,26 +10,26 @@
 namespace kpk {
 namespace {
 
-using Obstacle = std::optional<std::string>;
+using Reason = std::optional<std::string>;
 
 /// Within a major version, SASS from a newer toolkit loads on an older driver.
 bool driver_loads(uint32_t toolkit, const Device& device) {
   return device.driver_version == 0 || toolkit / 100 <= device.driver_version / 100;
 }
 
-Obstacle isa_obstacle(const Image& image, std::string_view reader, uint32_t toolkit) {
+Reason why_not_isa(const Image& image, std::string_view reader, uint32_t toolkit) {
   if (image.version <= newest_isa(toolkit)) return std::nullopt;
   return cat("PTX ", format_version(image.version), " is too new for ", reader, ' ', format_version(toolkit));
 }
 
-Obstacle nvptx_obstacle(const Image& image, const Device& device, const Rules& rules) {
+Reason why_not_nvptx(const Image& image, const Device& device, const Rules& rules) {
   if (rules.compiler == Compiler::kDriver) return "KPACK_COMPILER=driver";
   if (rules.nvptx == 0) return "this kpack was built without nvPTXCompiler";
   if (image.needs_link()) return "nvPTXCompiler cannot do a device link";
   const std::string who = "nvPTXCompiler " + format_version(rules.nvptx);
   const Arch target = compile_target(image.arch, device.arch);
   if (!toolkit_targets(rules.nvptx, target)) return cat(who, " cannot target ", target.sm_name());
-  if (auto obstacle = isa_obstacle(image, "nvPTXCompiler", rules.nvptx)) return obstacle;
+  if (auto reason = why_not_isa(image, "nvPTXCompiler", rules.nvptx)) return reason;
   if (!driver_loads(rules.nvptx, device)) {
     return cat("the driver for CUDA ", format_version(device.driver_version), " cannot load what ", who, " makes");
   }
@@ -41,13 +41,13 @@ Obstacle nvptx_obstacle(const Image& image, const Device& device, const Rules& r
   return std::nullopt;
 }
 
-Obstacle driver_compiler_obstacle(const Image& image, const Device& device, const Rules& rules) {
+Reason why_not_driver_compiler(const Image& image, const Device& device, const Rules& rules) {
   if (rules.compiler == Compiler::kNvptx) return "KPACK_COMPILER=nvptx";
-  return device.driver_version == 0 ? std::nullopt : isa_obstacle(image, "the driver for CUDA", device.driver_version);
+  return device.driver_version == 0 ? std::nullopt : why_not_isa(image, "the driver for CUDA", device.driver_version);
 }
 
 /// A GPU that is really there has a driver that knows it.
-Obstacle assumed_driver_obstacle(const Device& device) {
+Reason why_not_assumed_driver(const Device& device) {
   const uint32_t first = first_toolkit(device.arch).value_or(0);
   if (device.ordinal >= 0 || device.driver_version == 0 || device.driver_version >= first) return std::nullopt;
   return cat(device.arch.sm_name(), " needs a driver for CUDA ", format_version(first), " or later");
@@ -91,12 +91,12 @@ const char* route_name(Route route) {
   return "none";
 }
 
-Obstacle image_obstacle(const Module& module, const Image& image, const Device& device, const Rules& rules) {
+Reason why_not_image(const Module& module, const Image& image, const Device& device, const Rules& rules) {
   if (const Image* const opaque = module.opaque_image())
-    return opaque == &image ? Obstacle() : "the module is left to the driver";
+    return opaque == &image ? Reason() : "the module is left to the driver";
   if (!image.is_known()) return "stored in a form that needs a newer kpack";
-  if (auto obstacle = (image.is_ptx() ? ptx_obstacle : sass_obstacle)(image.arch, device.arch)) return obstacle;
-  if (auto obstacle = assumed_driver_obstacle(device)) return obstacle;
+  if (auto reason = (image.is_ptx() ? why_not_ptx : why_not_sass)(image.arch, device.arch)) return reason;
+  if (auto reason = why_not_assumed_driver(device)) return reason;
   if (!image.is_ptx()) {
     if (rules.policy == Policy::kPtx) return "KPACK_POLICY=ptx ignores SASS";
     if (driver_loads(image.version, device)) return std::nullopt;
@@ -106,22 +106,22 @@ Obstacle image_obstacle(const Module& module, const Image& image, const Device& 
   if (module.minimum_ptx == Module::kNoPtx) return "the package forbids PTX for this module";
   if (image.arch.number < module.minimum_ptx)
     return cat("the package asks for compute_", module.minimum_ptx, " or later");
-  const Obstacle for_nvptx = nvptx_obstacle(image, device, rules);
-  const Obstacle for_driver = driver_compiler_obstacle(image, device, rules);
-  return for_nvptx && for_driver ? Obstacle(cat(*for_nvptx, ", and ", *for_driver)) : std::nullopt;
+  const Reason for_nvptx = why_not_nvptx(image, device, rules);
+  const Reason for_driver = why_not_driver_compiler(image, device, rules);
+  return for_nvptx && for_driver ? Reason(cat(*for_nvptx, ", and ", *for_driver)) : std::nullopt;
 }
 
 std::vector<Choice> rank_routes(const Module& module, const Device& device, const Rules& rules) {
   if (const Image* const opaque = module.opaque_image()) return {{Route::kDriver, opaque}};
   std::vector<Choice> choices;
   for (const Image& image : module.images) {
-    if (image_obstacle(module, image, device, rules)) continue;
+    if (why_not_image(module, image, device, rules)) continue;
     if (!image.is_ptx()) {
       choices.push_back({image.arch.number == device.arch.number ? Route::kExactSass : Route::kCompatibleSass, &image});
       continue;
     }
-    if (!nvptx_obstacle(image, device, rules)) choices.push_back({Route::kPtx, &image});
-    if (!driver_compiler_obstacle(image, device, rules)) choices.push_back({Route::kDriver, &image});
+    if (!why_not_nvptx(image, device, rules)) choices.push_back({Route::kPtx, &image});
+    if (!why_not_driver_compiler(image, device, rules)) choices.push_back({Route::kDriver, &image});
   }
   // The newest architecture has the features that host code expects, so it counts for more than the compiler.
   std::ranges::stable_sort(choices, std::greater(), [&](const Choice& choice) {
@@ -157,7 +157,7 @@ std::string explain_choice(const Module& module, const Device& device, const Rul
   }
   const bool has_sass = !choose_route(module, device, {Policy::kAuto, rules.compiler, rules.nvptx}).compiles();
   return cat(has_sass ? "KPACK_POLICY puts PTX first" : "no SASS fits",
-             choice.route == Route::kDriver ? ", and " + *nvptx_obstacle(*choice.image, device, rules) : "");
+             choice.route == Route::kDriver ? ", and " + *why_not_nvptx(*choice.image, device, rules) : "");
 }
 
 std::optional<std::string> old_ptx_warning(const Module& module, const Device& device, const Choice& choice) {
@@ -172,13 +172,13 @@ std::optional<std::string> old_ptx_warning(const Module& module, const Device& d
              " SASS: host code that goes by the GPU's capability may expect features that this PTX lacks");
 }
 
-std::string explain_refusal(const Module& module, const Device& device, const Rules& rules) {
+std::string explain_no_route(const Module& module, const Device& device, const Rules& rules) {
   size_t width = 0;
   for (const Image& image : module.images) width = std::max(width, image.name().size());
   std::string text = cat(printable(module.name), " cannot run on ", device.describe());
   for (const Image& image : module.images) {
     text += cat("\n  ", image.name(), std::string(width + 2 - image.name().size(), ' '),
-                image_obstacle(module, image, device, rules).value_or("fits"));
+                why_not_image(module, image, device, rules).value_or("fits"));
   }
   return cat(text, '\n', remedy_for(module, device, rules));
 }

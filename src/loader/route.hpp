@@ -43,8 +43,8 @@ struct Choice {
 };
 
 /// Why the device cannot have `image`, which is the module's, or nothing.
-std::optional<std::string> image_obstacle(const Module& module, const Image& image, const Device& device,
-                                          const Rules& rules);
+std::optional<std::string> why_not_image(const Module& module, const Image& image, const Device& device,
+                                         const Rules& rules);
 
 /// Every way to the device, the best first.
 std::vector<Choice> rank_routes(const Module& module, const Device& device, const Rules& rules);
@@ -62,6 +62,6 @@ std::string explain_choice(const Module& module, const Device& device, const Rul
 std::optional<std::string> old_ptx_warning(const Module& module, const Device& device, const Choice& choice);
 
 /// For a module with no route: the device, each image and why it was passed over, and the remedy.
-std::string explain_refusal(const Module& module, const Device& device, const Rules& rules);
+std::string explain_no_route(const Module& module, const Device& device, const Rules& rules);
 
 }  // namespace kpk

@@ -13,7 +13,7 @@ namespace {
 const Image* newest_ptx(const Module& piece, Arch limit) {
   const Image* newest = nullptr;
   for (const Image& image : piece.images) {
-    const bool fits = image.is_ptx() && image.arch <= limit && !ptx_obstacle(image.arch, {limit.number});
+    const bool fits = image.is_ptx() && image.arch <= limit && !why_not_ptx(image.arch, {limit.number});
     if (fits && (newest == nullptr || image.arch > newest->arch)) newest = &image;
   }
   return newest;

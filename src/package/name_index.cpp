@@ -88,8 +88,8 @@ std::vector<SymbolRef> NameIndex::match_mangled(const Selector& selector) const 
     if (by_stable_name_.empty()) {
       for (const SymbolRef& symbol : symbols_) by_stable_name_[ptx::stable_name(*symbol.name)].push_back(symbol);
     }
-    const auto namesakes = by_stable_name_.find(ptx::stable_name(selector.name));
-    if (namesakes != by_stable_name_.end()) found = namesakes->second;
+    const auto same = by_stable_name_.find(ptx::stable_name(selector.name));
+    if (same != by_stable_name_.end()) found = same->second;
   }
   std::erase_if(found, [&](const SymbolRef& symbol) { return !in_module(symbol, selector.module); });
   // Two modules' anonymous kernels can differ in nothing but their tags.

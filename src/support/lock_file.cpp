@@ -58,9 +58,9 @@ bool LockFile::is_at(const std::string& path) const {
          own.st_dev == named.st_dev;
 }
 
-void LockFile::give_sign() const { futimens(file_->get(), nullptr); }
+void LockFile::heartbeat() const { futimens(file_->get(), nullptr); }
 
-int64_t LockFile::last_sign() const {
+int64_t LockFile::last_heartbeat() const {
   struct stat status{};
   fstat(file_->get(), &status);
   return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;

@@ -28,10 +28,10 @@ class LockFile {
   /// False once the path has been removed, or leads to another file.
   bool is_at(const std::string& path) const;
 
-  /// A sign of life: changes what last_sign() gives to others.
-  void give_sign() const;
+  /// Shows that the holder is alive: changes what last_heartbeat() gives to others.
+  void heartbeat() const;
   /// Only its changes mean anything, since the file system's clock may be another machine's.
-  int64_t last_sign() const;
+  int64_t last_heartbeat() const;
 
   /// The whole of a short file, under a lock. Empty after a failure.
   std::string read() const;

@@ -67,7 +67,7 @@ class Serving(AdapterTest):
         self.assertEqual(self.status()["adapter"]["modules_with_sass"], 1)
         self.assertEqual(self.compiled(*steps, env={"KPACK_POLICY": "ptx"}), ["b"])
 
-    def test_idle_cores_compile_the_nearest_namesakes(self):
+    def test_idle_cores_compile_the_nearest_sibling_instances(self):
         names = [f"_Z4gemmILi{size}ELb{check}EEvPj" for size in (8, 16, 128) for check in (0, 1)]
         steps = (*self.start(ptx_image(*names, "_Z5otherPj", steps=1500)), f"kernel={names[0]}", "pause")
         with self.paused(*steps, env={"KPACK_GUESSES": "2", "KPACK_JOBS": "8"}):

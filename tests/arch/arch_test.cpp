@@ -37,9 +37,7 @@ TEST(ArchList, DevicesLoseSuffixesAndRepeats) {
 }
 
 TEST(Compatibility, SassRunsOnLaterMinorsExceptOnTegraOrWithA) {
-  const auto runs = [](const char* sass, uint32_t device) {
-    return !sass_obstacle(parse_arch(sass).value(), {device});
-  };
+  const auto runs = [](const char* sass, uint32_t device) { return !why_not_sass(parse_arch(sass).value(), {device}); };
   EXPECT_TRUE(runs("sm_80", 86));
   EXPECT_TRUE(runs("sm_100f", 103));
   EXPECT_TRUE(runs("sm_87", 87));
@@ -63,7 +61,7 @@ TEST(Compatibility, ThePtxRuleAgreesWithTheCompilerOnEveryPair) {
     for (const uint32_t device : {75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121}) {
       if (!toolkit_targets(nvptx_toolkit(), {device})) continue;
       const std::string error = error_of([&] { compile_ptx(text, {compile_target(ptx, {device})}); });
-      EXPECT_EQ(error == "no error", !ptx_obstacle(ptx, {device})) << target << " on " << device << ": " << error;
+      EXPECT_EQ(error == "no error", !why_not_ptx(ptx, {device})) << target << " on " << device << ": " << error;
     }
   }
 }

@@ -40,7 +40,7 @@ class DiskCache : public testing::Test {
   void store(int number) {
     Cache cache = open();
     cache.store(key(number), entry(number));
-    cache.tidy();
+    cache.evict_if_due();
   }
 
   TemporaryDirectory folder;
@@ -172,7 +172,7 @@ TEST_F(DiskCache, AFolderThatCannotBeMadeCostsOneWarning) {
   write_text(options.directory, "a file in the way");
   Cache cache = open();
   for (int number = 0; number < 3; ++number) cache.store(key(number), entry(number));
-  cache.tidy();
+  cache.evict_if_due();
   EXPECT_FALSE(cache.kept_everything());
   EXPECT_THAT(warnings.all(), ElementsAre(AllOf(HasSubstr("Not a directory"), HasSubstr("KPACK_CACHE_DIR"))));
 }

@@ -12,7 +12,7 @@ class Leases : public testing::Test {
   using enum Lease::Urgency;
 
   Lease take(Lease::Urgency urgency, const char* unit = "a") {
-    return {folder.path(), Access::kPrivate, CacheKey::of({unit}), urgency, watch};
+    return {folder.path(), Access::kPrivate, CacheKey::of({unit}), urgency, monitor};
   }
 
   HostBudget::Share share(Priority priority, uint64_t mebibytes = 1, unsigned threads = 1) {
@@ -22,7 +22,7 @@ class Leases : public testing::Test {
   }
 
   TemporaryDirectory folder;
-  Watch watch;
+  HeartbeatMonitor monitor;
 };
 
 TEST_F(Leases, OneHolderAtATimeAndNothingIsLeftBehind) {

@@ -34,7 +34,7 @@ void patch(std::string& bytes, uint64_t offset, T value) {
 
 void use_modules(std::vector<Module> modules) {
   for (Module& module : modules) {
-    explain_refusal(module, {{90}, 1300}, {});
+    explain_no_route(module, {{90}, 1300}, {});
     explain_choice(module, {{121}}, {Policy::kUpgrade});
     for (Image& image : module.images) {
       image.code.checksum = image.plan.checksum = std::nullopt;

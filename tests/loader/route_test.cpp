@@ -22,7 +22,7 @@ TEST(Route, APolicyChangesTheOrder) {
   EXPECT_EQ(chosen(module, {{80}}, Policy::kExact), "exact-sass sm_80");
   EXPECT_EQ(chosen(module_with("sm_80"), {{86}}, Policy::kExact), "compatible-sass sm_80");
   EXPECT_EQ(chosen(module, {{80}}, Policy::kPtx), "ptx compute_80");
-  EXPECT_THAT(explain_refusal(module_with("sm_80"), {{80}}, {Policy::kPtx}), HasSubstr("Unset KPACK_POLICY"));
+  EXPECT_THAT(explain_no_route(module_with("sm_80"), {{80}}, {Policy::kPtx}), HasSubstr("Unset KPACK_POLICY"));
 }
 
 TEST(Route, ADriverOfAnOlderMajorVersionGetsNoNewerCode) {
@@ -31,7 +31,7 @@ TEST(Route, ADriverOfAnOlderMajorVersionGetsNoNewerCode) {
   module.images[1].version = 900;
   EXPECT_EQ(chosen(module, {{90}, 1300}), "exact-sass sm_90");
   EXPECT_THAT(
-      explain_refusal(module, {{90}, 1204}, {}),
+      explain_no_route(module, {{90}, 1204}, {}),
       AllOf(HasSubstr("built with CUDA 13, and the driver supports only 12.4"), HasSubstr("Upgrade the driver")));
 }
 
@@ -44,7 +44,7 @@ TEST(Route, AnImageThatCannotBeUsedIsPassedOver) {
 }
 
 TEST(Route, ARefusalNamesTheDeviceEachImageAndTheRemedy) {
-  EXPECT_EQ(explain_refusal(module_with("sm_80 compute_90a"), {{120}, 1300, 0, "NVIDIA GeForce RTX 5090"}, {}),
+  EXPECT_EQ(explain_no_route(module_with("sm_80 compute_90a"), {{120}, 1300, 0, "NVIDIA GeForce RTX 5090"}, {}),
             "attention.cu cannot run on device 0 (NVIDIA GeForce RTX 5090, sm_120)\n"
             "  sm_80        built for another GPU generation\n"
             "  compute_90a  'a' code runs on sm_90 only\n"

@@ -60,7 +60,7 @@ TEST(Selection, PtxTooNewForTheDriverIsCompiledInProcessOrElseAllThreeVersionsAr
   Module module = module_with("compute_80");
   module.images[0].version = 902;
   EXPECT_EQ(choose_route(module, {{90}, 1300}, {.nvptx = 1302}).route, Route::kPtx);
-  EXPECT_THAT(explain_refusal(module, {{90}, 1300}, {.nvptx = 1301}),
+  EXPECT_THAT(explain_no_route(module, {{90}, 1300}, {.nvptx = 1301}),
               AllOf(HasSubstr("PTX 9.2 is too new for nvPTXCompiler 13.1"),
                     HasSubstr("too new for the driver for CUDA 13.0"), HasSubstr("Upgrade the driver")));
 }
@@ -69,7 +69,7 @@ TEST(Selection, APackageMaySetAMinimumForPtxOrForbidIt) {
   Module module = module_with("sm_80 compute_61 compute_90");
   module.minimum_ptx = 80;
   EXPECT_EQ(chosen(module, {{120}}), "ptx compute_90");
-  EXPECT_THAT(explain_refusal(module, {{75}}, {}), HasSubstr("the package asks for compute_80 or later"));
+  EXPECT_THAT(explain_no_route(module, {{75}}, {}), HasSubstr("the package asks for compute_80 or later"));
   module.minimum_ptx = Module::kNoPtx;
   EXPECT_EQ(chosen(module, {{120}}), "none");
   EXPECT_EQ(chosen(module, {{86}}), "compatible-sass sm_80");

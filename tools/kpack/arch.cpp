@@ -31,8 +31,8 @@ int run(const ArchCommand& command) {
   std::vector<std::string> sass;
   std::vector<std::string> ptx;
   for (const Arch arch : image_archs(device)) {
-    if (!sass_obstacle(arch, device)) sass.push_back(arch.sm_name());
-    if (!ptx_obstacle(arch, device)) ptx.push_back(arch.compute_name());
+    if (!why_not_sass(arch, device)) sass.push_back(arch.sm_name());
+    if (!why_not_ptx(arch, device)) ptx.push_back(arch.compute_name());
   }
   const std::string capability = cat(device.generation(), '.', device.number % 10);
   const auto version = [](uint32_t toolkit) { return toolkit != 0 ? Json(format_version(toolkit)) : Json(); };

@@ -13,7 +13,7 @@ namespace {
 /// Why the module counts as a gap on the device, or nothing.
 std::optional<std::string> gap_of(const Module& module, const Device& device, bool needs_sass) {
   const Choice choice = choose_route(module, device, {});
-  if (choice.route == Route::kNone) return explain_refusal(module, device, {});
+  if (choice.route == Route::kNone) return explain_no_route(module, device, {});
   if (const Image* const opaque = module.opaque_image()) {
     return cat(printable(module.name), " holds ", describe_unreadable(*opaque),
                ", so kpack cannot tell whether it runs on ", device.describe(),

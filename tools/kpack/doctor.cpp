@@ -35,7 +35,7 @@ void examine_gpus(const Settings& settings, Findings& findings) {
                                           {"arch", device.arch.sm_name()},
                                           {"ptx_route", route_name(route)}});
       findings.rows.push_back({"GPU", cat(device.describe(), "; PTX takes route ", route_name(route))});
-      if (route == Route::kNone) findings.problems.push_back(explain_refusal(probe, device, settings.rules));
+      if (route == Route::kNone) findings.problems.push_back(explain_no_route(probe, device, settings.rules));
     }
   } catch (const Error& error) {
     findings.rows.push_back({"Driver", "none that works"});

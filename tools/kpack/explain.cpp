@@ -65,7 +65,7 @@ Subject read_subject(const std::string& path, const Log& log) {
 std::vector<std::string> remarks_on(const Module& module, const Device& device, const Rules& rules) {
   const Choice choice = choose_route(module, device, rules);
   std::vector<std::string> remarks;
-  if (choice.route == Route::kNone) remarks.push_back(explain_refusal(module, device, rules));
+  if (choice.route == Route::kNone) remarks.push_back(explain_no_route(module, device, rules));
   if (const auto warning = old_ptx_warning(module, device, choice))
     remarks.push_back(cat(printable(module.name), ' ', *warning));
   if (choice.compiles() && choose_route(module, device, {.compiler = Compiler::kDriver}).route == Route::kNone) {

@@ -33,7 +33,7 @@ void drop_useless_images(Module& module, const std::vector<Device>& devices, con
   if (devices.empty() || !std::ranges::all_of(devices, has_route)) return;
   std::erase_if(module.images, [&](const Image& image) {
     return std::ranges::all_of(
-        devices, [&](const Device& device) { return image_obstacle(module, image, device, rules).has_value(); });
+        devices, [&](const Device& device) { return why_not_image(module, image, device, rules).has_value(); });
   });
 }
 
@@ -88,7 +88,7 @@ void note_toolkits(Contents& contents, const std::vector<Device>& devices, unsig
   parallel_for(contents.modules.size(), jobs, [&](size_t i) {
     for (Image& image : contents.modules[i].images) {
       const auto matters = [&](const Device& device) {
-        return device.driver_version != 0 && !sass_obstacle(image.arch, device.arch);
+        return device.driver_version != 0 && !why_not_sass(image.arch, device.arch);
       };
       if (image.kind != Image::Kind::kSass || image.version != 0 || !image.is_known() ||
           std::ranges::none_of(devices, matters))

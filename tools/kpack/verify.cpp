@@ -51,7 +51,7 @@ uint64_t assemble(const std::shared_ptr<Engine>& engine, const Contents& content
                           cat("cannot assemble ", printable(module.name), " for ", device.describe(),
                               " here: ", explain_choice(module, device, rules), ". Verify it on such a GPU."));
     } else if (choose_route(module, device, {Policy::kAuto, rules.compiler}).route == Route::kNone) {
-      errors.emplace_back(ErrorKind::kNoImage, explain_refusal(module, device, {Policy::kAuto, rules.compiler}));
+      errors.emplace_back(ErrorKind::kNoImage, explain_no_route(module, device, {Policy::kAuto, rules.compiler}));
     }
   }
   Package package(engine, std::move(with_ptx));

@@ -9,13 +9,13 @@ namespace kpk::adapter {
 
 /// Stands for one library or module of the program's. The program holds a real but empty one, and each unit is
 /// another real one, so that kernels' handles are the driver's own and launches need no hook. Thread-safe.
-class StandIn {
+class ProxyModule {
  public:
   /// Told when the driver's compiler has to step in, and why.
   using OnFallback = std::function<void(const std::string& reason)>;
 
   /// With a context it is a module there, and without one a library.
-  StandIn(std::shared_ptr<SplitModule> code, CUcontext context, OnFallback on_fallback);
+  ProxyModule(std::shared_ptr<SplitModule> code, CUcontext context, OnFallback on_fallback);
 
   SplitModule& code() const { return *code_; }
   bool is_library() const { return context_ == nullptr; }

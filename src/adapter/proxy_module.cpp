@@ -1,4 +1,4 @@
-#include "adapter/stand_in.hpp"
+#include "adapter/proxy_module.hpp"
 
 #include <algorithm>
 
@@ -6,24 +6,24 @@
 
 namespace kpk::adapter {
 
-StandIn::StandIn(std::shared_ptr<SplitModule> code, CUcontext context, OnFallback on_fallback)
+ProxyModule::ProxyModule(std::shared_ptr<SplitModule> code, CUcontext context, OnFallback on_fallback)
     : code_(std::move(code)),
       context_(context),
       on_fallback_(std::move(on_fallback)),
       units_(code_->plan().units.size()) {}
 
-CUresult StandIn::load(const std::string& image, const ptx::Unit* unit, void*& handle) const {
+CUresult ProxyModule::load(const std::string& image, const ptx::Unit* unit, void*& handle) const {
   const bool has_kernel = unit != nullptr && !unit->kernels.empty();
   return load_image(image, has_kernel ? code_->plan().compiled_name(unit->kernels[0]) : "", context_, handle);
 }
 
-CUresult StandIn::open(void*& handle) {
+CUresult ProxyModule::open(void*& handle) {
   const CUresult result = load(code_->compiled_empty(), nullptr, empty_);
   handle = empty_;
   return result;
 }
 
-void StandIn::close() {
+void ProxyModule::close() {
   const std::lock_guard lock(mutex_);
   const auto unload = [&](void*& handle) {
     if (handle == nullptr) return;
@@ -36,7 +36,7 @@ void StandIn::close() {
 }
 
 /// Call it with the lock held.
-CUresult StandIn::fall_back(size_t unit, const std::string& reason) {
+CUresult ProxyModule::fall_back(size_t unit, const std::string& reason) {
   if (is_loaded(unit)) return CUDA_SUCCESS;
   if (std::ranges::all_of(units_, [](const void* handle) { return handle == nullptr; })) {
     on_fallback_(reason);
@@ -46,7 +46,7 @@ CUresult StandIn::fall_back(size_t unit, const std::string& reason) {
   return load(code_->as_ptx(unit), nullptr, units_[unit]);
 }
 
-CUresult StandIn::load_unit(size_t unit, std::string_view name) {
+CUresult ProxyModule::load_unit(size_t unit, std::string_view name) {
   const ptx::Unit& planned = code_->plan().units[unit];
   const bool is_kernel = std::ranges::count(planned.kernels, name) > 0;
   for (std::unique_lock lock(mutex_); !is_loaded(unit);) {
@@ -69,7 +69,7 @@ CUresult StandIn::load_unit(size_t unit, std::string_view name) {
   return CUDA_SUCCESS;
 }
 
-CUresult StandIn::load_all() {
+CUresult ProxyModule::load_all() {
   Wants all;
   for (size_t unit = 0; unit < units_.size(); ++unit) {
     for (const std::shared_ptr<Job>& job : code_->jobs(unit)) all.add(job, Priority::kNeeded);
@@ -80,7 +80,7 @@ CUresult StandIn::load_all() {
   return CUDA_SUCCESS;
 }
 
-CUresult StandIn::locate(std::string_view name, Place& place) {
+CUresult ProxyModule::locate(std::string_view name, Place& place) {
   const std::optional<size_t> unit = code_->find_unit(name);
   if (const CUresult result = unit ? load_unit(*unit, name) : CUDA_SUCCESS; result != CUDA_SUCCESS) return result;
   const std::lock_guard lock(mutex_);
