@@ -23,7 +23,7 @@ void check_kernels(std::string_view cubin, const std::vector<std::string>& wante
   for (CubinKernel& kernel : read_cubin(cubin).kernels) found.insert(std::move(kernel.name));
   for (const std::string& name : wanted) {
     if (found.contains(name)) continue;
-    fail(ErrorKind::kCompile, "the compiler left out the kernel ", printable(name), "; the PTX is probably damaged");
+    refuse_ptx("the compiler left out the kernel ", printable(name), "; the PTX is probably damaged");
   }
 }
 

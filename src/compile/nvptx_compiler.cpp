@@ -86,7 +86,7 @@ std::string read_log(const Handle& compiler, std::string_view text) {
   } else if (contains(log, "Unresolved extern")) {
     remedy = "\nThis code needs a device link. Package the linked program or library instead.";
   }
-  fail(ErrorKind::kCompile, who, " refused the PTX for ", target.sm_name(), ':', log, remedy);
+  refuse_ptx(who, " refused the PTX for ", target.sm_name(), ':', log, remedy);
 }
 
 }  // namespace
@@ -94,7 +94,7 @@ std::string read_log(const Handle& compiler, std::string_view text) {
 std::string compile_with_nvptx(std::string_view text, const CompileOptions& options, CompileControl control) {
   nvPTXCompilerHandle handle = nullptr;
   if (text.empty() || nvPTXCompilerCreate(&handle, text.size(), text.data()) != NVPTXCOMPILE_SUCCESS) {
-    fail(ErrorKind::kCompile, "the compiler does not accept the PTX, which has ", text.size(), " bytes");
+    refuse_ptx("the compiler does not accept the PTX, which has ", text.size(), " bytes");
   }
   const Handle compiler(handle);
 #if KPK_NVPTX_CANCELS
@@ -117,7 +117,7 @@ std::string compile_with_nvptx(std::string_view text, const CompileOptions& opti
   nvPTXCompilerGetCompiledProgramSize(handle, &size);
   std::string cubin(size, '\0');
   if (size == 0 || nvPTXCompilerGetCompiledProgram(handle, cubin.data()) != NVPTXCOMPILE_SUCCESS) {
-    fail(ErrorKind::kCompile, "the compiler reported success and gave no code");
+    refuse_ptx("the compiler reported success and gave no code");
   }
   return cubin;
 }

@@ -95,9 +95,14 @@ std::string Driver::describe(CUresult result) const {
 
 void Driver::check(CUresult result, std::string_view action) const {
   if (result == CUDA_SUCCESS) return;
-  fail(result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorKind::kOutOfMemory : ErrorKind::kDriver, "cannot ", action, ": ",
-       describe(result),
-       result == CUDA_ERROR_NOT_INITIALIZED ? ". CUDA does not work in a child forked after its first use" : "");
+  // Any other result is about the state of the GPU or the context, which no other image would change.
+  const bool blames_image = result == CUDA_ERROR_INVALID_IMAGE || result == CUDA_ERROR_NO_BINARY_FOR_GPU ||
+                            result == CUDA_ERROR_INVALID_SOURCE || result == CUDA_ERROR_INVALID_PTX ||
+                            result == CUDA_ERROR_NOT_FOUND;
+  const char* const hint =
+      result == CUDA_ERROR_NOT_INITIALIZED ? ". CUDA does not work in a child forked after its first use" : "";
+  throw Error(result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorKind::kOutOfMemory : ErrorKind::kDriver,
+              cat("cannot ", action, ": ", describe(result), hint), {result, blames_image});
 }
 
 const Driver& driver() {

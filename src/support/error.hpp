@@ -27,12 +27,31 @@ enum class ErrorKind {
 /// one, the remedy. The C ABI turns it into a status.
 class Error : public std::exception {
  public:
-  Error(ErrorKind kind, const std::string& message) : kind_(kind), message_(std::make_shared<std::string>(message)) {}
+  /// What a caller needs to know in order to try something else.
+  struct Cause {
+    int driver_result = 0;  ///< The CUresult, if a call of the driver failed.
+    /// A compiler or the driver has looked at the code and refused it, so other code or another compiler may succeed.
+    bool blames_image = false;
+  };
+
+  Error(ErrorKind kind, const std::string& message) : Error(kind, message, Cause()) {}
+  Error(ErrorKind kind, const std::string& message, Cause cause)
+      : kind_(kind), cause_(cause), message_(std::make_shared<std::string>(message)) {}
+
   const char* what() const noexcept override { return message_ ? message_->c_str() : ""; }
   ErrorKind kind() const { return kind_; }
+  int driver_result() const { return cause_.driver_result; }
+  bool blames_image() const { return cause_.blames_image; }
+  /// Whether the very same request could succeed later.
+  bool is_transient() const {
+    return kind_ == ErrorKind::kOutOfMemory || (kind_ == ErrorKind::kDriver && !blames_image());
+  }
+
+  Error with_message(const std::string& message) const { return {kind_, message, cause_}; }
 
  private:
   ErrorKind kind_;
+  Cause cause_;
   /// Copies cross threads, and std::runtime_error counts them where ThreadSanitizer cannot see it.
   std::shared_ptr<const std::string> message_;
 };
@@ -42,13 +61,19 @@ template <class... Parts>
   throw Error(kind, cat(parts...));
 }
 
+/// For a compiler that has refused its input, as opposed to one that has crashed or lacked memory.
+template <class... Parts>
+[[noreturn]] void refuse_ptx(const Parts&... parts) {
+  throw Error(ErrorKind::kCompile, cat(parts...), {.blames_image = true});
+}
+
 /// Runs `action`, and puts "`context`: " in front of any Error from it.
 template <class Action>
 decltype(auto) with_context(std::string_view context, Action&& action) {
   try {
     return std::forward<Action>(action)();
   } catch (const Error& error) {
-    fail(error.kind(), context, ": ", error.what());
+    throw error.with_message(cat(context, ": ", error.what()));
   }
 }
 
