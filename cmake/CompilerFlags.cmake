@@ -8,6 +8,7 @@ add_compile_options(-ffunction-sections -fdata-sections)
 if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
   # libstdc++ 12 calls a function that it has deprecated itself.
   add_compile_options(-Wno-deprecated-declarations)
+  add_compile_options(-Wthread-safety)
 endif()
 if(KPACK_WERROR)
   add_compile_options(-Werror)

@@ -66,7 +66,7 @@ void Cache::store_hint(CacheKey key, std::string_view entry) {
 }
 
 void Cache::evict_if_due() {
-  const std::lock_guard lock(eviction_mutex_);
+  const Lock lock(eviction_mutex_);
   const uint64_t added = bytes_since_scan_;
   if (added == 0) return;
   // Each process may overshoot the limit by a sixteenth.
@@ -88,7 +88,7 @@ std::vector<StoreHealth> Cache::health() {
 
 void Cache::count(const std::function<void(Statistics&)>& change) {
   constexpr std::chrono::milliseconds kSaveEvery{250};
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   change(unsaved_);
   const bool is_due = Clock::now() - saved_at_ >= kSaveEvery;
   lock.unlock();
@@ -96,7 +96,7 @@ void Cache::count(const std::function<void(Statistics&)>& change) {
 }
 
 void Cache::save_statistics() {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   const Statistics more = std::exchange(unsaved_, {});
   saved_at_ = Clock::now();
   lock.unlock();
@@ -112,7 +112,7 @@ void Cache::count_hit(std::string_view entry) {
 }
 
 bool Cache::has_seed_from_another(const std::string& compiler) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   const auto [known, is_new] = seeds_differ_.try_emplace(compiler, false);
   for (auto store = stores_.begin(); is_new && store != stores_.end() && !known->second; ++store) {
     const std::vector<std::string> makers = store->options().read_only ? store->makers() : std::vector<std::string>();

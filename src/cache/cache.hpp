@@ -4,12 +4,12 @@
 #include <functional>
 #include <list>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "cache/disk_store.hpp"
+#include "support/mutex.hpp"
 
 namespace kpk {
 
@@ -75,13 +75,13 @@ class Cache {
   std::atomic<uint64_t> used_bytes_ = 0;
   std::atomic<uint64_t> bytes_since_scan_ = 0;
 
-  std::mutex eviction_mutex_;
-  bool has_evicted_ = false;
+  Mutex eviction_mutex_;
+  bool has_evicted_ KPK_GUARDED_BY(eviction_mutex_) = false;
 
-  std::mutex mutex_;
-  Statistics unsaved_;
-  Clock::time_point saved_at_;
-  std::map<std::string, bool> seeds_differ_;  ///< By compiler.
+  Mutex mutex_;
+  Statistics unsaved_ KPK_GUARDED_BY(mutex_);
+  Clock::time_point saved_at_ KPK_GUARDED_BY(mutex_);
+  std::map<std::string, bool> seeds_differ_ KPK_GUARDED_BY(mutex_);  ///< By compiler.
 };
 
 }  // namespace kpk

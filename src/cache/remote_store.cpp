@@ -70,7 +70,7 @@ RemoteStore::~RemoteStore() {
 
 void RemoteStore::report(std::string_view what, std::string_view why) {
   const std::string message = cat(what, " the remote cache ", options_.safe_name(), ": ", why);
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   const bool is_first = problem_.empty();
   if (is_first) problem_ = message;
   lock.unlock();
@@ -83,7 +83,7 @@ void RemoteStore::pause(std::atomic<Clock::time_point>& resume, std::string_view
 }
 
 std::string RemoteStore::problem() const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   return problem_;
 }
 

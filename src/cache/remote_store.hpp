@@ -1,12 +1,12 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <span>
 
 #include "cache/entry.hpp"
 #include "cache/remote_plugin.h"
 #include "support/log.hpp"
+#include "support/mutex.hpp"
 
 namespace kpk {
 
@@ -63,8 +63,8 @@ class RemoteStore {
   kpk_remote_store store_{};
   std::atomic<Clock::time_point> reads_resume_{};
   std::atomic<Clock::time_point> writes_resume_{};
-  mutable std::mutex mutex_;
-  std::string problem_;
+  mutable Mutex mutex_;
+  std::string problem_ KPK_GUARDED_BY(mutex_);
 };
 
 }  // namespace kpk

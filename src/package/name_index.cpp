@@ -138,7 +138,7 @@ std::vector<SymbolRef> NameIndex::match_written(const Selector& selector) const 
 }
 
 std::vector<SymbolRef> NameIndex::match(const Selector& selector) const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   std::vector<SymbolRef> found = match_mangled(selector);
   return found.empty() ? match_written(selector) : found;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -8,6 +7,7 @@
 
 #include "package/module.hpp"
 #include "package/profile.hpp"
+#include "support/mutex.hpp"
 
 namespace kpk {
 
@@ -40,9 +40,9 @@ class NameIndex {
   SymbolRef match_one(const Selector& selector) const;
 
  private:
-  std::vector<SymbolRef> match_mangled(const Selector& selector) const;
-  std::vector<SymbolRef> match_written(const Selector& selector) const;
-  void index_written_names() const;
+  std::vector<SymbolRef> match_mangled(const Selector& selector) const KPK_REQUIRES(mutex_);
+  std::vector<SymbolRef> match_written(const Selector& selector) const KPK_REQUIRES(mutex_);
+  void index_written_names() const KPK_REQUIRES(mutex_);
   bool in_module(const SymbolRef& symbol, const std::string& module) const;
   std::vector<SymbolRef> lookalikes(const Selector& selector) const;
   std::string describe(const std::vector<SymbolRef>& symbols) const;
@@ -51,12 +51,12 @@ class NameIndex {
   std::string_view noun_;
   std::vector<SymbolRef> symbols_;
 
-  mutable std::mutex mutex_;
-  mutable std::unordered_map<std::string, std::vector<SymbolRef>> by_stable_name_;
-  mutable std::unordered_map<std::string, std::vector<SymbolRef>> by_written_name_;
-  mutable size_t mangled_queries_ = 0;
-  mutable size_t written_queries_ = 0;
-  mutable std::vector<std::string> comparable_names_;  ///< Empty where not yet needed.
+  mutable Mutex mutex_;
+  mutable std::unordered_map<std::string, std::vector<SymbolRef>> by_stable_name_ KPK_GUARDED_BY(mutex_);
+  mutable std::unordered_map<std::string, std::vector<SymbolRef>> by_written_name_ KPK_GUARDED_BY(mutex_);
+  mutable size_t mangled_queries_ KPK_GUARDED_BY(mutex_) = 0;
+  mutable size_t written_queries_ KPK_GUARDED_BY(mutex_) = 0;
+  mutable std::vector<std::string> comparable_names_ KPK_GUARDED_BY(mutex_);  ///< Empty where not yet needed.
 };
 
 }  // namespace kpk

@@ -5,9 +5,8 @@
 #include <curl/curl.h>
 #include <unistd.h>
 
-#include <mutex>
-
 #include "remote/store.hpp"
+#include "support/mutex.hpp"
 
 namespace kpk::remote {
 
@@ -55,7 +54,7 @@ class Idle {
 
   /// Null if there is none.
   std::unique_ptr<Connection> take() {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     disown_if_forked();
     if (connections_.empty()) return nullptr;
     std::unique_ptr<Connection> connection = std::move(connections_.back());
@@ -64,13 +63,13 @@ class Idle {
   }
 
   void give_back(std::unique_ptr<Connection> connection) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     connections_.push_back(std::move(connection));
   }
 
  private:
   /// A child must neither use its parent's connections nor say goodbye on them.
-  void disown_if_forked() {
+  void disown_if_forked() KPK_REQUIRES(mutex_) {
     if (process_ == getpid()) return;
     process_ = getpid();
     for (std::unique_ptr<Connection>& connection : connections_) [[maybe_unused]]
@@ -78,9 +77,9 @@ class Idle {
     connections_.clear();
   }
 
-  std::mutex mutex_;
-  pid_t process_ = getpid();
-  std::vector<std::unique_ptr<Connection>> connections_;
+  Mutex mutex_;
+  pid_t process_ KPK_GUARDED_BY(mutex_) = getpid();
+  std::vector<std::unique_ptr<Connection>> connections_ KPK_GUARDED_BY(mutex_);
 };
 
 }  // namespace kpk::remote

@@ -1,0 +1,48 @@
+// A mutex whose use Clang checks with -Wthread-safety. docs/architecture.md gives the order in which locks are taken.
+#pragma once
+
+#include <mutex>
+
+#ifdef __clang__
+#define KPK_THREAD_SAFETY(attribute) __attribute__((attribute))
+#else
+#define KPK_THREAD_SAFETY(attribute)
+#endif
+
+/// On a member: it is read and written only with the mutex held.
+#define KPK_GUARDED_BY(mutex) KPK_THREAD_SAFETY(guarded_by(mutex))
+/// On a function: the caller holds the mutex.
+#define KPK_REQUIRES(mutex) KPK_THREAD_SAFETY(requires_capability(mutex))
+/// On a function: it takes the mutex itself, so the caller must not hold it.
+#define KPK_EXCLUDES(mutex) KPK_THREAD_SAFETY(locks_excluded(mutex))
+
+namespace kpk {
+
+class KPK_THREAD_SAFETY(capability("mutex")) Mutex {
+ public:
+  void lock() KPK_THREAD_SAFETY(acquire_capability()) { mutex_.lock(); }
+  bool try_lock() KPK_THREAD_SAFETY(try_acquire_capability(true)) { return mutex_.try_lock(); }
+  void unlock() KPK_THREAD_SAFETY(release_capability()) { mutex_.unlock(); }
+
+ private:
+  std::mutex mutex_;
+};
+
+/// Holds a mutex for a scope. It may let go of it for a part of that.
+class KPK_THREAD_SAFETY(scoped_lockable) Lock {
+ public:
+  explicit Lock(Mutex& mutex) KPK_THREAD_SAFETY(acquire_capability(mutex)) : lock_(mutex) {}
+  /// Takes over a mutex that the thread holds already.
+  Lock(Mutex& mutex, std::adopt_lock_t adopt) KPK_REQUIRES(mutex) : lock_(mutex, adopt) {}
+  ~Lock() KPK_THREAD_SAFETY(release_capability()) {}  // NOLINT(modernize-use-equals-default): it has an attribute.
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
+
+  void lock() KPK_THREAD_SAFETY(acquire_capability()) { lock_.lock(); }
+  void unlock() KPK_THREAD_SAFETY(release_capability()) { lock_.unlock(); }
+
+ private:
+  std::unique_lock<Mutex> lock_;
+};
+
+}  // namespace kpk
