@@ -1,5 +1,5 @@
 # A folder may use only the folders listed before it. A test checks that.
-set(layers support arch ptx binary package cache driver compile loader adapter api)
+set(layers support arch ptx binary package cache driver compiler schedule produce progress loader adapter api)
 
 set(sources "")
 foreach(layer IN LISTS layers)
@@ -15,7 +15,7 @@ target_link_libraries(kpack_objects
   PUBLIC kpack::cuda_headers Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE "${KPACK_DEMANGLER}" kpack::nvptx kpack::zstd kpack::lz4 kpack::xxhash kpack::spdlog nlohmann_json::nlohmann_json)
 set_property(SOURCE api/boundary.cpp PROPERTY COMPILE_DEFINITIONS KPK_VERSION="${PROJECT_VERSION}")
-set_property(SOURCE compile/nvptx_compiler.cpp PROPERTY COMPILE_DEFINITIONS KPK_NVPTX_VERSION="${KPACK_NVPTX_VERSION}"
+set_property(SOURCE compiler/nvptx_compiler.cpp PROPERTY COMPILE_DEFINITIONS KPK_NVPTX_VERSION="${KPACK_NVPTX_VERSION}"
   KPK_WITH_NVPTX=$<BOOL:${KPACK_WITH_NVPTXCOMPILER}> KPK_NVPTX_CANCELS=${KPACK_NVPTX_CANCELS})
 
 # Such symbols could not be made local in the static library.

@@ -108,7 +108,7 @@ add_executable(attached adapter/attached_main.cpp)
 target_link_libraries(attached PRIVATE kpack::adapter kpack::cuda_headers ${CMAKE_DL_LIBS})
 
 # What KPACK_WITH_NVPTXCOMPILER=OFF builds, without compiling everything again.
-add_library(kpack_driver_only SHARED ../src/compile/nvptx_compiler.cpp
+add_library(kpack_driver_only SHARED ../src/compiler/nvptx_compiler.cpp
   "$<FILTER:$<TARGET_OBJECTS:kpack_objects>,EXCLUDE,nvptx_compiler>")
 target_include_directories(kpack_driver_only PRIVATE ../src)
 target_compile_definitions(kpack_driver_only PRIVATE KPK_WITH_NVPTX=0 KPK_NVPTX_VERSION="")

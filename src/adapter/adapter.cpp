@@ -6,6 +6,7 @@
 
 #include "adapter/hook_list.hpp"
 #include "adapter/load_image.hpp"
+#include "support/once.hpp"
 #include "support/process.hpp"
 #include "support/terminal.hpp"
 
@@ -36,12 +37,11 @@ std::string reason_to_serve_nothing() {
 
 /// The worst among the calls that take a module, a library or a kernel.
 Bypass look_up_bypass() {
-  static const Bypass worst = [] {
+  return make_once([] {
 #define KPK_BYPASS(symbol, name, since) bypass_of({#symbol, #name}),
     return std::max({KPK_CODE_HOOKS(KPK_BYPASS)});
 #undef KPK_BYPASS
-  }();
-  return worst;
+  });
 }
 
 bool has_sass_for_all(const Module& module, const std::vector<Device>& devices) {
@@ -55,11 +55,11 @@ bool has_sass_for_all(const Module& module, const std::vector<Device>& devices) 
 
 Adapter::Adapter(std::shared_ptr<Engine> engine)
     : engine_(std::move(engine)),
-      table_(engine_->context()),
-      usage_(engine_->context()->cache),
+      table_(*engine_),
+      usage_(engine_->cache()),
       prefetcher_(*engine_, table_, libraries_, usage_) {
-  engine_->annotate_progress([this] { return annotation(); });
-  // Registered before the Pool's, so it runs when the last compile has ended.
+  engine_->publisher().annotate([this] { return annotation(); });
+  // Registered before the Scheduler's, so it runs when the last compile has ended.
   std::atexit([] { get().finish(); });
 }
 
@@ -115,7 +115,8 @@ void Adapter::after_init() {
   int nobody = 0;
   process_.compare_exchange_strong(nobody, process_id());
   prefetcher_.look_ahead(distinct_devices());
-  if (!engine_->settings().status_file.empty()) engine_->show_progress();
+  prefetcher_.resume();
+  if (!engine_->settings().status_file.empty()) engine_->publisher().start();
 }
 
 /// Somebody whom the hooks do not see may have called cuInit. The adapter itself never does so first.
@@ -142,7 +143,7 @@ void Adapter::note_left(const std::string& module, const std::string& reason) {
     const std::lock_guard lock(mutex_);
     if (std::ranges::count(report_.left, note) == 0) report_.left.push_back(note);
   }
-  engine_->announce_news();
+  engine_->publisher().republish();
 }
 
 /// Empty if the driver is to have it.
@@ -229,7 +230,7 @@ CUresult Adapter::load(Api api, void*& handle, const std::function<LoadRequest()
   const bool is_served = result.has_value();
   if (is_served) {
     handle = tracked->handle;
-    engine_->announce_news();
+    engine_->publisher().republish();
   } else {
     result = by_driver();
     tracked->handle = handle;
@@ -308,9 +309,7 @@ std::unique_ptr<Warmup> Adapter::warm_up(const Request& request, const std::vect
   search(request.profile, Priority::kNeeded);
   search(request.kernels, Priority::kNeeded);
   if (request.rest) search({{"*", ""}}, *request.rest);
-  auto warmup = std::make_unique<Warmup>(std::move(items), engine_->settings().budget.jobs, std::move(listener));
-  engine_->show_progress();
-  return warmup;
+  return std::make_unique<Warmup>(*engine_, std::move(items), std::move(listener));
 }
 
 /// Call it with the lock held.
@@ -347,18 +346,17 @@ Report Adapter::report() {
 
 Annotation Adapter::annotation() { return {prefetcher_.has_profile(), report().json()}; }
 
-std::string Adapter::status_json() { return progress_json(engine_->context()->tracker.progress(), annotation()); }
+std::string Adapter::status_json() { return progress_json(engine_->tracker().progress(), annotation()); }
 
 void Adapter::finish() {
   if (process_ != process_id()) return;
   try {
     usage_.save();
-    if (const auto& fleet = engine_->context()->fleet) fleet->flush();
-    engine_->context()->cache.save_statistics();
-    engine_->close_status_file();
+    engine_->cache().save_statistics();
+    engine_->publisher().close_status_file();
     const Report last = report();
     const ProgressStyle style = engine_->settings().progress;
-    const std::optional<std::string> summary = last.summary(engine_->context()->tracker.progress());
+    const std::optional<std::string> summary = last.summary(engine_->tracker().progress());
     if (style == ProgressStyle::kJson) print_line(status_json());
     if (style == ProgressStyle::kAuto && summary) print_line(*summary);
     for (const std::string& line : last.shortfalls()) log().warn(line);

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <map>
 
-#include "compile/compiler.hpp"
+#include "compiler/compiler.hpp"
 #include "package/spelling.hpp"
 #include "support/text.hpp"
 

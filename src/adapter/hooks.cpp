@@ -7,7 +7,7 @@
 #include "adapter/adapter.hpp"
 #include "adapter/chain.hpp"
 #include "adapter/hook_list.hpp"
-#include "compile/driver_compiler.hpp"
+#include "compiler/link_contexts.hpp"
 #include "driver/interposers.hpp"
 #include "ptx/normalise.hpp"
 #include "support/files.hpp"
@@ -235,7 +235,7 @@ template <auto Hook>
 CUresult end_primary_context(CUdevice device) {
   if (!Adapter::is_running()) return pass<Hook>(device);
   return guarded([&](Adapter& adapter) {
-    const auto no_compiles = hold_driver_compiles();
+    const ScopedNoLinks no_links;
     CUcontext context = active_primary_context(device);
     const CUresult result = pass<Hook>(device);
     if (active_primary_context(device) == nullptr) adapter.handles().forget(context);

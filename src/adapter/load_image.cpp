@@ -24,7 +24,8 @@ bool blames_image(CUresult result) {
 }
 
 bool distrust_cache(const std::vector<std::shared_ptr<Job>>& jobs) {
-  return std::ranges::count_if(jobs, [](const auto& job) { return job->distrust_cache(); }) > 0;
+  return std::ranges::count_if(
+             jobs, [](const auto& job) { return job->came_from_cache() && (job->distrust_cache(), true); }) > 0;
 }
 
 CUresult load_whole(SplitModule& code, CUcontext context, void*& handle) {

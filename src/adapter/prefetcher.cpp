@@ -1,7 +1,9 @@
 #include "adapter/prefetcher.hpp"
 
 #include <algorithm>
+#include <utility>
 
+#include "compiler/driver_compiler.hpp"
 #include "support/thread.hpp"
 
 namespace kpk::adapter {
@@ -11,29 +13,37 @@ Prefetcher::Prefetcher(Engine& engine, JobTable& table, Libraries& libraries, Us
   for (const Selector& line : profile_) unknown_.insert(line.text());
 }
 
-/// No work here may wait for the driver: a fork waits for the Pool, and the driver may fork as it starts.
+/// No work here may wait for the driver: a fork waits for running tasks, and the driver may fork as it starts.
 void Prefetcher::submit(std::function<void(Task&)> work) {
   const auto status =
-      std::make_shared<UnitStatus>(UnitStatus{.state = UnitStatus::State::kQueued, .needed = true, .counted = false});
+      std::make_shared<UnitStatus>(UnitStatus{.counted = false, .state = UnitStatus::State::kQueued, .needed = true});
   const auto task = std::make_shared<Task>();
   task->priority = Priority::kNeeded;
   task->quick = true;
   task->budget = engine_.settings().budget;
-  task->run = [this, status, work = std::move(work)](Task& running) {
+  task->run = [this, status, own = task.get(), work = std::move(work)](Worker& /*worker*/) {
     try {
-      work(running);
+      work(*own);
     } catch (const std::exception& error) {
       engine_.log().warn("cannot compile ahead of the program: ", error.what());
     }
-    Pool::Lock lock = Pool::get().lock();
+    Lock lock(schedule_mutex);
     status->state = UnitStatus::State::kCached;
-    ++engine_.context()->tracker.news;
-    Pool::get().announce_change(lock);
+    lock.unlock();
+    engine_.publisher().republish();
   };
-  Pool::Lock lock = Pool::get().lock();
-  task->order = Pool::get().next_order(lock);
-  Pool::get().submit(lock, task);
-  engine_.context()->tracker.add(lock, status);
+  const Lock lock(schedule_mutex);
+  engine_.scheduler().submit(engine_.scheduler().compute(), task);
+  engine_.tracker().add(status);
+}
+
+void Prefetcher::resume() {
+  std::unique_lock lock(mutex_);
+  const auto held_back = std::exchange(held_back_, {});
+  lock.unlock();
+  for (const auto& [job, priority] : held_back) job->prepare();
+  lock.lock();
+  for (const auto& [job, priority] : held_back) wanted_.add({job}, priority);
 }
 
 void Prefetcher::scan_named_modules(const Task& task) {
@@ -69,9 +79,15 @@ void Prefetcher::anticipate() {
 void Prefetcher::want(SplitModule& module, const std::vector<size_t>& units, Priority priority) {
   const std::lock_guard lock(mutex_);
   for (const size_t unit : units) {
-    for (const std::shared_ptr<Job>& job : module.jobs(unit)) wanted_.add(job, priority);
+    for (const std::shared_ptr<Job>& job : module.jobs(unit)) {
+      if (job->is_prepared() || job->is_available()) {
+        wanted_.add({job}, priority);
+      } else {
+        held_back_.emplace_back(job, priority);
+      }
+    }
   }
-  engine_.show_progress();
+  engine_.publisher().start();
 }
 
 void Prefetcher::search(const Library& library, const std::vector<Device>& devices, const Task& task) {
@@ -97,6 +113,11 @@ void Prefetcher::search(const Library& library, const std::vector<Device>& devic
 void Prefetcher::look_ahead(const std::vector<Device>& devices) {
   const uint64_t loads = loads_so_far();
   if (loads_seen_.exchange(loads) == loads) return;
+  if (RemoteClient* const remote = engine_.producer().remote(); remote != nullptr && has_profile()) remote->open();
+  if (has_profile() && engine_.settings().rules.compiler == CompilerKind::kDriver && has_chosen_device()) {
+    driver_compiler().prepare(devices[0].arch, -1);
+    Scheduler::hook_exit();
+  }
   submit([this, devices](const Task& task) {
     std::vector<std::shared_ptr<Library>> libraries = libraries_.loaded();
     std::vector<std::shared_ptr<PtxSource>> anticipated;  // Those that turn out to be of no use end here.

@@ -6,7 +6,7 @@
 namespace kpk::adapter {
 
 /// Starts compiling before the program asks: the profile's kernels as needed work, and those that earlier runs
-/// used in the background. It works on the Pool, so it must live as long as the process. Thread-safe.
+/// used in the background. It works on the executors, so it must live as long as the process. Thread-safe.
 class Prefetcher {
  public:
   Prefetcher(Engine& engine, JobTable& table, Libraries& libraries, Usage& usage);
@@ -15,6 +15,8 @@ class Prefetcher {
   void anticipate();
   /// Searches the libraries that have been loaded since the last call. Until that is done, nothing is ready.
   void look_ahead(const std::vector<Device>& devices);
+  /// Starts the jobs that had to wait for Job::prepare(). For the application's threads.
+  void resume();
   /// For a module that no search could have found.
   void add_from_memory(SplitModule& module);
 
@@ -42,6 +44,7 @@ class Prefetcher {
   std::set<const Library*> searched_;
   std::set<std::string> unknown_;
   std::vector<std::shared_ptr<PtxSource>> anticipated_;
+  std::vector<std::pair<std::shared_ptr<Job>, Priority>> held_back_;
   Wants wanted_;  ///< The jobs also keep their modules' plans, which the program is about to need.
 };
 

@@ -72,7 +72,7 @@ CUresult ProxyModule::load_unit(size_t unit, std::string_view name) {
 CUresult ProxyModule::load_all() {
   Wants all;
   for (size_t unit = 0; unit < units_.size(); ++unit) {
-    for (const std::shared_ptr<Job>& job : code_->jobs(unit)) all.add(job, Priority::kNeeded);
+    for (const std::shared_ptr<Job>& job : code_->jobs(unit)) all.add({job}, Priority::kNeeded);
   }
   for (size_t unit = 0; unit < units_.size(); ++unit) {
     if (const CUresult result = load_unit(unit, ""); result != CUDA_SUCCESS) return result;

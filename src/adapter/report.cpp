@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "compile/progress_text.hpp"
+#include "progress/progress_text.hpp"
 
 namespace kpk::adapter {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "compile/tracker.hpp"
+#include "progress/tracker.hpp"
 
 namespace kpk::adapter {
 

@@ -5,13 +5,18 @@
 #include "adapter/guess.hpp"
 #include "binary/cubin.hpp"
 #include "binary/fatbin.hpp"
-#include "compile/driver_compiler.hpp"
+#include "compiler/driver_compiler.hpp"
 
 namespace kpk::adapter {
 namespace {
 
 bool are_available(const std::vector<std::shared_ptr<Job>>& jobs) {
   return std::ranges::all_of(jobs, [](const auto& job) { return job->is_available(); });
+}
+
+bool is_idle(const Job& job) {
+  const Lock lock(schedule_mutex);
+  return job.is_idle();
 }
 
 }  // namespace
@@ -69,7 +74,7 @@ std::string SplitModule::bundle(const std::vector<std::shared_ptr<Job>>& jobs) {
   std::list<std::string> cubins;
   Fatbin entries;
   for (const std::shared_ptr<Job>& job : jobs) {
-    const std::string& cubin = cubins.emplace_back(job->wait());
+    const std::string& cubin = cubins.emplace_back(job->wait().bytes);
     // The driver takes no length, so each cubin is checked first.
     entries.push_back({.kind = FatbinEntry::Kind::kSass, .arch = read_cubin(cubin).arch, .stored = cubin});
   }
@@ -80,13 +85,13 @@ std::string SplitModule::compiled(size_t unit, std::string_view kernel) {
   const std::vector<std::shared_ptr<Job>> wanted = jobs(unit);
   Wants meanwhile;
   if (!are_available(wanted)) {
-    engine_.show_progress();
+    engine_.publisher().start();
     // A unit that was foreseen has its neighbours foreseen too, and more work would only slow them.
     const bool may_guess =
-        !kernel.empty() && !wanted[0]->is_under_way() && engine_.settings().rules.policy != Policy::kNoCompile;
-    for (const std::shared_ptr<Job>& job : wanted) meanwhile.add(job, Priority::kDemand);
+        !kernel.empty() && is_idle(*wanted[0]) && engine_.settings().rules.policy != Policy::kNoCompile;
+    for (const std::shared_ptr<Job>& job : wanted) meanwhile.add({job}, Priority::kDemand);
     for (const size_t guess : guess_units(plan(), unit, kernel, may_guess ? engine_.settings().guesses : 0)) {
-      for (const std::shared_ptr<Job>& job : jobs(guess)) meanwhile.add(job, Priority::kBackground);
+      for (const std::shared_ptr<Job>& job : jobs(guess)) meanwhile.add({job}, Priority::kBackground);
     }
   }
   std::string image = bundle(wanted);
@@ -94,11 +99,13 @@ std::string SplitModule::compiled(size_t unit, std::string_view kernel) {
   return image;
 }
 
-std::shared_ptr<Job> SplitModule::extra_job(Hash128 text, const CompileOptions& options,
+std::shared_ptr<Job> SplitModule::extra_job(const RoutedModule& route, Hash128 text, const CompileOptions& options,
                                             std::function<SharedBytes()> read, uint64_t bytes, uint64_t instructions) {
-  const CacheKey key = key_for(text, options);
-  const std::shared_ptr<Job> job = table_.find_or_add(
-      key, [&] { return Job::Spec{key, options, std::move(read), module_.name, bytes, instructions}; });
+  const bool may_compile = bytes == 0 || engine_.settings().rules.policy != Policy::kNoCompile;
+  const std::shared_ptr<Job> job =
+      table_.find_or_add({route.compiler().key_for(text, options), &route.compiler(), options, std::move(read),
+                          module_.name, may_compile, bytes, instructions},
+                         -1);
   const std::lock_guard lock(mutex_);
   return *held_.insert(job).first;
 }
@@ -113,8 +120,7 @@ std::vector<std::shared_ptr<Job>> SplitModule::whole_jobs() {
   // Known by the stored bytes, so that a warm start need not decode and clean them.
   const Blob& code = module_.images[0].code;
   const Hash128 text = hash128(cat("whole ", ptx::kSplitterVersion, ' ', hash128(code.stored.view).hex()));
-  const auto read = [source = source_, policy = engine_.settings().rules.policy] {
-    require_compiling_allowed(policy);
+  const auto read = [source = source_] {
     const std::shared_ptr<const std::string> clean = source->text();
     return SharedBytes{*clean, clean};
   };
@@ -125,7 +131,7 @@ std::vector<std::shared_ptr<Job>> SplitModule::whole_jobs() {
   for (const RoutedModule& route : routes_) {
     CompileOptions options = route.options();
     options.kernels = module_.kernels;
-    jobs.push_back(extra_job(text, options, read, code.size, instructions));
+    jobs.push_back(extra_job(route, text, options, read, code.size, instructions));
   }
   return jobs;
 }
@@ -134,8 +140,8 @@ std::string SplitModule::compiled_whole() {
   const std::vector<std::shared_ptr<Job>> wanted = whole_jobs();
   Wants together;
   if (!are_available(wanted)) {
-    engine_.show_progress();
-    for (const std::shared_ptr<Job>& job : wanted) together.add(job, Priority::kDemand);
+    engine_.publisher().start();
+    for (const std::shared_ptr<Job>& job : wanted) together.add({job}, Priority::kDemand);
   }
   std::string image = bundle(wanted);
   source_->free_text();
@@ -153,8 +159,8 @@ bool SplitModule::is_cached_only_as_units() {
 std::string SplitModule::compiled_empty() {
   std::vector<std::shared_ptr<Job>> jobs;
   for (const RoutedModule& route : routes_) {
-    const CompileOptions options{.target = {route.options().target.number}, .compiler = route.options().compiler};
-    jobs.push_back(extra_job(hash128(kEmptyModule), options, [] { return SharedBytes{kEmptyModule}; }, 0));
+    const CompileOptions options{.target = {route.options().target.number}};
+    jobs.push_back(extra_job(route, hash128(kEmptyModule), options, [] { return SharedBytes{kEmptyModule}; }, 0));
   }
   return bundle(jobs);
 }
@@ -168,15 +174,15 @@ std::string SplitModule::whole_as_ptx() const { return wrap_for_driver(*source_-
 void SplitModule::compile_all() {
   Wants all;
   for (size_t unit = 0; unit < plan().units.size(); ++unit) {
-    for (const std::shared_ptr<Job>& job : jobs(unit)) all.add(job, Priority::kNeeded);
+    for (const std::shared_ptr<Job>& job : jobs(unit)) all.add({job}, Priority::kNeeded);
   }
-  engine_.show_progress();
+  engine_.publisher().start();
   for (size_t unit = 0; unit < plan().units.size(); ++unit) bundle(jobs(unit));
 }
 
 void SplitModule::validate() {
   CompileOptions options = routes_.front().options();
-  if (plan().units.size() == 1 || options.compiler == Compiler::kDriver) {
+  if (plan().units.size() == 1 || routes_.front().route() == Route::kDriver) {
     compile_all();
     return;
   }
@@ -187,7 +193,7 @@ void SplitModule::validate() {
   };
   // Parsing takes about a tenth of the memory that compiling does.
   const Blob& code = module_.images[0].code;
-  extra_job(hash128(code.stored.view), options, read, code.size / 10)->wait();
+  extra_job(routes_.front(), hash128(code.stored.view), options, read, code.size / 10)->wait();
 }
 
 }  // namespace kpk::adapter

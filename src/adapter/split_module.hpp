@@ -57,8 +57,8 @@ class SplitModule {
   void validate();
 
  private:
-  std::shared_ptr<Job> extra_job(Hash128 text, const CompileOptions& options, std::function<SharedBytes()> read,
-                                 uint64_t bytes, uint64_t instructions = 0);
+  std::shared_ptr<Job> extra_job(const RoutedModule& route, Hash128 text, const CompileOptions& options,
+                                 std::function<SharedBytes()> read, uint64_t bytes, uint64_t instructions = 0);
   /// Whether the one unit answers every look-up as the module does.
   bool is_its_only_unit() const;
   std::string bundle(const std::vector<std::shared_ptr<Job>>& jobs);

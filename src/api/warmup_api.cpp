@@ -6,7 +6,7 @@ namespace {
 
 Warmup& warmup_of(kpk_warmup* warmup) { return *required(warmup, "warmup")->warmup; }
 
-Pool::Deadline deadline_after(int64_t timeout_ms) {
+Deadline deadline_after(int64_t timeout_ms) {
   // Beyond a century the clock's arithmetic would overflow.
   constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);
   if (timeout_ms < 0 || timeout_ms > kLongest.count()) return std::nullopt;

@@ -65,13 +65,16 @@ void Cache::store_hint(CacheKey key, std::string_view entry) {
   }
 }
 
+bool Cache::is_eviction_due() const {
+  // Each process may overshoot the limit by a sixteenth.
+  return bytes_since_scan_ > (has_evicted_ ? options_.max_size / 16 : 0);
+}
+
 void Cache::evict_if_due() {
   const Lock lock(eviction_mutex_);
-  const uint64_t added = bytes_since_scan_;
-  if (added == 0) return;
-  // Each process may overshoot the limit by a sixteenth.
-  if (std::exchange(has_evicted_, true) && added <= options_.max_size / 16) return;
-  bytes_since_scan_ -= added;
+  if (!is_eviction_due()) return;
+  has_evicted_ = true;
+  bytes_since_scan_ = 0;
   try {
     const Evicted evicted = evict(*writable_, options_.max_size, options_.max_age, Sweep::kSample);
     count([&](Statistics& statistics) { statistics.evictions += evicted.entries; });

@@ -42,8 +42,9 @@ class Cache {
   /// For an entry whose loss costs no compile, and so deserves no warning.
   void store_hint(CacheKey key, std::string_view entry);
 
-  /// Enforces the limits if the stores since the last call may have broken them. It can take long, so call
-  /// it where nobody waits.
+  /// Whether the stores since the last eviction may have broken the limits.
+  bool is_eviction_due() const;
+  /// Enforces the limits. It can take long, so call it where nobody waits.
   void evict_if_due();
 
   std::vector<StoreHealth> health();
@@ -75,8 +76,8 @@ class Cache {
   std::atomic<uint64_t> used_bytes_ = 0;
   std::atomic<uint64_t> bytes_since_scan_ = 0;
 
-  Mutex eviction_mutex_;
-  bool has_evicted_ KPK_GUARDED_BY(eviction_mutex_) = false;
+  std::atomic<bool> has_evicted_ = false;
+  Mutex eviction_mutex_;  ///< One eviction runs at a time.
 
   Mutex mutex_;
   Statistics unsaved_ KPK_GUARDED_BY(mutex_);

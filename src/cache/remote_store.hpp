@@ -28,6 +28,7 @@ struct RemoteOptions {
 /// minutes afterwards the store is not asked again.
 class RemoteStore {
  public:
+  /// Loads the plug-in, which takes the dynamic linker's lock. Connects to nothing.
   RemoteStore(RemoteOptions options, Log log);
   ~RemoteStore();
   RemoteStore(const RemoteStore&) = delete;

@@ -5,6 +5,7 @@
 
 #include "driver/driver.hpp"
 #include "support/error.hpp"
+#include "support/once.hpp"
 
 namespace kpk {
 namespace {
@@ -32,17 +33,16 @@ std::vector<Device> read_devices() {
   return devices;
 }
 
-/// A CUdevice is the device's ordinal.
-std::optional<int> current_ordinal() {
-  CUdevice device = 0;
-  return driver().cuCtxGetDevice(&device) == CUDA_SUCCESS ? std::optional(device) : std::nullopt;
-}
-
-/// Never released, as in the CUDA runtime: that could destroy the program's memory with it.
-CUcontext primary_context(int ordinal) {
-  CUcontext context = nullptr;
-  driver().check(driver().cuDevicePrimaryCtxRetain(&context, ordinal), cat("make a context on device ", ordinal));
-  return context;
+/// Retains the context once for the life of the process, as the CUDA runtime does. The program may have its memory
+/// there by the time that kpack is done with it.
+CUcontext keep_primary_context(int ordinal) {
+  constexpr size_t kMostDevices = 1024;
+  static std::array<std::atomic<bool>, kMostDevices> is_kept{};
+  const bool was_inactive = active_primary_context(ordinal) == nullptr;
+  PrimaryContext context(ordinal);
+  // A reset may have ended the earlier reference.
+  if (!is_kept.at(ordinal).exchange(true) || was_inactive) context.keep();
+  return context.get();
 }
 
 }  // namespace
@@ -52,9 +52,7 @@ std::string Device::describe() const {
 }
 
 const std::vector<Device>& all_devices() {
-  // Never destroyed: the program's static destructors may still look kernels up.
-  static const auto* const devices = new std::vector<Device>(read_devices());
-  return *devices;
+  return make_once([] { return read_devices(); });
 }
 
 const Device& find_device(int ordinal) {
@@ -83,6 +81,16 @@ bool has_gpu(Arch arch) {
   }
 }
 
+std::optional<int> current_ordinal() {
+  CUdevice device = 0;  // It is the device's ordinal.
+  return driver().cuCtxGetDevice(&device) == CUDA_SUCCESS ? std::optional(device) : std::nullopt;
+}
+
+bool has_chosen_device() {
+  const auto is_used = [](const Device& device) { return active_primary_context(device.ordinal) != nullptr; };
+  return all_devices().size() == 1 || current_context() != nullptr || std::ranges::any_of(all_devices(), is_used);
+}
+
 CUcontext current_context() {
   CUcontext current = nullptr;
   driver().cuCtxGetCurrent(&current);
@@ -93,9 +101,15 @@ CUcontext active_primary_context(int ordinal) {
   unsigned flags = 0;
   int active = 0;
   if (driver().cuDevicePrimaryCtxGetState(ordinal, &flags, &active) != CUDA_SUCCESS || active == 0) return nullptr;
-  CUcontext context = primary_context(ordinal);
-  driver().cuDevicePrimaryCtxRelease(ordinal);
-  return context;
+  return PrimaryContext(ordinal).get();
+}
+
+PrimaryContext::PrimaryContext(int ordinal) : ordinal_(ordinal) {
+  driver().check(driver().cuDevicePrimaryCtxRetain(&context_, ordinal), cat("make a context on device ", ordinal));
+}
+
+PrimaryContext::~PrimaryContext() {
+  if (needs_release_) driver().cuDevicePrimaryCtxRelease(ordinal_);
 }
 
 CUcontext owning_context() {
@@ -109,7 +123,7 @@ CUcontext owning_context() {
 bool adopt_primary_context(int ordinal) {
   CUcontext current = nullptr;
   if (driver().cuCtxGetCurrent(&current) != CUDA_SUCCESS || current != nullptr) return false;
-  return driver().cuCtxSetCurrent(primary_context(ordinal)) == CUDA_SUCCESS;
+  return driver().cuCtxSetCurrent(keep_primary_context(ordinal)) == CUDA_SUCCESS;
 }
 
 ScopedContext::ScopedContext(CUcontext context) {
@@ -118,7 +132,7 @@ ScopedContext::ScopedContext(CUcontext context) {
 
 ScopedContext::ScopedContext(int ordinal) {
   if (current_ordinal() == ordinal) return;
-  driver().check(driver().cuCtxPushCurrent(primary_context(ordinal)), cat("use device ", ordinal));
+  driver().check(driver().cuCtxPushCurrent(keep_primary_context(ordinal)), cat("use device ", ordinal));
   pushed_ = true;
 }
 

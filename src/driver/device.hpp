@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,12 @@ std::vector<Device> distinct_devices();
 /// False too where there is no driver.
 bool has_gpu(Arch arch);
 
+/// The device of the calling thread's context, if it has one.
+std::optional<int> current_ordinal();
+
+/// Whether it is known on which GPU the program works: it has a context, or there is only one.
+bool has_chosen_device();
+
 /// Null if the thread has none.
 CUctx_st* current_context();
 
@@ -43,6 +50,24 @@ CUctx_st* owning_context();
 
 /// Null unless the program is using it. Asking does not make one.
 CUctx_st* active_primary_context(int ordinal);
+
+/// One reference to a device's primary context, which exists for as long as anybody has one.
+class PrimaryContext {
+ public:
+  explicit PrimaryContext(int ordinal);
+  ~PrimaryContext();
+  PrimaryContext(const PrimaryContext&) = delete;
+  PrimaryContext& operator=(const PrimaryContext&) = delete;
+
+  CUctx_st* get() const { return context_; }
+  /// Leaves the reference in place when this object is destroyed.
+  void keep() { needs_release_ = false; }
+
+ private:
+  int ordinal_;
+  CUctx_st* context_ = nullptr;
+  bool needs_release_ = true;
+};
 
 /// Gives the calling thread the device's primary context if it has none, and says whether it did.
 bool adopt_primary_context(int ordinal);

@@ -6,6 +6,7 @@
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/linker.hpp"
+#include "support/once.hpp"
 #include "support/scoped_value.hpp"
 
 namespace kpk {
@@ -25,17 +26,17 @@ SharedLibrary open_library() {
 /// Fills in one member of the table.
 template <auto Member, class... Arguments>
 void resolve(const char* name, CUresult (*&entry)(Arguments...)) {
-  static CUresult (*function)(Arguments...) = nullptr;
+  static std::atomic<CUresult (*)(Arguments...)> function = nullptr;
   void* const found = driver_function(name);
   if (found == nullptr) {
     fail(ErrorKind::kNoDevice, "the NVIDIA driver is too old: it lacks ", name, ". Install driver 525 or later.");
   }
-  entry = function = reinterpret_cast<decltype(function)>(found);
+  function = entry = reinterpret_cast<CUresult (*)(Arguments...)>(found);
   if (is_drivers(found)) return;
   // An interposer may pass the call on to one of the adapter's hooks, which must not take it for the program's.
   entry = [](Arguments... arguments) {
     const ScopedValue<bool> own(is_own_call(), true);
-    return function(arguments...);
+    return function.load()(arguments...);
   };
 }
 
@@ -106,9 +107,7 @@ void Driver::check(CUresult result, std::string_view action) const {
 }
 
 const Driver& driver() {
-  // Never destroyed: the program's static destructors may still load kernels.
-  static const auto* const table = new Driver(open_driver());
-  return *table;
+  return make_once([] { return open_driver(); });
 }
 
 }  // namespace kpk

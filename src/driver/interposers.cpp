@@ -5,6 +5,7 @@
 
 #include "driver/driver.hpp"
 #include "support/linker.hpp"
+#include "support/once.hpp"
 
 namespace kpk {
 namespace {
@@ -13,8 +14,7 @@ constexpr const char* kGetProcAddress = "cuGetProcAddress_v2";
 constexpr int kOldestCuda = 12000;
 
 const SharedLibrary& driver_library() {
-  static const SharedLibrary library(kDriverLibrary);
-  return library;
+  return make_once([] { return SharedLibrary(kDriverLibrary); });
 }
 
 LoadedObject owner_of(const void* function) { return object_containing(function).value_or(LoadedObject{}); }
@@ -52,7 +52,7 @@ std::string find_unreachable_limiter() {
 }  // namespace
 
 bool is_drivers(const void* function) {
-  return owner_of(function).base == owner_of(driver_library().find("cuInit")).base;
+  return owner_of(function).base == make_once([] { return owner_of(driver_library().find("cuInit")).base; });
 }
 
 bool is_interposed(const void* function) {
@@ -74,9 +74,7 @@ void* driver_function(const char* symbol) {
 }
 
 const std::string& unreachable_limiter() {
-  // Never destroyed: the program's static destructors may still load modules.
-  static const auto* const path = new std::string(find_unreachable_limiter());
-  return *path;
+  return make_once([] { return find_unreachable_limiter(); });
 }
 
 Bypass bypass_of(const DriverSymbol& function) {

@@ -2,28 +2,33 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
-#include <optional>
 
-#include "compile/job.hpp"
-#include "compile/reporter.hpp"
 #include "loader/ptx_source.hpp"
 #include "loader/recorder.hpp"
 #include "loader/settings.hpp"
-#include "package/module.hpp"
-#include "package/profile.hpp"
+#include "produce/producer.hpp"
+#include "progress/publisher.hpp"
 
 namespace kpk {
 
-/// What stands behind a loader: its settings, log, cache and overall progress. Thread-safe. Making one
-/// starts no thread and does not touch CUDA.
+/// What stands behind a loader: its settings, log, caches and overall progress. Thread-safe. Making one starts no
+/// thread and does not touch CUDA. It must outlive its jobs.
 class Engine {
  public:
-  explicit Engine(Settings settings);
+  explicit Engine(Settings settings, Scheduler& scheduler = Scheduler::of_process());
+  /// Waits for its uploads and evictions. Afterwards nothing writes to its log.
+  ~Engine();
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
 
   const Settings& settings() const { return settings_; }
-  const Log& log() const { return context_->log; }
-  const std::shared_ptr<JobContext>& context() const { return context_; }
+  const Log& log() const { return log_; }
+  Scheduler& scheduler() const { return scheduler_; }
+  Producer& producer() { return producer_; }
+  Cache& cache() { return producer_.cache(); }
+  Tracker& tracker() { return *tracker_; }
+  Publisher& publisher() { return publisher_; }
+  Recorder& recorder() { return recorder_; }
 
   /// Those who use the same foreign image at the same time share one, and so scan it once.
   std::shared_ptr<PtxSource> source_for(const Image& image);
@@ -32,42 +37,29 @@ class Engine {
   /// What KPACK_PROFILE names. A file that cannot be read costs only a warning.
   Profile configured_profile() const;
 
-  /// Call before giving the pool work: from then on progress is shown, if the settings ask for it.
-  void show_progress();
-  /// Shows the final state now and nothing after it. No other thread may be using the engine.
-  void end_progress() { reporter_.reset(); }
-  /// From now on every report carries what `source` gives.
-  void annotate_progress(std::function<Annotation()> source);
-  /// Has a report made although no unit has changed.
-  void announce_news();
-  /// Writes the status file now, and never again.
-  void close_status_file();
-
-  Recorder& recorder() { return recorder_; }
+  /// Call it after storing an entry: it has the uploads and any eviction done in the background.
+  void schedule_upkeep() KPK_EXCLUDES(schedule_mutex);
 
   /// The first time only: most modules of a library share their faults.
   void warn_of_old_ptx(const Module& module, const Device& device, const Choice& choice);
 
  private:
-  std::optional<Annotation> annotation();
-  void write_status(const Progress& progress, const std::optional<Annotation>& annotation, bool is_last);
-
-  Settings settings_;
-  std::shared_ptr<JobContext> context_;
+  const Settings settings_;
+  const Log log_;
+  Scheduler& scheduler_;
+  Producer producer_;
   Recorder recorder_;
-  std::atomic<bool> warned_of_old_ptx_ = false;
+  std::atomic<bool> has_warned_of_old_ptx_ = false;
 
-  std::mutex sources_mutex_;
-  std::map<Hash128, std::weak_ptr<PtxSource>> sources_;
-  size_t sweep_sources_at_ = 0;
+  std::shared_ptr<Task> last_upkeep_ KPK_GUARDED_BY(schedule_mutex);
+  unsigned unfinished_upkeeps_ KPK_GUARDED_BY(schedule_mutex) = 0;
 
-  std::mutex status_mutex_;
-  std::function<Annotation()> annotator_;
-  bool status_closed_ = false;
-  bool status_failed_ = false;
+  Mutex sources_mutex_;
+  std::map<Hash128, std::weak_ptr<PtxSource>> sources_ KPK_GUARDED_BY(sources_mutex_);
+  size_t sweep_sources_at_ KPK_GUARDED_BY(sources_mutex_) = 0;
 
-  std::once_flag reporter_started_;
-  std::optional<Reporter> reporter_;
+  const std::shared_ptr<Tracker> tracker_;
+  Publisher publisher_;
 };
 
 }  // namespace kpk

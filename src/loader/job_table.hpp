@@ -1,31 +1,32 @@
 #pragma once
 
 #include <map>
-#include <memory>
-#include <mutex>
 
-#include "compile/job.hpp"
+#include "loader/job.hpp"
 
 namespace kpk {
 
-/// Owns the jobs of one package, and makes identical units share one. Thread-safe.
+/// Owns the jobs of one package, or of the adapter, and makes identical units share one. Thread-safe.
 class JobTable {
  public:
-  explicit JobTable(std::shared_ptr<JobContext> context) : context_(std::move(context)) {}
+  explicit JobTable(Engine& engine) : engine_(engine) {}
   /// Drops queued work and waits for running compiles, which it asks to stop.
   ~JobTable();
   JobTable(const JobTable&) = delete;
   JobTable& operator=(const JobTable&) = delete;
 
-  std::shared_ptr<Job> find_or_add(CacheKey key, const std::function<Job::Spec()>& make_spec);
+  Engine& engine() const { return engine_; }
+
+  /// The arguments are those of Job's constructor.
+  std::shared_ptr<Job> find_or_add(UnitSpec unit, int ordinal);
 
   /// Frees the jobs that nobody else holds and that are not running.
   void forget_unused();
 
  private:
-  std::shared_ptr<JobContext> context_;
-  std::mutex mutex_;
-  std::map<CacheKey, std::shared_ptr<Job>> jobs_;
+  Engine& engine_;
+  Mutex mutex_;
+  std::map<CacheKey, std::shared_ptr<Job>> jobs_ KPK_GUARDED_BY(mutex_);
 };
 
 }  // namespace kpk

@@ -44,7 +44,8 @@ const LoadedModule::Unit* LoadedModule::unit(size_t index, Blocking blocking) {
       if (unit.library == nullptr) unit = load(cubin);
       return &unit;
     } catch (const Error& error) {
-      if (!job || error.kind() == ErrorKind::kOutOfMemory || !job->distrust_cache()) throw;
+      if (!job || error.kind() == ErrorKind::kOutOfMemory || !job->came_from_cache()) throw;
+      job->distrust_cache();
     }
   }
 }

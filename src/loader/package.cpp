@@ -16,7 +16,7 @@ Package::Package(std::shared_ptr<Engine> engine, Contents contents)
       contents_(std::move(contents)),
       kernels_(contents_.modules, NameIndex::Subject::kKernels),
       variables_(contents_.modules, NameIndex::Subject::kVariables),
-      jobs_(engine_->context()) {}
+      jobs_(*engine_) {}
 
 DeviceModule& Package::target(size_t module, const Device& device) {
   const std::tuple key(module, device.arch, device.driver_version);
@@ -96,15 +96,12 @@ kpk_estimate Package::estimate(const Selection& selection) const {
 }
 
 std::unique_ptr<Warmup> Package::warm_up(Selection selection, Reporter::Listener listener) {
-  auto warmup =
-      std::make_unique<Warmup>(std::move(selection.items), engine_->settings().budget.jobs, std::move(listener));
-  engine_->show_progress();
-  return warmup;
+  return std::make_unique<Warmup>(*engine_, std::move(selection.items), std::move(listener));
 }
 
 std::optional<Kernel> Package::find_kernel(SymbolRef symbol, int ordinal, Blocking blocking) {
   DeviceModule& found = target(symbol.module, find_device(ordinal));
-  if (blocking == Blocking::kNo || !engine_->settings().status_file.empty()) engine_->show_progress();
+  if (blocking == Blocking::kNo || !engine_->settings().status_file.empty()) engine_->publisher().start();
   const std::optional<LoadedModule::Kernel> loaded = found.kernel(*symbol.name, blocking);
   if (!loaded) return std::nullopt;
   const Kernel kernel{*loaded, symbol.name, ordinal};

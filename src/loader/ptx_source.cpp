@@ -1,5 +1,6 @@
 #include "loader/ptx_source.hpp"
 
+#include "loader/engine.hpp"
 #include "package/pack.hpp"
 
 namespace kpk {
@@ -7,31 +8,31 @@ namespace kpk {
 ptx::Plan PtxSource::find_plan(Afterwards afterwards) {
   if (!stored_hash_) return plan_of(image_);
   const CacheKey key = CacheKey::of({"plan", cat(ptx::kSplitterVersion), stored_hash_->hex()});
-  if (const auto entry = context_->cache.find(key)) {
+  if (const auto entry = engine_.cache().find(key)) {
     try {
       return ptx::decode_plan(decode_entry(*entry));
     } catch (const Error& error) {
-      context_->log.warn("ignoring a cached plan: ", error.what());
+      engine_.log().warn("ignoring a cached plan: ", error.what());
     }
   }
   const Clock::time_point start = Clock::now();
   const std::shared_ptr<const std::string> module = text();
   ptx::Plan plan = make_plan(image_, *module);
-  context_->cache.store(key, encode_entry(key, ptx::encode_plan(plan), Clock::now() - start));
-  context_->cache.evict_if_due();  // No compile may follow that would.
-  const std::lock_guard lock(text_mutex_);
+  engine_.cache().store(key, encode_entry(key, ptx::encode_plan(plan), Clock::now() - start));
+  engine_.schedule_upkeep();
+  const Lock lock(text_mutex_);
   if (afterwards == Afterwards::kKeepText) kept_text_ = module;
   return plan;
 }
 
 const ptx::Plan& PtxSource::plan(Afterwards afterwards) {
-  const std::lock_guard lock(plan_mutex_);
+  const Lock lock(plan_mutex_);
   if (!plan_) plan_ = find_plan(afterwards);
   return *plan_;
 }
 
 void PtxSource::free_text() {
-  const std::lock_guard lock(text_mutex_);
+  const Lock lock(text_mutex_);
   kept_text_.reset();
 }
 
@@ -47,9 +48,9 @@ SharedBytes PtxSource::read(size_t unit) {
   return {texts->unit, texts};
 }
 
-// Two workers may both decompress it. That is better than one waiting for another of lower priority.
+// The lock is not held while the text is decompressed, so two threads may both do that.
 std::shared_ptr<const std::string> PtxSource::text() {
-  std::unique_lock lock(text_mutex_);
+  Lock lock(text_mutex_);
   if (auto text = text_.lock()) return text;
   lock.unlock();
   auto text = std::make_shared<const std::string>(image_.read_ptx());

@@ -1,22 +1,24 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <optional>
 
-#include "compile/job.hpp"
 #include "package/module.hpp"
 #include "ptx/plan.hpp"
+#include "support/hash.hpp"
+#include "support/mutex.hpp"
 
 namespace kpk {
+
+class Engine;
 
 /// Cuts units from a PTX image. The decompressed module is shared by the compiles that overlap and freed after
 /// them, so that a warm-up over many modules holds only a few. Thread-safe.
 class PtxSource {
  public:
   /// `stored_hash` is of the image as it is stored, and empty if the image carries its plan.
-  PtxSource(std::shared_ptr<JobContext> context, Image image, std::optional<Hash128> stored_hash)
-      : context_(std::move(context)), image_(std::move(image)), stored_hash_(stored_hash) {}
+  PtxSource(Engine& engine, Image image, std::optional<Hash128> stored_hash)
+      : engine_(engine), image_(std::move(image)), stored_hash_(stored_hash) {}
 
   enum class Afterwards {
     kFreeText,
@@ -34,16 +36,16 @@ class PtxSource {
  private:
   ptx::Plan find_plan(Afterwards afterwards);
 
-  const std::shared_ptr<JobContext> context_;
+  Engine& engine_;
   const Image image_;
   const std::optional<Hash128> stored_hash_;
 
-  std::mutex plan_mutex_;
-  std::optional<ptx::Plan> plan_;
+  Mutex plan_mutex_;
+  std::optional<ptx::Plan> plan_ KPK_GUARDED_BY(plan_mutex_);  ///< It is set once.
 
-  std::mutex text_mutex_;
-  std::weak_ptr<const std::string> text_;
-  std::shared_ptr<const std::string> kept_text_;
+  Mutex text_mutex_;
+  std::weak_ptr<const std::string> text_ KPK_GUARDED_BY(text_mutex_);
+  std::shared_ptr<const std::string> kept_text_ KPK_GUARDED_BY(text_mutex_);
 };
 
 }  // namespace kpk

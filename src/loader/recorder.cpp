@@ -11,7 +11,7 @@ std::string Recorder::addition(std::string_view unread, const Selector& kernel) 
   if (is_start && (unread.starts_with("\xFF\xFE") || unread.starts_with("\xFE\xFF")))
     byte_order_mark_ = unread.substr(0, 2);
   const std::string file = cat(is_start ? "" : byte_order_mark_, unread);
-  for (const Selector& line : parse_profile(file)) known_.insert(line.text());
+  for (const Selector& line : with_context(path_, [&] { return parse_profile(file); })) known_.insert(line.text());
   if (!known_.insert(kernel.text()).second) return {};
 
   std::string storage;
@@ -30,12 +30,11 @@ std::string Recorder::addition(std::string_view unread, const Selector& kernel) 
 
 void Recorder::add(const Selector& kernel) {
   if (!is_on()) return;
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (failed_ || known_.contains(kernel.text())) return;
   try {
-    read_up_to_ = append_to_file(path_, read_up_to_, [&](std::string_view unread) {
-      return with_context(path_, [&] { return addition(unread, kernel); });
-    });
+    read_up_to_ = append_to_file(
+        path_, read_up_to_, [&](std::string_view unread) KPK_REQUIRES(mutex_) { return addition(unread, kernel); });
   } catch (const Error& error) {
     failed_ = true;
     log_.warn("not recording to KPACK_RECORD: ", error.what());

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <mutex>
 #include <string>
 #include <unordered_set>
 
 #include "package/profile.hpp"
 #include "support/log.hpp"
+#include "support/mutex.hpp"
 
 namespace kpk {
 
@@ -20,16 +20,16 @@ class Recorder {
   void add(const Selector& kernel);
 
  private:
-  std::string addition(std::string_view unread, const Selector& kernel);
+  std::string addition(std::string_view unread, const Selector& kernel) KPK_REQUIRES(mutex_);
 
   const std::string path_;
   const Log log_;
 
-  std::mutex mutex_;
-  std::unordered_set<std::string> known_;
-  uint64_t read_up_to_ = 0;
-  std::string byte_order_mark_;  ///< Of a file in UTF-16.
-  bool failed_ = false;
+  Mutex mutex_;
+  std::unordered_set<std::string> known_ KPK_GUARDED_BY(mutex_);
+  uint64_t read_up_to_ KPK_GUARDED_BY(mutex_) = 0;
+  std::string byte_order_mark_ KPK_GUARDED_BY(mutex_);  ///< Of a file in UTF-16.
+  bool failed_ KPK_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace kpk

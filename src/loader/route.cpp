@@ -5,7 +5,7 @@
 
 #include "arch/catalogue.hpp"
 #include "arch/compatibility.hpp"
-#include "compile/ptxas_options.hpp"
+#include "compiler/ptxas_options.hpp"
 
 namespace kpk {
 namespace {
@@ -23,7 +23,7 @@ Reason why_not_isa(const Image& image, std::string_view reader, uint32_t toolkit
 }
 
 Reason why_not_nvptx(const Image& image, const Device& device, const Rules& rules) {
-  if (rules.compiler == Compiler::kDriver) return "KPACK_COMPILER=driver";
+  if (rules.compiler == CompilerKind::kDriver) return "KPACK_COMPILER=driver";
   if (rules.nvptx == 0) return "this kpack was built without nvPTXCompiler";
   if (image.needs_link()) return "nvPTXCompiler cannot do a device link";
   const std::string who = "nvPTXCompiler " + format_version(rules.nvptx);
@@ -42,7 +42,7 @@ Reason why_not_nvptx(const Image& image, const Device& device, const Rules& rule
 }
 
 Reason why_not_driver_compiler(const Image& image, const Device& device, const Rules& rules) {
-  if (rules.compiler == Compiler::kNvptx) return "KPACK_COMPILER=nvptx";
+  if (rules.compiler == CompilerKind::kNvptx) return "KPACK_COMPILER=nvptx";
   return device.driver_version == 0 ? std::nullopt : why_not_isa(image, "the driver for CUDA", device.driver_version);
 }
 

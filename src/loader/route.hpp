@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "compile/nvptx_compiler.hpp"
+#include "compiler/nvptx_compiler.hpp"
 #include "driver/device.hpp"
 #include "package/module.hpp"
 
@@ -25,14 +25,19 @@ enum class Policy {
   kNoCompile,  ///< PTX only as far as it is in a cache.
 };
 
+enum class CompilerKind {
+  kNvptx,   ///< nvPTXCompiler, which is linked in.
+  kDriver,  ///< The driver's, which needs a GPU of the target architecture.
+};
+
 struct Rules {
   Policy policy = Policy::kAuto;
-  std::optional<Compiler> compiler;  ///< Empty for whichever can do it, nvPTXCompiler first.
+  std::optional<CompilerKind> compiler;  ///< Empty for whichever can do it, nvPTXCompiler first.
   uint32_t nvptx = nvptx_toolkit();
 };
 
 /// For work that is about the PTX itself, on a machine that need not have the GPU.
-inline Rules offline_ptx_rules() { return {Policy::kPtx, Compiler::kNvptx}; }
+inline Rules offline_ptx_rules() { return {Policy::kPtx, CompilerKind::kNvptx}; }
 
 struct Choice {
   Route route = Route::kNone;

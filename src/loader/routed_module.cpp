@@ -3,17 +3,12 @@
 #include <mutex>
 
 #include "arch/compatibility.hpp"
-#include "compile/ptxas_options.hpp"
+#include "compiler/driver_compiler.hpp"
 
 namespace kpk {
 
-void require_compiling_allowed(Policy policy) {
-  if (policy == Policy::kNoCompile)
-    fail(ErrorKind::kNoImage, "it is in no cache, and KPACK_POLICY=no-compile. Run 'kpack warm' without that first.");
-}
-
 RoutedModule::RoutedModule(Engine& engine, JobTable& jobs, const Module& module, const Device& device, Choice choice)
-    : engine_(engine), jobs_(jobs), module_(module), choice_(choice) {
+    : engine_(engine), jobs_(jobs), module_(module), choice_(choice), ordinal_(device.ordinal) {
   engine.log().debug(printable(module.name), " reaches ", device.describe(), " by ", route_name(route()), " from ",
                      image().name());
   if (!choice.compiles()) return;
@@ -25,11 +20,9 @@ RoutedModule::RoutedModule(Engine& engine, JobTable& jobs, const Module& module,
            " here: ", explain_choice(module, device, engine.settings().rules),
            ", and the driver compiles only for this machine's GPUs.\n", "Run this on such a GPU.");
     }
-    options_.compiler = Compiler::kDriver;
-    for (const std::string_view option : split(image().options, " ")) options_.ptxas.emplace_back(option);
-  } else {
-    options_.ptxas = translate_ptxas_options(image().options);
   }
+  compiler_ = route() == Route::kDriver ? &driver_compiler() : &nvptx_compiler();
+  options_.ptxas = compiler_->translate_options(image().options);
   source_ = engine.source_for(image());
   plan_ = with_context(printable(module.name), [&] { return &source_->plan(); });
   const std::vector<ptx::Unit>& units = plan_->units;
@@ -55,22 +48,23 @@ std::string RoutedModule::compiled_name(std::string_view name) const {
 std::shared_ptr<Job> RoutedModule::job(size_t unit) const {
   if (!source_) return nullptr;
   const ptx::Unit& planned = plan_->units[unit];
-  const CacheKey key = key_for(planned.hash, options_);
-  return jobs_.find_or_add(key, [&] {
-    const auto read_text = [source = source_, unit, policy = engine_.settings().rules.policy] {
-      require_compiling_allowed(policy);
-      return source->read(unit);
-    };
-    Job::Spec spec{key, options_, read_text, module_.name, planned.bytes, planned.instructions, planned.data_bytes};
-    for (const std::string& name : planned.kernels) spec.options.kernels.push_back(compiled_name(name));
-    return spec;
-  });
+  UnitSpec spec{compiler_->key_for(planned.hash, options_),
+                compiler_,
+                options_,
+                [source = source_, unit] { return source->read(unit); },
+                module_.name,
+                engine_.settings().rules.policy != Policy::kNoCompile,
+                planned.bytes,
+                planned.instructions,
+                planned.data_bytes};
+  for (const std::string& name : planned.kernels) spec.options.kernels.push_back(compiled_name(name));
+  return jobs_.find_or_add(std::move(spec), ordinal_);
 }
 
 SharedBytes RoutedModule::cubin(size_t unit) const {
   if (!source_) return with_context(printable(module_.name), [&] { return image().code.read_shared(); });
-  engine_.show_progress();
-  return SharedBytes::own(job(unit)->wait());
+  engine_.publisher().start();
+  return SharedBytes::own(job(unit)->wait().bytes);
 }
 
 }  // namespace kpk

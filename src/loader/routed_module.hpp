@@ -12,9 +12,6 @@
 
 namespace kpk {
 
-/// Throws, with the remedy, under Policy::kNoCompile.
-void require_compiling_allowed(Policy policy);
-
 /// A module on its way to one architecture, as units that yield cubins. SASS is a single unit that needs no
 /// job. It never loads anything. Thread-safe; the module and the table must outlive it.
 class RoutedModule {
@@ -41,6 +38,7 @@ class RoutedModule {
   SharedBytes cubin(size_t unit) const;
 
   /// For PTX only.
+  const Compiler& compiler() const { return *compiler_; }
   const CompileOptions& options() const { return options_; }
 
  private:
@@ -48,6 +46,8 @@ class RoutedModule {
   JobTable& jobs_;
   const Module& module_;
   Choice choice_;
+  int ordinal_;
+  const Compiler* compiler_ = nullptr;
   CompileOptions options_;
   std::shared_ptr<PtxSource> source_;
   const ptx::Plan* plan_ = nullptr;

@@ -31,8 +31,8 @@ constexpr Names<Policy, 5> kPolicies{{{"auto", Policy::kAuto},
                                       {"upgrade", Policy::kUpgrade},
                                       {"ptx", Policy::kPtx},
                                       {"no-compile", Policy::kNoCompile}}};
-constexpr Names<std::optional<Compiler>, 3> kCompilers{
-    {{"auto", std::nullopt}, {"nvptx", Compiler::kNvptx}, {"driver", Compiler::kDriver}}};
+constexpr Names<std::optional<CompilerKind>, 3> kCompilers{
+    {{"auto", std::nullopt}, {"nvptx", CompilerKind::kNvptx}, {"driver", CompilerKind::kDriver}}};
 constexpr Names<Splitting, 3> kSplittings{
     {{"auto", Splitting::kAuto}, {"always", Splitting::kAlways}, {"never", Splitting::kNever}}};
 constexpr Names<Isolation, 3> kIsolations{

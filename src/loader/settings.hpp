@@ -6,9 +6,9 @@
 
 #include "cache/cache.hpp"
 #include "cache/remote_store.hpp"
-#include "compile/pool.hpp"
-#include "compile/progress_text.hpp"
 #include "loader/route.hpp"
+#include "progress/progress_text.hpp"
+#include "schedule/admission.hpp"
 #include "support/log.hpp"
 #include "support/resources.hpp"
 

@@ -27,10 +27,10 @@ bool Upgrade::covers(std::string_view name) {
     // One that a warm-up has only just compiled waits for the next start too.
     if (job->is_available() && job->came_from_cache()) continue;
     is_ready = false;
-    wanted_.add(job, Priority::kBackground);
+    wanted_.add({job}, Priority::kBackground);
   }
   std::fill(decisions_.begin() + first, decisions_.begin() + end, is_ready);
-  engine_.show_progress();
+  engine_.publisher().start();
   return is_ready;
 }
 

@@ -2,40 +2,38 @@
 
 namespace kpk {
 
-Warmup::Warmup(std::vector<Item> items, unsigned jobs, Reporter::Listener listener)
-    : items_(std::move(items)), tracker_(std::make_shared<Tracker>(Tracker::Scope::kFixed, jobs)) {
-  Pool::Lock lock = Pool::get().lock();
-  start(lock);
-  for (const Item& item : items_) tracker_->add(lock, item.job->status());
+Warmup::Warmup(Engine& engine, std::vector<Item> items, Reporter::Listener listener)
+    : scheduler_(engine.scheduler()),
+      items_(std::move(items)),
+      tracker_(std::make_shared<Tracker>(Tracker::Scope::kFixed, scheduler_.compute(), engine.settings().budget.jobs)) {
+  for (const Item& item : items_) {
+    if (&item == items_.data() || !item.job->is_prepared()) item.job->prepare();
+  }
+  Lock lock(schedule_mutex);
+  start();
+  for (const Item& item : items_) tracker_->add(item.job->status());
   lock.unlock();
-  if (listener) reporter_.emplace(tracker_, std::move(listener), Reporter::Ending::kWhenDone);
+  if (listener) reporter_.emplace(scheduler_, tracker_, std::move(listener), Reporter::Ending::kWhenDone);
+  engine.publisher().start();
 }
 
-void Warmup::start(Pool::Lock& lock) {
-  for (const Item& item : items_) item.job->want(lock, item.priority);
+void Warmup::start() {
+  for (const Item& item : items_) item.job->want(item.priority);
 }
 
-void Warmup::stop(Pool::Lock& lock, Job::Unwanted running) {
-  for (const Item& item : items_) item.job->unwant(lock, item.priority, running);
+void Warmup::stop(Job::Unwanted running) {
+  for (const Item& item : items_) item.job->unwant(item.priority, running);
 }
 
-bool Warmup::wait(Tracker::Goal goal, Pool::Deadline deadline) {
-  Pool& pool = Pool::get();
-  Pool::Lock lock = pool.lock();
-  pool.resume_after_fork(lock);
-  const auto reached = [&] {
-    return tracker_->reached(lock, goal) &&
-           (goal != Tracker::Goal::kDone || !reporter_ || !reporter_->has_more_to_say(lock));
+bool Warmup::wait(Tracker::Goal goal, Deadline deadline) {
+  const Lock lock(schedule_mutex);
+  const auto reached = [&]() KPK_REQUIRES(schedule_mutex) {
+    return tracker_->reached(goal) && (goal != Tracker::Goal::kDone || !reporter_ || !reporter_->has_more_to_say());
   };
-  const bool in_time = pool.wait(lock, reached, deadline);
+  const bool in_time = scheduler_.wait(reached, deadline);
   if (in_time && tracker_->cancelled) fail(ErrorKind::kCancelled, "the warm-up was cancelled");
-  if (!in_time && pool.exiting(lock)) fail(ErrorKind::kCancelled, "the process is exiting");
+  if (!in_time && (!deadline || Clock::now() < *deadline)) fail(ErrorKind::kCancelled, "the process is exiting");
   return in_time;
-}
-
-std::vector<Error> Warmup::errors(Tracker::Goal goal) {
-  Pool::Lock lock = Pool::get().lock();
-  return tracker_->errors(lock, goal);
 }
 
 void Warmup::throw_errors(Tracker::Goal goal) {
@@ -46,26 +44,26 @@ void Warmup::throw_errors(Tracker::Goal goal) {
 }
 
 void Warmup::pause() {
-  Pool::Lock lock = Pool::get().lock();
+  const Lock lock(schedule_mutex);
   if (tracker_->paused || tracker_->cancelled) return;
   tracker_->paused = true;
-  stop(lock, Job::Unwanted::kFinish);
+  stop(Job::Unwanted::kFinish);
 }
 
 void Warmup::resume() {
-  Pool::Lock lock = Pool::get().lock();
+  const Lock lock(schedule_mutex);
   if (!tracker_->paused) return;
   tracker_->paused = false;
-  start(lock);
+  start();
 }
 
 void Warmup::cancel() {
-  Pool::Lock lock = Pool::get().lock();
-  if (tracker_->reached(lock, Tracker::Goal::kDone)) return;
-  if (!tracker_->paused) stop(lock, Job::Unwanted::kStop);
+  const Lock lock(schedule_mutex);
+  if (tracker_->reached(Tracker::Goal::kDone)) return;
+  if (!tracker_->paused) stop(Job::Unwanted::kStop);
   tracker_->paused = false;
   tracker_->cancelled = true;
-  Pool::get().announce_change(lock);
+  scheduler_.announce_change();
 }
 
 }  // namespace kpk

@@ -4,8 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "compile/job.hpp"
-#include "compile/reporter.hpp"
+#include "loader/job.hpp"
 
 namespace kpk {
 
@@ -18,15 +17,15 @@ class Warmup {
   };
 
   /// Starts the items in their order. `listener` may be empty.
-  Warmup(std::vector<Item> items, unsigned jobs, Reporter::Listener listener);
+  Warmup(Engine& engine, std::vector<Item> items, Reporter::Listener listener);
 
   Progress progress() { return tracker_->progress(); }
 
   /// Says whether the goal was reached in time, with or without failures. Waiting for all to be done
   /// includes the listener's last call. Throws if the work was cancelled first.
-  bool wait(Tracker::Goal goal, Pool::Deadline deadline = {});
+  bool wait(Tracker::Goal goal, Deadline deadline = {});
 
-  std::vector<Error> errors(Tracker::Goal goal);
+  std::vector<Error> errors(Tracker::Goal goal) { return tracker_->errors(goal); }
   /// Throws the first of errors(), with a count of the others.
   void throw_errors(Tracker::Goal goal);
 
@@ -35,9 +34,10 @@ class Warmup {
   void cancel();
 
  private:
-  void start(Pool::Lock& lock);
-  void stop(Pool::Lock& lock, Job::Unwanted running);
+  void start() KPK_REQUIRES(schedule_mutex);
+  void stop(Job::Unwanted running) KPK_REQUIRES(schedule_mutex);
 
+  Scheduler& scheduler_;
   const std::vector<Item> items_;
   const std::shared_ptr<Tracker> tracker_;
   std::optional<Reporter> reporter_;

@@ -8,7 +8,6 @@
 #include <sys/wait.h>
 
 #include <array>
-#include <atomic>
 #include <csignal>
 
 #include "support/descriptor.hpp"
@@ -20,15 +19,6 @@ namespace kpk {
 namespace {
 
 constexpr int kTickMilliseconds = 5;
-
-/// The sockets to children, which a forked copy of the host must close. Lock-free, so that a fork finds it usable.
-std::array<std::atomic<int>, 4096> child_sockets{};
-
-void replace_socket(int from, int to) {
-  for (std::atomic<int>& slot : child_sockets) {
-    if (int expected = from; slot.compare_exchange_strong(expected, to)) return;
-  }
-}
 
 std::vector<std::string> child_environment() {
   std::vector<std::string> entries = *current_environment();
@@ -62,40 +52,39 @@ int spawn(const std::vector<std::string>& command, int input, int& id) {
 
 }  // namespace
 
-void Channel::wait_for(short events, const Tick& tick) const {
+void Channel::wait_for(short events, const Wait& wait) const {
   pollfd watched{.fd = socket_, .events = events};
-  while (poll(&watched, 1, tick ? kTickMilliseconds : -1) <= 0) {
-    if (tick) tick();
-  }
+  const auto block = [&] { poll(&watched, 1, wait ? kTickMilliseconds : -1); };
+  wait ? wait(block) : block();
 }
 
-bool Channel::send(std::string_view message, const Tick& tick) const {
+bool Channel::send(std::string_view message, const Wait& wait) const {
   const uint64_t size = message.size();
   for (std::string_view rest : {std::string_view(reinterpret_cast<const char*>(&size), sizeof size), message}) {
     while (!rest.empty()) {
       const ssize_t count = ::send(socket_, rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
       if (count < 0 && errno != EAGAIN && errno != EINTR) return false;
-      count < 0 ? wait_for(POLLOUT, tick) : rest.remove_prefix(static_cast<size_t>(count));
+      count < 0 ? wait_for(POLLOUT, wait) : rest.remove_prefix(static_cast<size_t>(count));
     }
   }
   return true;
 }
 
-bool Channel::read_exactly(char* bytes, size_t size, const Tick& tick) const {
+bool Channel::read_exactly(char* bytes, size_t size, const Wait& wait) const {
   for (size_t filled = 0; filled < size;) {
     const ssize_t count = recv(socket_, bytes + filled, size - filled, MSG_DONTWAIT);
     if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) return false;
-    if (count < 0) wait_for(POLLIN, tick);
+    if (count < 0) wait_for(POLLIN, wait);
     if (count > 0) filled += static_cast<size_t>(count);
   }
   return true;
 }
 
-std::optional<std::string> Channel::receive(const Tick& tick) const {
+std::optional<std::string> Channel::receive(const Wait& wait) const {
   uint64_t size = 0;
-  if (!read_exactly(reinterpret_cast<char*>(&size), sizeof size, tick) || size > 2 * limits::kImageBytes) return {};
+  if (!read_exactly(reinterpret_cast<char*>(&size), sizeof size, wait) || size > 2 * limits::kImageBytes) return {};
   std::string message(size, '\0');
-  if (!read_exactly(message.data(), size, tick)) return {};
+  if (!read_exactly(message.data(), size, wait)) return {};
   return message;
 }
 
@@ -111,12 +100,12 @@ ChildProcess::ChildProcess(const std::vector<std::string>& command) {
     fail_errno("run", command[0]);
   }
   socket_ = ends[0];
-  replace_socket(0, socket_);
+  mark_.emplace(socket_);
 }
 
 ChildProcess::~ChildProcess() {
   kill();
-  replace_socket(socket_, 0);
+  mark_.reset();
   close(socket_);
 }
 
@@ -148,12 +137,6 @@ Seconds ChildProcess::cpu_time() const {
 bool ChildProcess::is_runnable() const {
   const std::vector<std::string> fields = process_fields(id_);
   return fields.empty() || fields[0] == "R";
-}
-
-void close_inherited_channels() {
-  for (std::atomic<int>& slot : child_sockets) {
-    if (const int socket = slot.exchange(0); socket != 0) close(socket);
-  }
 }
 
 Channel join_parent(int parent) {

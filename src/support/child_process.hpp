@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "support/close_on_fork.hpp"
 #include "support/quantity.hpp"
 
 namespace kpk {
@@ -14,19 +15,20 @@ namespace kpk {
 /// One end of a socket that carries whole messages.
 class Channel {
  public:
-  /// Called every few milliseconds while a call waits. It may throw, and the channel is then of no more use.
-  using Tick = std::function<void()>;
+  /// Called whenever a call cannot go on. It must call `block`, which returns within a few milliseconds. It may throw,
+  /// and the channel is then of no more use.
+  using Wait = std::function<void(const std::function<void()>& block)>;
 
   explicit Channel(int socket) : socket_(socket) {}
 
-  /// False if the other end has gone. With no `tick` these simply block.
-  bool send(std::string_view message, const Tick& tick = {}) const;
+  /// False if the other end has gone. With no `wait` these simply block.
+  bool send(std::string_view message, const Wait& wait = {}) const;
   /// Empty if the other end has gone.
-  std::optional<std::string> receive(const Tick& tick = {}) const;
+  std::optional<std::string> receive(const Wait& wait = {}) const;
 
  private:
-  bool read_exactly(char* bytes, size_t size, const Tick& tick) const;
-  void wait_for(short events, const Tick& tick) const;
+  bool read_exactly(char* bytes, size_t size, const Wait& wait) const;
+  void wait_for(short events, const Wait& wait) const;
 
   int socket_;
 };
@@ -63,12 +65,10 @@ class ChildProcess {
 
   int id_ = 0;
   int socket_ = -1;
+  std::optional<CloseOnFork> mark_;
   int fatal_signal_ = 0;
   bool has_ended_ = false;
 };
-
-/// For a forked copy of the host, where the threads that own the children do not exist.
-void close_inherited_channels();
 
 /// The first call in a ChildProcess's own program. From then on it is killed when the thread that started it ends,
 /// even by SIGKILL. It closes what it has inherited, and exits at once if `parent` is gone already.

@@ -4,9 +4,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <climits>
 #include <utility>
+
+#include "support/thread.hpp"
 
 namespace kpk {
 
@@ -16,15 +17,22 @@ void Event::notify_all() {
   syscall(SYS_futex, &generation_, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
 }
 
-void Event::wait_once(std::unique_lock<std::mutex>& lock, std::optional<Clock::time_point> deadline) {
+bool Event::wait(Mutex& mutex, const std::function<bool()>& condition, Deadline deadline) {
   constexpr int64_t kPerSecond = 1'000'000'000;
-  const int64_t left = deadline ? std::max<int64_t>(std::chrono::nanoseconds(*deadline - Clock::now()).count(), 0) : 0;
-  const timespec timeout{left / kPerSecond, left % kPerSecond};
-  const uint32_t seen = generation_;
-  has_waiters_ = true;
-  lock.unlock();
-  syscall(SYS_futex, &generation_, FUTEX_WAIT_PRIVATE, seen, deadline ? &timeout : nullptr, nullptr, 0);
-  lock.lock();
+  std::optional<ScopedBlockedSignals> blocked;
+  while (!condition()) {
+    const int64_t left = deadline ? std::chrono::nanoseconds(*deadline - Clock::now()).count() : 1;
+    if (left <= 0) return false;
+    const timespec timeout{left / kPerSecond, left % kPerSecond};
+    const uint32_t seen = generation_;
+    has_waiters_ = true;
+    mutex.unlock();
+    blocked.reset();
+    syscall(SYS_futex, &generation_, FUTEX_WAIT_PRIVATE, seen, deadline ? &timeout : nullptr, nullptr, 0);
+    blocked.emplace();
+    mutex.lock();
+  }
+  return true;
 }
 
 }  // namespace kpk

@@ -18,7 +18,7 @@ struct flock range_of(uint64_t start, uint64_t length) {
 
 }  // namespace
 
-LockFile::LockFile(std::unique_ptr<Descriptor> file) : file_(std::move(file)) {}
+LockFile::LockFile(std::unique_ptr<Descriptor> file) : file_(std::move(file)), mark_(file_->get()) {}
 
 LockFile::~LockFile() {
   // A child that is between vfork and exec shares the locks, so closing is not enough.

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "support/close_on_fork.hpp"
 #include "support/files.hpp"
 
 namespace kpk {
@@ -41,6 +42,7 @@ class LockFile {
   explicit LockFile(std::unique_ptr<Descriptor> file);
 
   std::unique_ptr<Descriptor> file_;
+  CloseOnFork mark_;
 };
 
 }  // namespace kpk

@@ -10,6 +10,7 @@
 namespace kpk {
 
 using Clock = std::chrono::steady_clock;
+using Deadline = std::optional<Clock::time_point>;  ///< Empty for none.
 using Seconds = std::chrono::duration<double>;
 
 constexpr uint64_t kMiB = uint64_t{1} << 20;

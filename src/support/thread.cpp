@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <csignal>
 #include <exception>
 #include <list>
 #include <memory>
@@ -60,14 +59,9 @@ Thread::Thread(const char* name, std::function<void()> body) : process_(getpid()
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, kStackSize);
   // The new thread inherits the mask, so there is no moment at which it could take a signal.
-  sigset_t blocked;
-  sigset_t saved;
-  sigfillset(&blocked);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
-  pthread_sigmask(SIG_SETMASK, &blocked, &saved);
+  const ScopedBlockedSignals blocked;
   std::function<void()>* const argument = named_body.release();
   const int code = pthread_create(&handle_, &attributes, run_body, argument);
-  pthread_sigmask(SIG_SETMASK, &saved, nullptr);
   pthread_attr_destroy(&attributes);
   if (code != 0) {
     named_body.reset(argument);
@@ -131,6 +125,13 @@ void parallel_for(size_t count, unsigned threads, const std::function<void(size_
 
 void on_fork(void (*prepare)(), void (*in_parent)(), void (*in_child)()) {
   if (pthread_atfork(prepare, in_parent, in_child) != 0) throw std::bad_alloc();
+}
+
+ScopedBlockedSignals::ScopedBlockedSignals() {
+  sigset_t blocked;
+  sigfillset(&blocked);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_BLOCK, &blocked, &saved_);
 }
 
 ScopedPlainNumbers::ScopedPlainNumbers() : plain_locale_(newlocale(LC_ALL_MASK, "C", nullptr)) {

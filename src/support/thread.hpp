@@ -4,6 +4,7 @@
 
 #include <cfenv>
 #include <clocale>
+#include <csignal>
 #include <cstddef>
 #include <functional>
 
@@ -13,8 +14,7 @@ namespace kpk {
 
 /// A thread that is fit to live in somebody else's process: it takes none of the host's signals, reads a snapshot of
 /// the environment, has the main thread's CPUs and priority, and has a stack that does not depend on the host's limits.
-/// Destruction joins it, except on the thread itself and in a
-/// forked child, where it does not exist.
+/// Destruction joins it, except on the thread itself and in a forked child, where it does not exist.
 class Thread {
  public:
   /// `name` has at most 15 characters. Throws if the system refuses another thread.
@@ -58,6 +58,18 @@ void parallel_for(size_t count, unsigned threads, const std::function<void(size_
 
 /// Has `prepare` called before each fork, and one of the others after it.
 void on_fork(void (*prepare)(), void (*in_parent)(), void (*in_child)());
+
+/// Holds back the calling thread's signals, apart from those that a faulting instruction raises.
+class ScopedBlockedSignals {
+ public:
+  ScopedBlockedSignals();
+  ~ScopedBlockedSignals() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
+  ScopedBlockedSignals(const ScopedBlockedSignals&) = delete;
+  ScopedBlockedSignals& operator=(const ScopedBlockedSignals&) = delete;
+
+ private:
+  sigset_t saved_{};
+};
 
 /// Gives the calling thread the "C" locale and the default floating-point environment.
 class ScopedPlainNumbers {

@@ -2,8 +2,8 @@
 
 #include "api/api_fixture.hpp"
 #include "binary/fatbin.hpp"
-#include "compile/compiler.hpp"
-#include "compile/nvptx_compiler.hpp"
+#include "compiler/driver_compiler.hpp"
+#include "compiler/nvptx_compiler.hpp"
 #include "driver/driver.hpp"
 #include "fake_driver/fake_driver.hpp"
 #include "helpers/sample_ptx.hpp"
@@ -39,9 +39,10 @@ TEST_F(Routes, TheDriversComplaintsAreReported) {
 
 TEST_F(Routes, KeysHoldTheCompilersBuild) {
   const Hash128 text = hash128("text");
-  EXPECT_EQ(key_for(text, {{90}}), CacheKey::of({cat("nvptxcompiler ", nvptx_version()), "sm_90", "", text.hex()}));
+  EXPECT_EQ(nvptx_compiler().key_for(text, {{90}}),
+            CacheKey::of({cat("nvptxcompiler ", nvptx_version()), "sm_90", "", text.hex()}));
   EXPECT_THAT(split(nvptx_version(), "."), SizeIs(3));
-  EXPECT_EQ(key_for(text, {.target = {90}, .compiler = Compiler::kDriver}),
+  EXPECT_EQ(driver_compiler().key_for(text, {{90}}),
             CacheKey::of({cat("driver ", driver().version, ' ', driver().build), "sm_90", "", text.hex()}));
   EXPECT_THAT(driver().build, testing::MatchesRegex("libcuda.so.1, [1-9][0-9]* bytes"));
 }

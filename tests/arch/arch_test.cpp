@@ -1,8 +1,7 @@
 #include "arch/arch_list.hpp"
 #include "arch/catalogue.hpp"
 #include "arch/compatibility.hpp"
-#include "compile/compiler.hpp"
-#include "compile/nvptx_compiler.hpp"
+#include "compiler/nvptx_compiler.hpp"
 #include "helpers/helpers.hpp"
 
 namespace kpk::test {

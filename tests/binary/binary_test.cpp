@@ -3,7 +3,7 @@
 #include "binary/archive.hpp"
 #include "binary/cubin.hpp"
 #include "binary/fatbin.hpp"
-#include "compile/compiler.hpp"
+#include "compiler/nvptx_compiler.hpp"
 #include "helpers/helpers.hpp"
 #include "package/import.hpp"
 #include "package/pack.hpp"

@@ -1,7 +1,7 @@
 #include "cache/lease.hpp"
 
-#include "compile/host_budget.hpp"
 #include "helpers/helpers.hpp"
+#include "produce/host_slots.hpp"
 
 namespace kpk::test {
 namespace {
@@ -15,10 +15,10 @@ class Leases : public testing::Test {
     return {folder.path(), Access::kPrivate, CacheKey::of({unit}), urgency, monitor};
   }
 
-  HostBudget::Share share(Priority priority, uint64_t mebibytes = 1, unsigned threads = 1) {
-    Task task{{.memory = mebibytes * kMiB - 1, .threads = threads}};
-    task.budget = {2, 100 * kMiB};
-    return HostBudget().try_take(folder.path(), Access::kPrivate, task, priority);
+  HostSlots::Slot slot(Priority priority, uint64_t mebibytes = 1, unsigned threads = 1) {
+    return HostSlots().try_take(folder.path(), Access::kPrivate,
+                                {.priority = priority, .memory = mebibytes * kMiB - 1, .threads = threads},
+                                {2, 100 * kMiB});
   }
 
   TemporaryDirectory folder;
@@ -44,20 +44,20 @@ TEST_F(Leases, WhoeverNeedsAUnitNowIsNotLeftBehindALowPriorityWorker) {
 }
 
 TEST_F(Leases, ProcessesShareTheCpusExceptWithMoreUrgentWork) {
-  const HostBudget::Share both = share(Priority::kNeeded, 1, 5);
+  const HostSlots::Slot both = slot(Priority::kNeeded, 1, 5);
   EXPECT_EQ(both.threads, 2U);
-  EXPECT_EQ(share(Priority::kNeeded).threads, 0U);
-  EXPECT_EQ(share(Priority::kBackground).threads, 0U);
-  EXPECT_EQ(share(Priority::kDemand).threads, 1U);
+  EXPECT_EQ(slot(Priority::kNeeded).threads, 0U);
+  EXPECT_EQ(slot(Priority::kBackground).threads, 0U);
+  EXPECT_EQ(slot(Priority::kDemand).threads, 1U);
 }
 
 TEST_F(Leases, ProcessesShareTheMemoryWithAQuarterKeptForDemand) {
-  const HostBudget::Share large = share(Priority::kNeeded, 60);
-  EXPECT_EQ(share(Priority::kNeeded, 15).threads, 1U);
-  EXPECT_EQ(share(Priority::kNeeded, 16).threads, 0U);
-  EXPECT_EQ(share(Priority::kDemand, 40).threads, 1U);
-  EXPECT_EQ(share(Priority::kDemand, 41).threads, 0U);
-  EXPECT_EQ(share(Priority::kNeeded, 500).threads, 0U);
+  const HostSlots::Slot large = slot(Priority::kNeeded, 60);
+  EXPECT_EQ(slot(Priority::kNeeded, 15).threads, 1U);
+  EXPECT_EQ(slot(Priority::kNeeded, 16).threads, 0U);
+  EXPECT_EQ(slot(Priority::kDemand, 40).threads, 1U);
+  EXPECT_EQ(slot(Priority::kDemand, 41).threads, 0U);
+  EXPECT_EQ(slot(Priority::kNeeded, 500).threads, 0U);
 }
 
 }  // namespace

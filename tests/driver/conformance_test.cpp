@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "compile/compiler.hpp"
+#include "compiler/nvptx_compiler.hpp"
 #include "driver/device.hpp"
 #include "driver/driver.hpp"
 #include "gpu/gpu_fixture.hpp"

@@ -1,7 +1,5 @@
 // The fake driver's own compiler, which is nvPTXCompiler underneath.
 
-#include "compile/compiler.hpp"
-
 #include <elf.h>
 
 #include <atomic>
@@ -9,7 +7,8 @@
 #include <cstring>
 
 #include "binary/fatbin.hpp"
-#include "compile/ptxas_options.hpp"
+#include "compiler/nvptx_compiler.hpp"
+#include "compiler/ptxas_options.hpp"
 #include "fake_driver/state.hpp"
 #include "ptx/clean.hpp"
 #include "support/bytes.hpp"

@@ -6,7 +6,7 @@
 
 #include "arch/arch_list.hpp"
 #include "cache/export.hpp"
-#include "compile/ptxas_options.hpp"
+#include "compiler/ptxas_options.hpp"
 #include "loader/route.hpp"
 #include "loader/settings.hpp"
 #include "package/format.hpp"

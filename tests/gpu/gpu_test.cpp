@@ -4,7 +4,7 @@
 #include <kpack/kpack.hpp>
 #include <thread>
 
-#include "compile/compiler.hpp"
+#include "compiler/nvptx_compiler.hpp"
 #include "gpu/gpu_fixture.hpp"
 #include "helpers/sample_ptx.hpp"
 #include "package/import.hpp"

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <thread>
 
-#include "compile/compiler.hpp"
+#include "compiler/nvptx_compiler.hpp"
 #include "package/format.hpp"
 #include "package/import.hpp"
 #include "package/pack.hpp"

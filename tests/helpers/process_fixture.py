@@ -1,6 +1,8 @@
 """Several `kpack warm` processes at once."""
 
 import json
+import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -10,11 +12,12 @@ from kpack_test import TOOL
 
 
 def is_compiling(child):
-    """A process has one such thread for each compile that holds a lease."""
+    """How many units' leases the process has open."""
     try:
-        return sum(path.read_text() == "kpack-pulse\n" for path in Path(f"/proc/{child.pid}/task").glob("*/comm"))
+        links = [os.readlink(path) for path in Path(f"/proc/{child.pid}/fd").iterdir()]
     except OSError:
         return 0
+    return sum(bool(re.search(r"/[0-9a-f]{32}(-background)?\.lock$", link)) for link in links)
 
 
 class ProcessTest(AdapterTest):

@@ -1,5 +1,5 @@
 // Which uses of a literal's or a constant's address keep kernels together.
-#include "compile/compiler.hpp"
+#include "compiler/nvptx_compiler.hpp"
 #include "helpers/helpers.hpp"
 #include "ptx/clean.hpp"
 #include "ptx/split.hpp"

@@ -3,7 +3,7 @@
 #include <array>
 #include <random>
 
-#include "compile/compiler.hpp"
+#include "compiler/nvptx_compiler.hpp"
 #include "helpers/helpers.hpp"
 #include "ptx/outline.hpp"
 

@@ -1,6 +1,6 @@
 #include "ptx/split.hpp"
 
-#include "compile/compiler.hpp"
+#include "compiler/nvptx_compiler.hpp"
 #include "helpers/helpers.hpp"
 #include "ptx/clean.hpp"
 #include "ptx/normalise.hpp"

@@ -8,8 +8,8 @@
 #include <iostream>
 #include <kpack/kpack.hpp>
 
-#include "compile/compiler.hpp"
-#include "compile/ptxas_options.hpp"
+#include "compiler/nvptx_compiler.hpp"
+#include "compiler/ptxas_options.hpp"
 #include "loader/route.hpp"
 #include "package/format.hpp"
 #include "package/import.hpp"

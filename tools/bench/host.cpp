@@ -24,13 +24,13 @@ double resident_mib() {
 
 /// From the look-up to checked bytes, for the hundred entries around the median size.
 double milliseconds_a_hit(const Selection& stored, const CacheOptions& options) {
-  std::vector<Fleet::Entry> entries;
+  std::vector<Entry> entries;
   for (const Warmup::Item& item : stored.items) entries.push_back(item.job->entry());
-  std::ranges::sort(entries, {}, [](const Fleet::Entry& entry) { return entry->size(); });
+  std::ranges::sort(entries, {}, [](const Entry& entry) { return entry->size(); });
   const size_t count = std::min<size_t>(100, entries.size());
   Cache cache(options, Log());
   const double took = milliseconds([&] {
-    for (const Fleet::Entry& entry : std::span(entries).subspan((entries.size() - count) / 2, count)) {
+    for (const Entry& entry : std::span(entries).subspan((entries.size() - count) / 2, count)) {
       read_cubin(decode_entry(cache.find(entry_key(*entry)).value()));
     }
   });
@@ -93,8 +93,9 @@ void jump_the_queue(Counters& counters, const std::string& path) {
   Job& last = *all.items.back().job;
   counters["start_ms"] = milliseconds([&] {
     last.poll();
-    Pool::Lock lock = Pool::get().lock();
-    Pool::get().wait(lock, [&] { return last.status()->state >= UnitStatus::State::kCompiling; });
+    const Lock lock(schedule_mutex);
+    package.engine().scheduler().wait(
+        [&]() KPK_REQUIRES(schedule_mutex) { return last.status()->state >= UnitStatus::State::kCompiling; });
   });
 }
 
@@ -104,7 +105,7 @@ Settings settings_with(const std::string& cache) {
   Settings settings = read_settings();
   settings.cache = {cache};
   settings.remote = {};
-  settings.rules = {Policy::kPtx, Compiler::kNvptx};
+  settings.rules = {Policy::kPtx, CompilerKind::kNvptx};
   return settings;
 }
 

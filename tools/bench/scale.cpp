@@ -11,7 +11,7 @@
 
 #include "bench.hpp"
 #include "cache/cache.hpp"
-#include "compile/compiler.hpp"
+#include "compiler/nvptx_compiler.hpp"
 #include "support/files.hpp"
 #include "support/memory.hpp"
 #include "support/thread.hpp"

@@ -3,8 +3,8 @@
 #include <ctime>
 
 #include "bench.hpp"
-#include "compile/driver_compiler.hpp"
-#include "compile/ptxas_options.hpp"
+#include "compiler/driver_compiler.hpp"
+#include "compiler/ptxas_options.hpp"
 #include "loader/package.hpp"
 #include "package/format.hpp"
 #include "support/files.hpp"

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "arch/compatibility.hpp"
-#include "compile/ptxas_options.hpp"
+#include "compiler/ptxas_options.hpp"
 #include "input.hpp"
 #include "nvcc.hpp"
 #include "output.hpp"

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "arch/compatibility.hpp"
-#include "compile/ptxas_options.hpp"
+#include "compiler/ptxas_options.hpp"
 #include "output.hpp"
 #include "package/name_index.hpp"
 #include "support/thread.hpp"

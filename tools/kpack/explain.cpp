@@ -68,7 +68,7 @@ std::vector<std::string> remarks_on(const Module& module, const Device& device, 
   if (choice.route == Route::kNone) remarks.push_back(explain_no_route(module, device, rules));
   if (const auto warning = old_ptx_warning(module, device, choice))
     remarks.push_back(cat(printable(module.name), ' ', *warning));
-  if (choice.compiles() && choose_route(module, device, {.compiler = Compiler::kDriver}).route == Route::kNone) {
+  if (choice.compiles() && choose_route(module, device, {.compiler = CompilerKind::kDriver}).route == Route::kNone) {
     remarks.push_back(cat(printable(module.name), " does not run without kpack: its PTX ",
                           format_version(choice.image->version), " is too new for this driver"));
   }

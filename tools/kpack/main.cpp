@@ -5,8 +5,8 @@
 #include <functional>
 #include <iostream>
 
-#include "compile/nvptx_compiler.hpp"
-#include "compile/worker_process.hpp"
+#include "compiler/nvptx_compiler.hpp"
+#include "compiler/worker_process.hpp"
 #include "output.hpp"
 #include "usage.hpp"
 

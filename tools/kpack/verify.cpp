@@ -77,7 +77,7 @@ int run(const VerifyCommand& command) {
   if (errors.empty()) {
     for (const Device& device : devices) units += assemble(engine, contents, device, errors);
   }
-  engine->end_progress();
+  engine->publisher().end();
 
   size_t images = 0;
   for (const Module& module : contents.modules) images += module.images.size();

@@ -42,13 +42,13 @@ Selection select_for_all(Package& package, const Request& request, const std::ve
 }
 
 /// Also with the units that this machine had already.
-void fill_remote(Fleet& fleet, const Selection& selection, std::vector<Error>& errors) {
-  std::vector<Fleet::Entry> entries;
+void fill_remote(RemoteClient& remote, const Selection& selection, std::vector<Error>& errors) {
+  std::vector<Entry> entries;
   for (const Warmup::Item& item : selection.items) {
-    if (const Fleet::Entry entry = item.job->entry()) entries.push_back(entry);
+    if (const Entry entry = item.job->entry()) entries.push_back(entry);
   }
-  fleet.fill(entries);
-  if (!fleet.store().has_failed()) return;
+  remote.fill(entries);
+  if (!remote.open().has_failed()) return;
   errors.emplace_back(ErrorKind::kIo, "the remote cache is not filled; see the warning, or run 'kpack doctor'");
 }
 
@@ -91,15 +91,15 @@ int run(const WarmCommand& command) {
 
   const auto warmup = package.warm_up(selection);
   warmup->wait(Tracker::Goal::kDone);
-  engine->end_progress();
+  engine->publisher().end();
   const Progress progress = warmup->progress();
   const kpk_counts counts = all_work(progress);
   std::vector<Error> errors = warmup->errors(Tracker::Goal::kDone);
-  const bool stored = engine->context()->cache.kept_everything();
+  const bool stored = engine->cache().kept_everything();
   if (!stored && !command.seed.empty())
     errors.emplace_back(ErrorKind::kIo, cat("the seed in ", command.seed, " is incomplete"));
 
-  if (const auto& fleet = engine->context()->fleet) fill_remote(*fleet, selection, errors);
+  if (RemoteClient* const remote = engine->producer().remote()) fill_remote(*remote, selection, errors);
   const std::vector<std::string> messages = print_errors(errors);
   if (command.json) {
     print_json({{"units", counts.total},

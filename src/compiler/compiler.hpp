@@ -1,0 +1,67 @@
+// What turns PTX into a cubin. A compiler knows nothing of threads, caches or progress.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "arch/arch.hpp"
+#include "cache/entry.hpp"
+
+namespace kpk {
+
+/// PTX with nothing in it, which any compiler takes for any GPU.
+constexpr std::string_view kEmptyModule = ".version 7.0\n.target sm_50\n.address_size 64\n";
+
+struct CompileOptions {
+  Arch target;
+  std::vector<std::string> ptxas;    ///< From Compiler::translate_options().
+  std::vector<std::string> kernels;  ///< What the cubin must hold.
+};
+
+struct CompileInput {
+  std::string_view text;  ///< Clean PTX. The driver also takes the pieces of a device link.
+  const CompileOptions& options;
+  unsigned threads = 1;  ///< They do not change the code.
+  /// nvPTXCompiler looks at it only a few times in each kernel, and the driver never.
+  const std::atomic<bool>* cancelled = nullptr;
+};
+
+/// Thread-safe. Which PTX a compiler can take for which GPU is decided in loader/route.hpp, also for other machines.
+class Compiler {
+ public:
+  virtual ~Compiler() = default;
+
+  /// Down to its build: "nvptxcompiler 13.0.88".
+  virtual std::string identity() const = 0;
+  /// From the ptxas options that nvcc recorded. Throws for one that it cannot honour.
+  virtual std::vector<std::string> translate_options(std::string_view recorded) const = 0;
+  /// Whether `kpack worker` has this compiler too.
+  virtual bool runs_in_worker_process() const { return false; }
+
+  /// Does on a thread of the application's what a worker must not do: whatever needs the dynamic linker's lock. Call it
+  /// before giving workers a compile. `ordinal` is the GPU that the code is for, or negative. A failure is left for
+  /// compile() to report.
+  virtual void prepare(Arch /*target*/, int /*ordinal*/) const {}
+  virtual bool is_prepared() const { return true; }
+
+  /// Gives the same cubin whatever the thread's locale and rounding mode. The process must not exit or fork meanwhile,
+  /// which the Scheduler sees to. Throws with the compiler's log.
+  std::string compile(const CompileInput& input) const;
+
+  /// Of the cubin that compile() makes of a text with this hash.
+  CacheKey key_for(Hash128 text, const CompileOptions& options) const;
+
+ private:
+  virtual std::string run(const CompileInput& input) const = 0;
+};
+
+/// Usually right within a factor of two.
+double predict_seconds(uint64_t instructions, size_t kernels);
+
+/// A bound that no measured compile has passed. `data_bytes` is the size of the initialised variables.
+uint64_t predict_memory(uint64_t ptx_bytes, uint64_t data_bytes = 0);
+
+}  // namespace kpk

@@ -1,0 +1,151 @@
+#include "compiler/nvptx_compiler.hpp"
+
+#if KPK_WITH_NVPTX
+#include <nvPTXCompiler.h>
+#endif
+
+#include <algorithm>
+#include <memory>
+
+#include "compiler/ptxas_options.hpp"
+#include "support/error.hpp"
+
+namespace kpk {
+
+std::string_view nvptx_version() { return KPK_NVPTX_VERSION; }
+
+std::string describe_nvptx() {
+  return nvptx_version().empty() ? "without nvPTXCompiler" : cat("nvPTXCompiler ", nvptx_version());
+}
+
+uint32_t nvptx_toolkit() {
+  const std::vector<std::string_view> parts = split(nvptx_version(), ".");
+  if (parts.empty()) return 0;
+  return static_cast<uint32_t>(parse_number(parts[0]).value_or(0) * 100 + parse_number(parts[1]).value_or(0));
+}
+
+namespace {
+
+#if KPK_WITH_NVPTX
+
+constexpr size_t kMostLogLines = 12;
+constexpr uint32_t kFirstWithSplitCompile = 1209;
+
+struct DestroyCompiler {
+  void operator()(nvPTXCompilerHandle handle) const { nvPTXCompilerDestroy(&handle); }
+};
+using Handle = std::unique_ptr<nvPTXCompiler, DestroyCompiler>;
+
+[[maybe_unused]] int poll_cancelled(void* flag, void* /*reserved*/) {
+  return static_cast<std::atomic<bool>*>(flag)->load() ? 1 : 0;
+}
+
+std::string_view line_of(std::string_view text, uint64_t number) {
+  for (; number > 1 && contains(text, "\n"); --number) text.remove_prefix(text.find('\n') + 1);
+  return text.substr(0, text.find('\n'));
+}
+
+/// The log's line numbers count in a text that the user never sees, so quote the lines instead.
+std::string read_log(const Handle& compiler, std::string_view text) {
+  size_t size = 0;
+  nvPTXCompilerGetErrorLogSize(compiler.get(), &size);
+  std::string log(size + 1, '\0');
+  nvPTXCompilerGetErrorLog(compiler.get(), log.data());
+  log.resize(log.find('\0'));
+
+  std::string out;
+  const std::vector<std::string_view> lines = split(log, "\n");
+  for (size_t i = 0; i < std::min(lines.size(), kMostLogLines); ++i) {
+    std::string_view line = lines[i];
+    std::optional<uint64_t> number;
+    if (consume_prefix(line, "ptxas application ptx input, line ")) {
+      number = parse_number(line.substr(0, line.find(';')));
+      line.remove_prefix(line.find(';') + 1);
+    }
+    consume_prefix(line, "ptxas");
+    out += cat("\n  ", printable(join(split(line, " "), " "), 400));
+    if (number) out += cat("\n    in: ", printable(line_of(text, *number), 200));
+  }
+  return out;
+}
+
+[[noreturn]] void fail_compile(nvPTXCompileResult result, const std::string& log, Arch target) {
+#if KPK_NVPTX_CANCELS
+  if (result == NVPTXCOMPILE_ERROR_CANCELLED) fail(ErrorKind::kCancelled, "the compile was cancelled");
+#endif
+  const std::string who = describe_nvptx();
+  // It reports a failed allocation as a failed compile, and puts the reason on stderr.
+  if (result == NVPTXCOMPILE_ERROR_OUT_OF_MEMORY || log.empty() || contains(log, "Memory allocation failure")) {
+    fail(ErrorKind::kOutOfMemory, who, " failed with result ", static_cast<int>(result),
+         ", probably for lack of memory. Lower KPACK_COMPILE_MEMORY or KPACK_JOBS.", log);
+  }
+  std::string remedy;
+  if (result == NVPTXCOMPILE_ERROR_UNSUPPORTED_PTX_VERSION) {
+    remedy = "\nBuild kpack with the toolkit that made this PTX, or add SASS for the device to the package.";
+  } else if (contains(log, "gpu-name")) {
+    remedy = cat("\nBuild kpack with a toolkit that knows ", target.sm_name(), ", or add SASS for it to the package.");
+  } else if (contains(log, "Unresolved extern")) {
+    remedy = "\nThis code needs a device link. Package the linked program or library instead.";
+  }
+  refuse_ptx(who, " refused the PTX for ", target.sm_name(), ':', log, remedy);
+}
+
+std::string run_nvptx(const CompileInput& input) {
+  const auto& [text, options, threads, cancelled] = input;
+  nvPTXCompilerHandle handle = nullptr;
+  if (text.empty() || nvPTXCompilerCreate(&handle, text.size(), text.data()) != NVPTXCOMPILE_SUCCESS) {
+    refuse_ptx("the compiler does not accept the PTX, which has ", text.size(), " bytes");
+  }
+  const Handle compiler(handle);
+#if KPK_NVPTX_CANCELS
+  if (cancelled != nullptr) {
+    nvPTXCompilerSetFlowCallback(handle, poll_cancelled, const_cast<std::atomic<bool>*>(cancelled));
+  }
+#endif
+
+  std::vector<std::string> arguments = options.ptxas;
+  arguments.push_back("--gpu-name=" + options.target.sm_name());
+  if (threads > 1 && nvptx_toolkit() >= kFirstWithSplitCompile) arguments.push_back(cat("--split-compile=", threads));
+  std::vector<const char*> pointers;
+  pointers.reserve(arguments.size());
+  for (const std::string& argument : arguments) pointers.push_back(argument.c_str());
+  const nvPTXCompileResult result = nvPTXCompilerCompile(handle, static_cast<int>(pointers.size()), pointers.data());
+  if (result != NVPTXCOMPILE_SUCCESS) fail_compile(result, read_log(compiler, text), options.target);
+
+  size_t size = 0;
+  nvPTXCompilerGetCompiledProgramSize(handle, &size);
+  std::string cubin(size, '\0');
+  if (size == 0 || nvPTXCompilerGetCompiledProgram(handle, cubin.data()) != NVPTXCOMPILE_SUCCESS) {
+    refuse_ptx("the compiler reported success and gave no code");
+  }
+  return cubin;
+}
+
+#else
+
+std::string run_nvptx(const CompileInput& /*input*/) {
+  fail(ErrorKind::kCompile, "this needs nvPTXCompiler; build kpack with KPACK_WITH_NVPTXCOMPILER=ON");
+}
+
+#endif
+
+class NvptxCompiler final : public Compiler {
+ public:
+  std::string identity() const override { return cat("nvptxcompiler ", nvptx_version()); }
+  std::vector<std::string> translate_options(std::string_view recorded) const override {
+    return translate_ptxas_options(recorded);
+  }
+  bool runs_in_worker_process() const override { return true; }
+
+ private:
+  std::string run(const CompileInput& input) const override { return run_nvptx(input); }
+};
+
+}  // namespace
+
+const Compiler& nvptx_compiler() {
+  static const auto* const compiler = new NvptxCompiler;  // Static destructors may still compile.
+  return *compiler;
+}
+
+}  // namespace kpk

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+
+#include "support/quantity.hpp"
+
+namespace kpk {
+
+/// Calls `block`, which only waits. The process may fork meanwhile.
+using AllowFork = std::function<void(const std::function<void()>& block)>;
+
+/// How a thread has a compile run elsewhere, and what it does while it waits.
+struct Supervision {
+  bool is_low_priority = false;
+  /// If given, it holds the ID of the thread or process for as long as that has this compile, and otherwise 0.
+  std::atomic<int>* worker_id = nullptr;
+  uint64_t peak_bytes = 0;              ///< What the compile may take.
+  uint64_t bytes_to_keep = kUnlimited;  ///< What a thread's heap may keep of that for its next compile.
+  /// Called several times a second.
+  std::function<void()> on_tick = [] {};
+  AllowFork allow_fork = [](const std::function<void()>& block) { block(); };
+
+  void announce(int id) const {
+    if (worker_id != nullptr) *worker_id = id;
+  }
+};
+
+}  // namespace kpk

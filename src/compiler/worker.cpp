@@ -1,0 +1,47 @@
+#include "compiler/worker.hpp"
+
+#include "support/error.hpp"
+
+namespace kpk {
+
+std::string Worker::compile(const Compiler& compiler, WorkerProgram& program, const CompileInput& input,
+                            const Supervision& supervision) {
+  if (compiler.runs_in_worker_process() && program.is_usable()) {
+    std::optional<std::string> cubin = processes_[supervision.is_low_priority].compile(program, input, supervision);
+    if (cubin) return std::move(*cubin);
+  }
+  WorkerThread* const thread = thread_for(supervision.is_low_priority);
+  return thread != nullptr ? thread->compile(compiler, input, supervision) : compiler.compile(input);
+}
+
+/// Null if the system refuses another thread.
+WorkerThread* Worker::thread_for(bool is_low_priority) {
+  const Lock lock(mutex_);
+  std::unique_ptr<WorkerThread>& thread = threads_[is_low_priority];
+  try {
+    if (!thread) thread = std::make_unique<WorkerThread>();
+  } catch (const Error&) {
+    return nullptr;
+  }
+  return thread.get();
+}
+
+void Worker::end_threads() {
+  std::array<std::unique_ptr<WorkerThread>, 2> ending;  // They are joined once the lock is free.
+  const Lock lock(mutex_);
+  ending.swap(threads_);
+  for (const auto& thread : ending) past_cpu_time_ += thread ? thread->cpu_time() : Seconds();
+}
+
+void Worker::end_processes() {
+  for (WorkerProcess& process : processes_) process.end();
+}
+
+Seconds Worker::cpu_time() const {
+  const Lock lock(mutex_);
+  Seconds sum = past_cpu_time_;
+  for (const auto& thread : threads_) sum += thread ? thread->cpu_time() : Seconds();
+  return sum;
+}
+
+}  // namespace kpk

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "compiler/worker_process.hpp"
+#include "compiler/worker_thread.hpp"
+
+namespace kpk {
+
+/// Where one thread has its compiles run: in a process if it can, or else on a thread. It has one of each for low and
+/// one for normal priority, since raising a priority again takes a privilege. All are started at their first use.
+class Worker {
+ public:
+  std::string compile(const Compiler& compiler, WorkerProgram& program, const CompileInput& input,
+                      const Supervision& supervision = {});
+
+  /// An ending thread runs the compiler's clean-up, which takes the compiler's locks, so the process must not fork.
+  void end_threads();
+  /// Waits for them. Destruction only kills them.
+  void end_processes();
+
+  /// Of its threads, present and past. Any thread may ask.
+  Seconds cpu_time() const;
+
+ private:
+  WorkerThread* thread_for(bool is_low_priority);
+
+  std::array<WorkerProcess, 2> processes_;
+  mutable Mutex mutex_;
+  std::array<std::unique_ptr<WorkerThread>, 2> threads_ KPK_GUARDED_BY(mutex_);
+  Seconds past_cpu_time_ KPK_GUARDED_BY(mutex_){};
+};
+
+}  // namespace kpk

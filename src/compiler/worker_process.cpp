@@ -1,0 +1,200 @@
+// greeting = the compiler's identity
+// request  = target:arch ptxas:list(string) kernels:list(string) threads:u32 <the PTX>
+// reply    = 0:u32 <the cubin>  |  1 or 2:u32 kind:u32 <the error's message>
+#include "compiler/worker_process.hpp"
+
+#include <algorithm>
+
+#include "compiler/nvptx_compiler.hpp"
+#include "support/bytes.hpp"
+#include "support/files.hpp"
+#include "support/linker.hpp"
+#include "support/memory.hpp"
+#include "support/process.hpp"
+#include "support/resources.hpp"
+#include "support/thread.hpp"
+
+namespace kpk {
+namespace {
+
+constexpr uint32_t kSucceeded = 0;
+constexpr uint32_t kFailed = 1;
+constexpr uint32_t kRefused = 2;
+
+std::string greeting() { return "kpack worker 2, " + nvptx_compiler().identity(); }
+
+/// A Channel::Wait that throws once there is no point in waiting for the worker.
+class Watchdog {
+ public:
+  Watchdog(const ChildProcess& worker, const CompileInput& input, const Supervision& supervision)
+      : worker_(worker),
+        cancelled_(input.cancelled),
+        supervision_(supervision),
+        start_(worker.cpu_time()),
+        most_cpu_time_(600 + 1e-3 * static_cast<double>(input.text.size())) {}
+
+  void operator()(const std::function<void()>& block) {
+    if (cancelled_ != nullptr && *cancelled_) fail(ErrorKind::kCancelled, "the compile was cancelled");
+    supervision_.on_tick();
+    // Ticks are counted, not seconds, so that time in which the host was frozen too does not count.
+    if (++ticks_ % kTicksPerLook == 0) look();
+    supervision_.allow_fork(block);
+  }
+
+ private:
+  static constexpr unsigned kTicksPerLook = 100;  // Half a second.
+  static constexpr unsigned kMostIdleLooks = 20;
+
+  void look() {
+    const Seconds used = worker_.cpu_time();
+    idle_looks_ = std::exchange(last_, used) == used && !worker_.is_runnable() ? idle_looks_ + 1 : 0;
+    if (idle_looks_ == kMostIdleLooks)
+      fail(ErrorKind::kOutOfMemory, "the compiler's process has stopped running. It was stopped, or lacks memory.");
+    if (used - start_ > most_cpu_time_) {
+      fail(ErrorKind::kCompile, "the compiler has not finished after ", format_duration(used - start_),
+           " of CPU time. KPACK_ISOLATION=thread sets no limit.");
+    }
+  }
+
+  const ChildProcess& worker_;
+  const std::atomic<bool>* cancelled_;
+  const Supervision& supervision_;
+  Seconds start_;
+  Seconds most_cpu_time_;  ///< Some hundred times what the slowest real kernels take for their size.
+  Seconds last_{};
+  unsigned ticks_ = 0;
+  unsigned idle_looks_ = 0;
+};
+
+[[noreturn]] void fail_for_death(ChildProcess& worker) {
+  worker.end();
+  const std::string signal = signal_name(worker.fatal_signal());
+  // The kernel kills a process when memory runs out, and the compiler crashes when an allocation fails.
+  if (signal == "SIGKILL" || has_memory_rlimit()) {
+    fail(ErrorKind::kOutOfMemory, "the compiler's process died (", signal,
+         "), probably for lack of memory. Lower KPACK_COMPILE_MEMORY or KPACK_JOBS, or raise the limit.");
+  }
+  // Without its status, a crash cannot be told from a kill, and another attempt may succeed.
+  fail(worker.fatal_signal() == 0 ? ErrorKind::kOutOfMemory : ErrorKind::kCompile, "the compiler crashed (", signal,
+       "). Add SASS for this GPU, or try KPACK_COMPILER=driver.");
+}
+
+std::string encode_request(const CompileInput& input) {
+  ByteWriter out;
+  out.put<Arch>(input.options.target);
+  out.strings(input.options.ptxas);
+  out.strings(input.options.kernels);
+  out.put<uint32_t>(input.threads);
+  out.raw(input.text);
+  return out.take();
+}
+
+std::string answer_request(std::string_view request) {
+  ByteWriter out;
+  try {
+    ByteReader in(request);
+    const CompileOptions options{.target = in.get<Arch>(), .ptxas = in.strings(), .kernels = in.strings()};
+    const auto threads = in.get<uint32_t>();
+    const std::string cubin = nvptx_compiler().compile({in.rest(), options, threads});
+    out.put<uint32_t>(kSucceeded);
+    out.raw(cubin);
+  } catch (const std::exception&) {
+    const Error error = current_error();
+    out.take();
+    out.put<uint32_t>(error.blames_image() ? kRefused : kFailed);
+    out.put<ErrorKind>(error.kind());
+    out.raw(error.what());
+  }
+  return out.take();
+}
+
+std::string exchange(ChildProcess& worker, const CompileInput& input, const Supervision& supervision) {
+  Watchdog watchdog(worker, input, supervision);
+  std::optional<std::string> reply;
+  if (worker.channel().send(encode_request(input), std::ref(watchdog)))
+    reply = worker.channel().receive(std::ref(watchdog));
+  if (!reply) fail_for_death(worker);
+  return std::move(*reply);
+}
+
+}  // namespace
+
+std::string WorkerProgram::installed_path() {
+  const std::string own = real_path(object_containing(&kSucceeded).value_or(LoadedObject{}).path);
+  return real_path(parent_path(own) + "/../bin/kpack");
+}
+
+void WorkerProgram::give_up(const std::string& reason) {
+  if (is_usable_.exchange(false)) log_.info("compiling on threads, since there is no worker process: ", reason);
+}
+
+bool WorkerProcess::start(WorkerProgram& program, const CompileInput& input, const Supervision& supervision) {
+  path_ = program.path();
+  try {
+    current_.emplace_back(std::vector<std::string>{path_, "worker", cat(process_id())});
+  } catch (const Error& error) {
+    program.give_up(error.what());
+    return false;
+  }
+  ChildProcess& worker = current_.front();
+  const std::optional<std::string> answer = worker.channel().receive(Watchdog(worker, input, supervision));
+  if (answer == greeting()) return true;
+  worker.end();
+  // Compiling in the host's own process would be the worst answer to a lack of memory.
+  if (!answer && (has_memory_rlimit() || worker.fatal_signal() != 0)) fail_for_death(worker);
+  kill();
+  program.give_up(cat(path_, answer ? " is of another version" : " does not start"));
+  return false;
+}
+
+std::optional<std::string> WorkerProcess::compile(WorkerProgram& program, const CompileInput& input,
+                                                  const Supervision& supervision) {
+  if (path_ != program.path() || std::ranges::any_of(current_, &ChildProcess::has_ended)) kill();
+  killed_.remove_if([](ChildProcess& worker) { return worker.has_ended(); });
+
+  std::string reply;
+  try {
+    if (current_.empty() && !start(program, input, supervision)) return std::nullopt;
+    ChildProcess& worker = current_.front();
+    if (supervision.is_low_priority) set_niceness(worker.id(), kLowestPriority);
+    supervision.announce(worker.id());
+    reply = exchange(worker, input, supervision);
+    supervision.announce(0);
+  } catch (...) {
+    supervision.announce(0);
+    kill();
+    throw;
+  }
+  ByteReader in(reply);
+  const auto outcome = in.get<uint32_t>();
+  if (outcome == kSucceeded) return std::string(in.rest());
+  const auto kind = in.get<ErrorKind>();
+  if (kind == ErrorKind::kOutOfMemory) kill();  // The compiler may be in no state for another unit.
+  throw Error(kind, std::string(in.rest()), {.blames_image = outcome == kRefused});
+}
+
+void WorkerProcess::kill() {
+  for (ChildProcess& worker : current_) worker.kill();
+  killed_.splice(killed_.end(), current_);
+}
+
+void WorkerProcess::end() {
+  kill();
+  for (ChildProcess& worker : killed_) worker.end();
+  killed_.clear();
+}
+
+int serve_as_worker(int parent) {
+  constexpr uint64_t kLargeCompile = 256 * kMiB;
+  const Channel channel = join_parent(parent);
+  if (!channel.send(greeting())) return 1;
+  while (const std::optional<std::string> request = channel.receive()) {
+    const std::string reply = answer_request(*request);
+    // The budget counts only running compiles, so an idle worker must not keep much.
+    if (predict_memory(request->size(), reply.size()) > kLargeCompile) release_free_memory();
+    if (!channel.send(reply)) return 1;
+  }
+  return 0;
+}
+
+}  // namespace kpk

@@ -1,0 +1,324 @@
+#include "loader/job.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace kpk {
+namespace {
+
+// Below this many seconds, the compiler's own threads cost more than they save.
+constexpr double kWorthSplitting = 0.25;
+// How many look-ups in the remote cache run at once. Each fetches a batch.
+constexpr unsigned kRemoteLookUps = 8;
+// How often a job looks again while another process has its lease.
+constexpr std::chrono::milliseconds kUrgentRetry{10};
+constexpr std::chrono::milliseconds kRetry{50};
+
+std::shared_ptr<UnitStatus> status_for(const UnitSpec& unit) {
+  const std::vector<std::string>& kernels = unit.options.kernels;
+  return std::make_shared<UnitStatus>(
+      UnitStatus{.counted = !kernels.empty(),
+                 .predicted_seconds = predict_seconds(unit.instructions, kernels.size()),
+                 .label = kernels.empty() ? "" : kernels[0]});
+}
+
+}  // namespace
+
+/// One stage of a job, on an executor.
+struct Job::Attempt : Task {
+  Stage stage = Stage::kLocal;
+  Executor* executor = nullptr;
+  std::atomic<int> worker_id = 0;
+  bool is_compiling KPK_GUARDED_BY(schedule_mutex) = false;
+};
+
+Job::Job(Engine& engine, UnitSpec unit, int ordinal)
+    : engine_(engine), unit_(std::move(unit)), ordinal_(ordinal), status_(status_for(unit_)) {
+  const Lock lock(schedule_mutex);
+  engine_.tracker().add(status_);
+}
+
+void Job::prepare() {
+  if (RemoteClient* const remote = engine_.producer().remote()) remote->open();
+  if (!unit_.may_compile) return;
+  const bool is_first = !unit_.compiler->is_prepared();
+  unit_.compiler->prepare(unit_.options.target, ordinal_);
+  // The driver and its compiler have now registered their exit handlers, which must not run beside a compile.
+  if (is_first) Scheduler::hook_exit();
+}
+
+bool Job::is_prepared() const {
+  const RemoteClient* const remote = engine_.producer().remote();
+  return (remote == nullptr || remote->store() != nullptr) && (!unit_.may_compile || unit_.compiler->is_prepared());
+}
+
+std::optional<Priority> Job::wanted() const {
+  if (is_closed_ || status_->finished()) return std::nullopt;
+  for (size_t i = 0; i < kPriorityCount; ++i) {
+    if (wants_[i] > 0) return static_cast<Priority>(i);
+  }
+  return std::nullopt;
+}
+
+void Job::want(Priority priority) {
+  const std::optional<Priority> before = wanted();
+  if (status_->error && status_->error->is_transient()) {
+    status_->error.reset();
+    status_->state = State::kIdle;
+  }
+  ++wants_[static_cast<size_t>(priority)];
+  if (wanted() != before) order_ = engine_.scheduler().next_order();
+  mark_needed(priority);
+  reschedule();
+}
+
+void Job::mark_needed(Priority priority) {
+  if (priority == Priority::kBackground || status_->needed) return;
+  status_->late = priority == Priority::kDemand && engine_.tracker().has_been_ready();
+  status_->needed = true;
+}
+
+void Job::unwant(Priority priority, Unwanted running) {
+  --wants_[static_cast<size_t>(priority)];
+  if (!wanted() && running == Unwanted::kStop) {
+    for (const auto& attempt : attempts_) attempt->cancelled = true;
+  }
+  reschedule();
+}
+
+void Job::close() {
+  is_closed_ = true;
+  reschedule();
+}
+
+/// Brings the attempts and the status in line with what is wanted.
+void Job::reschedule() {
+  const std::optional<Priority> priority = wanted();
+  bool is_compiling = false;
+  std::erase_if(attempts_, [&](const std::shared_ptr<Attempt>& attempt) KPK_REQUIRES(schedule_mutex) {
+    if (is_closed_ || status_->finished()) attempt->cancelled = true;
+    is_compiling = is_compiling || (attempt->started() && attempt->is_compiling);
+    if (attempt->started() || (attempt->priority == priority && !attempt->cancelled)) return false;
+    attempt->executor->withdraw(attempt);
+    return true;
+  });
+  if (priority && !raise_attempt(*priority)) submit(*priority);
+  if (!status_->finished()) {
+    const State waiting = attempts_.empty() ? State::kIdle : State::kQueued;
+    if (is_compiling && status_->state != State::kCompiling) status_->started = Clock::now();
+    status_->state = is_compiling ? State::kCompiling : waiting;
+  }
+  engine_.scheduler().announce_change();
+}
+
+/// Gives an attempt under way at least this priority, and says whether there is one that will do. A compile that has
+/// started at the lowest priority barely runs on a busy machine, and raising it takes a privilege. Without that, demand
+/// gets a second attempt, and the first to finish wins.
+bool Job::raise_attempt(Priority priority) {
+  for (const std::shared_ptr<Attempt>& attempt : attempts_) {
+    if (attempt->cancelled) continue;
+    if (attempt->priority <= priority) return true;
+    const int worker = attempt->worker_id;
+    const bool is_demoted = attempt->is_compiling && attempt->priority == Priority::kBackground;
+    if (!is_demoted || (worker != 0 && set_niceness(worker, process_niceness()))) {
+      attempt->priority = priority;
+      return true;
+    }
+    if (priority != Priority::kDemand) return true;
+  }
+  return false;
+}
+
+void Job::submit(Priority priority) {
+  try {
+    Scheduler& scheduler = engine_.scheduler();
+    auto attempt = std::make_shared<Attempt>();
+    attempt->run = [self = shared_from_this(), own = attempt.get()](Worker& worker) { self->run(*own, worker); };
+    attempt->stage = stage_;
+    attempt->executor = stage_ == Stage::kRemote ? &scheduler.io() : &scheduler.compute();
+    attempt->priority = priority;
+    attempt->order = order_;
+    attempt->budget = stage_ == Stage::kRemote ? Budget{kRemoteLookUps} : engine_.settings().budget;
+    // The local look-ups go before all compiles, so that progress knows early how much is left to compile.
+    attempt->quick = stage_ == Stage::kLocal;
+    if (status_->elsewhere)
+      attempt->not_before = Clock::now() + (priority == Priority::kDemand ? kUrgentRetry : kRetry);
+    if (stage_ == Stage::kCompile) {
+      attempt->gives_way = priority == Priority::kBackground && !is_expected_;
+      attempt->memory = predict_memory(unit_.bytes, unit_.data_bytes);
+      attempt->cost = status_->predicted_seconds;
+      if (attempt->cost >= kWorthSplitting) attempt->max_threads = static_cast<unsigned>(unit_.options.kernels.size());
+    } else if (RemoteClient* const remote = engine_.producer().remote()) {
+      remote->expect(unit_.key);
+    }
+    attempts_.reserve(attempts_.size() + 1);
+    scheduler.submit(*attempt->executor, attempt);
+    attempts_.push_back(std::move(attempt));
+  } catch (...) {
+    status_->error = current_error();
+    status_->state = State::kFailed;
+  }
+}
+
+void Job::finish(State state, Entry entry, std::optional<Error> error) {
+  if (status_->finished()) return;
+  status_->state = state;
+  status_->error = std::move(error);
+  status_->seconds = Seconds(Clock::now() - status_->started).count();
+  status_->elsewhere = false;
+  entry_ = std::move(entry);
+  reschedule();
+}
+
+void Job::run(Attempt& attempt, Worker& worker) {
+  std::optional<Error> error;
+  try {
+    if (attempt.stage == Stage::kLocal) read_local();
+    if (attempt.stage == Stage::kRemote) accept(Stage::kRemote, engine_.producer().read_remote(unit_.key));
+    if (attempt.stage == Stage::kCompile) compile(attempt, worker);
+    engine_.schedule_upkeep();
+  } catch (...) {
+    // A result of the driver's is dropped, since it is not about the call that the application has made.
+    const Error cause = current_error();
+    error = Error(cause.kind(), cat("cannot compile ", unit_.describe(), ": ", cause.what()),
+                  {.blames_image = cause.blames_image()});
+  }
+  const Lock lock(schedule_mutex);
+  std::erase_if(attempts_, [&](const std::shared_ptr<Attempt>& each) { return each.get() == &attempt; });
+  if (error && !attempt.cancelled) finish(State::kFailed, nullptr, std::move(error));
+  reschedule();
+}
+
+bool Job::read_local() { return trusts_cache_ && accept(Stage::kLocal, engine_.producer().read_local(unit_.key)); }
+
+/// Finishes with what a stage has found in a cache, or after a miss moves on to the next stage.
+bool Job::accept(Stage stage, const Entry& entry) {
+  Lock lock(schedule_mutex);
+  if (!entry || !trusts_cache_) {
+    const bool has_remote = engine_.producer().remote() != nullptr;
+    stage_ = std::max(stage_, stage == Stage::kLocal && has_remote ? Stage::kRemote : Stage::kCompile);
+    return false;
+  }
+  const bool is_first = !status_->finished() && status_->counted;
+  finish(State::kCached, entry);
+  lock.unlock();
+  if (is_first) engine_.cache().count_hit(*entry);
+  return true;
+}
+
+void Job::compile(Attempt& attempt, Worker& worker) {
+  Lock lock(schedule_mutex);
+  const Demand demand = attempt;
+  HeartbeatMonitor lease_holder = lease_holder_;
+  attempt.is_compiling = false;  // In a forked child, this may be its second run.
+  lock.unlock();
+
+  const auto priority = [&]() -> std::optional<Priority> {
+    const Lock held(schedule_mutex);
+    return !attempt.cancelled && wanted() ? std::optional(attempt.priority) : std::nullopt;
+  };
+  const auto on_start = [&] {
+    const Lock held(schedule_mutex);
+    attempt.is_compiling = true;
+    status_->elsewhere = false;
+    reschedule();
+    return attempt.priority == Priority::kBackground;
+  };
+  const auto allow_fork = [&](const std::function<void()>& block) { attempt.executor->allow_fork(block); };
+  const Produced produced = engine_.producer().compile(
+      unit_, {worker, demand, attempt.budget, attempt.spare_threads, trusts_cache_, lease_holder, attempt.cancelled,
+              attempt.worker_id, allow_fork, priority, on_start});
+
+  if (produced.outcome == Produced::Outcome::kCached) accept(Stage::kCompile, produced.entry);
+  lock.lock();
+  lease_holder_ = lease_holder;
+  if (produced.outcome == Produced::Outcome::kCompiled) finish(State::kCompiled, produced.entry);
+  if (produced.outcome != Produced::Outcome::kLeasedElsewhere || std::exchange(status_->elsewhere, true)) return;
+  lock.unlock();
+  engine_.log().info("another process is compiling ", unit_.describe());
+}
+
+Job::Result Job::wait() {
+  Lock lock(schedule_mutex);
+  mark_needed(Priority::kDemand);
+  if (!entry_) {
+    const bool has_looked = stage_ != Stage::kLocal;
+    lock.unlock();
+    if (has_looked || !read_local()) prepare();
+    lock.lock();
+  }
+  if (!entry_) {
+    want(Priority::kDemand);
+    engine_.scheduler().wait([&]() KPK_REQUIRES(schedule_mutex) { return status_->finished() || is_closed_; });
+    unwant(Priority::kDemand, Unwanted::kFinish);
+  }
+  if (status_->error) throw Error(*status_->error);
+  if (!entry_) fail(ErrorKind::kCancelled, "cannot compile ", unit_.describe(), ": the process is exiting");
+  const Entry entry = entry_;
+  Result result{.from_cache = status_->state == State::kCached};
+  lock.unlock();
+  try {
+    result.bytes = decode_entry(*entry);
+    result.cubin = read_cubin(result.bytes);  // The driver is given no length, so the cubin is checked here.
+    return result;
+  } catch (const Error& error) {
+    if (!result.from_cache || error.is_transient()) throw;
+    distrust_cache();
+    return wait();
+  }
+}
+
+bool Job::poll() {
+  if (!is_prepared()) prepare();
+  const Lock lock(schedule_mutex);
+  if (entry_) return true;
+  if (status_->error && (is_polled_ || !status_->error->is_transient())) {
+    if (std::exchange(is_polled_, false)) unwant(Priority::kDemand, Unwanted::kFinish);
+    throw Error(*status_->error);
+  }
+  if (!std::exchange(is_polled_, true)) want(Priority::kDemand);
+  if (!engine_.scheduler().start_threads()) {
+    fail(ErrorKind::kOutOfMemory, "cannot start a thread to compile ", unit_.describe(),
+         ". A look-up that waits needs none.");
+  }
+  return false;
+}
+
+void Job::distrust_cache() {
+  prepare();
+  const Lock lock(schedule_mutex);
+  if (status_->state != State::kCached) return;
+  trusts_cache_ = false;
+  stage_ = Stage::kCompile;
+  entry_.reset();
+  status_->state = State::kIdle;
+  reschedule();
+}
+
+Entry Job::entry() {
+  const Lock lock(schedule_mutex);
+  return entry_;
+}
+
+bool Job::came_from_cache() {
+  const Lock lock(schedule_mutex);
+  return status_->state == State::kCached;
+}
+
+Wants::~Wants() {
+  if (wanted_.empty()) return;
+  const Lock lock(schedule_mutex);
+  for (const auto& [job, priority] : wanted_) job->unwant(priority, Job::Unwanted::kFinish);
+}
+
+void Wants::add(const Jobs& jobs, Priority priority) {
+  for (const std::shared_ptr<Job>& job : jobs) {
+    if (!job->is_prepared() && !job->is_available()) job->prepare();
+    wanted_.emplace_back(job, priority);
+    const Lock lock(schedule_mutex);
+    if (use_ == Use::kSoon) job->expect_use();
+    job->want(priority);
+  }
+}
+
+}  // namespace kpk

@@ -1,0 +1,117 @@
+#include "produce/producer.hpp"
+
+#include <thread>
+
+#include "package/spelling.hpp"
+
+namespace kpk {
+
+std::string UnitSpec::describe() const {
+  const std::vector<std::string>& kernels = options.kernels;
+  const std::string what = kernels.empty() ? "the variables" : printable(short_name(kernels[0]), 200);
+  return cat(what, kernels.size() > 1 ? cat(" and ", kernels.size() - 1, " more") : "", " in ", printable(module));
+}
+
+Producer::Producer(const CacheOptions& cache, const RemoteOptions& remote, std::string worker_path, const Log& log)
+    : log_(log), cache_(cache, log), worker_program_(std::move(worker_path), log) {
+  if (!remote.url.empty()) remote_.emplace(remote, log);
+}
+
+Entry Producer::read_local(CacheKey key) {
+  std::optional<std::string> found = cache_.find(key);
+  return found ? std::make_shared<const std::string>(std::move(*found)) : nullptr;
+}
+
+Entry Producer::read_remote(CacheKey key) { return keep_locally(key, remote_->fetch(key, cache_)); }
+
+Entry Producer::keep_locally(CacheKey key, Entry entry) {
+  if (entry) cache_.store(key, *entry);
+  return entry;
+}
+
+Produced Producer::compile(const UnitSpec& unit, const CompileTurn& turn) {
+  using enum Produced::Outcome;
+  constexpr std::chrono::milliseconds kSlotRetry{10};
+  const std::string lock_folder = cache_.lock_folder();
+
+  Demand demand = turn.demand;
+  HostSlots::Slot slot;
+  for (;;) {
+    const std::optional<Priority> priority = turn.priority();
+    if (!priority) return {kUnwanted};
+    demand.priority = *priority;
+    slot = slots_.try_take(lock_folder, cache_.access(), demand, turn.budget);
+    if (slot.threads > 0) break;
+    // The process that holds the slots may be compiling this very unit.
+    if (const Entry entry = turn.trusts_cache ? read_local(unit.key) : nullptr) return {kCached, entry};
+    turn.allow_fork([&] { std::this_thread::sleep_for(kSlotRetry); });
+  }
+
+  const bool is_urgent = demand.priority != Priority::kBackground;
+  const Lease lease(lock_folder, cache_.access(), unit.key,
+                    is_urgent ? Lease::Urgency::kUrgent : Lease::Urgency::kBackground, turn.lease_holder);
+  if (lease.state() == Lease::State::kTaken) return {kLeasedElsewhere};
+  // The cache is read again after the lease: a holder stores its result before it releases, so none is missed.
+  Lookup found = turn.trusts_cache ? cache_.look_up(unit.key) : Lookup{.miss = Miss::kRejected};
+  if (found.entry) return {kCached, std::make_shared<const std::string>(std::move(*found.entry))};
+
+  RemoteStore* const store = remote_ ? remote_->store() : nullptr;
+  RemoteLease remote_lease(store, unit.key, is_urgent);
+  if (turn.trusts_cache && remote_lease.entry()) return {kCached, keep_locally(unit.key, remote_lease.entry())};
+  if (turn.trusts_cache && remote_lease.is_held_elsewhere()) return {kLeasedElsewhere};
+  if (lease.state() == Lease::State::kSilent) {
+    log_.warn("waited ", format_duration(kSilenceLimit), " for a process that has stopped, so this one compiles ",
+              unit.describe());
+  }
+
+  const Entry entry = run_compiler(unit, turn, slot.threads + turn.spare_threads, found.miss, [&] {
+    lease.heartbeat();
+    if (slot.locks) slot.locks->heartbeat();
+    remote_lease.heartbeat();
+  });
+  if (store != nullptr && store->can_write()) {
+    remote_->queue_upload(entry);
+    remote_lease.keep_until_expiry();
+  }
+  return {kCompiled, entry};
+}
+
+Entry Producer::run_compiler(const UnitSpec& unit, const CompileTurn& turn, unsigned threads, Miss miss,
+                             const std::function<void()>& heartbeat) {
+  if (!unit.options.kernels.empty()) miss = cache_.count_miss(miss, unit.compiler->identity());
+  if (!unit.may_compile)
+    fail(ErrorKind::kNoImage, "it is in no cache, and KPACK_POLICY=no-compile. Run 'kpack warm' without that first.");
+  const SharedBytes text = unit.read_text();
+
+  const Clock::time_point start = Clock::now();
+  Clock::time_point last_heartbeat = start;
+  const auto on_tick = [&] {
+    if (Clock::now() - last_heartbeat < kHeartbeatInterval) return;
+    heartbeat();
+    last_heartbeat = Clock::now();
+  };
+  const Supervision supervision{.is_low_priority = turn.on_start(),
+                                .worker_id = &turn.worker_id,
+                                .peak_bytes = std::min(turn.demand.memory, turn.budget.memory),
+                                // Together, the threads' heaps may keep an eighth of the budget.
+                                .bytes_to_keep = turn.budget.memory / 8 / turn.budget.jobs,
+                                .on_tick = on_tick,
+                                .allow_fork = turn.allow_fork};
+  const std::string cubin = turn.worker.compile(*unit.compiler, worker_program_,
+                                                {text.view, unit.options, threads, &turn.cancelled}, supervision);
+  const Seconds took = Clock::now() - start;
+
+  Entry entry = keep_locally(unit.key, std::make_shared<const std::string>(encode_entry(unit.key, cubin, took)));
+  log_.info("compiled ", unit.describe(), " for ", unit.options.target.sm_name(), " in ", format_duration(took),
+            " (cache: ", miss_name(miss), ')');
+  return entry;
+}
+
+bool Producer::needs_upkeep() { return cache_.is_eviction_due() || (remote_ && remote_->has_queued_uploads()); }
+
+void Producer::do_upkeep() {
+  if (remote_) remote_->upload_queued();
+  cache_.evict_if_due();
+}
+
+}  // namespace kpk

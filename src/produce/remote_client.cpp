@@ -1,0 +1,124 @@
+#include "produce/remote_client.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "cache/lease.hpp"
+
+namespace kpk {
+namespace {
+
+// HTTP/1.1 takes a connection for each.
+constexpr size_t kBatchSize = 32;
+
+Entry to_entry(std::optional<std::string> bytes) {
+  return bytes ? std::make_shared<const std::string>(std::move(*bytes)) : nullptr;
+}
+
+}  // namespace
+
+RemoteStore& RemoteClient::open() {
+  RemoteStore* first = store_;
+  if (first != nullptr) return *first;
+  // No lock is held, since a thread that waited for it could be inside dlopen. The first store to be ready is kept.
+  auto made = std::make_unique<RemoteStore>(options_, log_);
+  return store_.compare_exchange_strong(first, made.get()) ? *made.release() : *first;
+}
+
+void RemoteClient::expect(CacheKey key) {
+  const Lock lock(mutex_);
+  expected_.push_back(key);
+}
+
+Entry RemoteClient::fetch(CacheKey key, Cache& cache) {
+  if (store() == nullptr) return nullptr;
+  Lock lock(mutex_);
+  if (answers_.try_emplace(key).second) {
+    std::vector<CacheKey> batch{key};
+    for (; !expected_.empty() && batch.size() < kBatchSize; expected_.pop_front()) {
+      if (answers_.try_emplace(expected_.front()).second) batch.push_back(expected_.front());
+    }
+    lock.unlock();
+    std::vector<std::optional<std::string>> entries;
+    try {
+      const auto local =
+          std::ranges::stable_partition(batch, [&](CacheKey other) { return other == key || !cache.contains(other); });
+      entries = store()->get({batch.begin(), local.begin()});
+    } catch (const std::exception& error) {
+      log_.debug("a look-up in the remote cache failed: ", error.what());  // Those who wait for the batch get a miss.
+    }
+    lock.lock();
+    for (size_t i = 0; i < batch.size(); ++i)
+      answers_[batch[i]] = i < entries.size() ? to_entry(std::move(entries[i])) : nullptr;
+    changed_.notify_all();
+  }
+  std::optional<Entry>& answer = answers_[key];
+  changed_.wait(mutex_, [&] { return answer.has_value(); });
+  return std::exchange(*answer, nullptr);
+}
+
+void RemoteClient::queue_upload(Entry entry) {
+  const Lock lock(mutex_);
+  uploads_.push_back(std::move(entry));
+}
+
+bool RemoteClient::has_queued_uploads() {
+  const Lock lock(mutex_);
+  return !uploads_.empty();
+}
+
+void RemoteClient::upload_queued() {
+  Lock lock(mutex_);
+  ++uploading_threads_;
+  while (!uploads_.empty()) {
+    const auto end = uploads_.begin() + static_cast<ptrdiff_t>(std::min(uploads_.size(), kBatchSize));
+    const std::vector<Entry> batch(uploads_.begin(), end);
+    uploads_.erase(uploads_.begin(), end);
+    lock.unlock();
+    try {
+      store()->put(batch);
+    } catch (const std::exception& error) {
+      log_.debug("an upload failed: ", error.what());
+    }
+    lock.lock();
+  }
+  --uploading_threads_;
+  changed_.notify_all();
+  changed_.wait(mutex_, [&]() KPK_REQUIRES(mutex_) { return uploading_threads_ == 0; });
+}
+
+void RemoteClient::fill(const std::vector<Entry>& entries) {
+  upload_queued();
+  for (size_t start = 0; start < entries.size() && open().can_write(); start += kBatchSize) {
+    const std::span batch = std::span(entries).subspan(start, std::min(kBatchSize, entries.size() - start));
+    std::vector<CacheKey> keys;
+    for (const Entry& entry : batch) keys.push_back(entry_key(*entry));
+    const std::vector<std::optional<std::string>> found = open().get(keys);
+    std::vector<Entry> missing;
+    for (size_t i = 0; i < batch.size(); ++i) {
+      if (!found[i]) missing.push_back(batch[i]);
+    }
+    open().put(missing);
+  }
+}
+
+RemoteLease::RemoteLease(RemoteStore* store, CacheKey key, bool is_urgent) : store_(store) {
+  if (store == nullptr || !store->has_leases()) return;
+  // As with a Lease, urgent work does not wait for a background lease, whose low-priority worker may barely run.
+  const std::string urgent = key.hash.hex() + ":lease";
+  const std::string own = is_urgent ? urgent : urgent + "-background";
+  is_held_elsewhere_ = (!is_urgent && !store->lease(urgent, {})) || !store->lease(own, kSilenceLimit);
+  if (!is_held_elsewhere_) name_ = own;
+  // The entry is read after the lease: a holder uploads before its lease ends, so no finished entry is missed.
+  if (store->has_leases()) entry_ = to_entry(std::move(store->get({&key, 1})[0]));
+}
+
+RemoteLease::~RemoteLease() {
+  if (!name_.empty()) store_->renew(name_, {});
+}
+
+void RemoteLease::heartbeat() const {
+  if (!name_.empty()) store_->renew(name_, kSilenceLimit);
+}
+
+}  // namespace kpk

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <deque>
+
+#include "cache/cache.hpp"
+#include "cache/remote_store.hpp"
+#include "support/event.hpp"
+
+namespace kpk {
+
+/// A cache entry, shared between its job and an upload.
+using Entry = std::shared_ptr<const std::string>;
+
+/// The remote cache as a loader uses it: look-ups in batches, and a queue of uploads. It has no thread of its own.
+/// Thread-safe.
+class RemoteClient {
+ public:
+  /// Loads nothing.
+  RemoteClient(RemoteOptions options, Log log) : options_(std::move(options)), log_(std::move(log)) {}
+  ~RemoteClient() { delete store_.load(); }
+  RemoteClient(const RemoteClient&) = delete;
+  RemoteClient& operator=(const RemoteClient&) = delete;
+
+  /// Loads the plug-in. That takes the dynamic linker's lock, so it is for the application's threads only.
+  RemoteStore& open();
+  /// Null until open(). The other methods then miss, or do nothing.
+  RemoteStore* store() const { return store_; }
+
+  /// Lets the next batch include a key that is going to be fetched.
+  void expect(CacheKey key);
+  /// Null for a miss. The batch leaves out what `cache` has.
+  Entry fetch(CacheKey key, Cache& cache);
+
+  void queue_upload(Entry entry);
+  bool has_queued_uploads();
+  /// Makes the queued uploads on this thread, and waits for those that other threads are making.
+  void upload_queued();
+  /// Uploads those that the store lacks, on this thread.
+  void fill(const std::vector<Entry>& entries);
+
+ private:
+  const RemoteOptions options_;
+  const Log log_;
+  std::atomic<RemoteStore*> store_ = nullptr;
+
+  Mutex mutex_;
+  Event changed_;
+  std::deque<CacheKey> expected_ KPK_GUARDED_BY(mutex_);
+  /// Each key that has been in a batch. Its answer is empty while that is under way.
+  std::map<CacheKey, std::optional<Entry>> answers_ KPK_GUARDED_BY(mutex_);
+  std::deque<Entry> uploads_ KPK_GUARDED_BY(mutex_);
+  unsigned uploading_threads_ KPK_GUARDED_BY(mutex_) = 0;
+};
+
+/// The right to compile a unit for all replicas that share a remote cache. It only saves work, and stores without
+/// leases grant it to everybody. Released on destruction.
+class RemoteLease {
+ public:
+  /// Never waits for another replica. `store` may be null.
+  RemoteLease(RemoteStore* store, CacheKey key, bool is_urgent);
+  ~RemoteLease();
+  RemoteLease(const RemoteLease&) = delete;
+  RemoteLease& operator=(const RemoteLease&) = delete;
+
+  bool is_held_elsewhere() const { return is_held_elsewhere_; }
+  /// What another replica has uploaded since the look-up missed, or null.
+  const Entry& entry() const { return entry_; }
+  void heartbeat() const;
+  /// Leaves the lease to expire, so that no replica starts compiling while the result is still being uploaded.
+  void keep_until_expiry() { name_.clear(); }
+
+ private:
+  RemoteStore* store_;
+  std::string name_;  ///< Empty unless it is held.
+  bool is_held_elsewhere_ = false;
+  Entry entry_;
+};
+
+}  // namespace kpk

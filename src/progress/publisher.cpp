@@ -1,0 +1,65 @@
+#include "progress/publisher.hpp"
+
+#include <utility>
+
+#include "support/files.hpp"
+#include "support/process.hpp"
+
+namespace kpk {
+
+Publisher::Publisher(Scheduler& scheduler, std::shared_ptr<Tracker> tracker, ProgressStyle style,
+                     std::string status_file, Log log)
+    : scheduler_(scheduler),
+      tracker_(std::move(tracker)),
+      style_(style),
+      status_file_(std::move(status_file)),
+      log_(std::move(log)) {}
+
+void Publisher::start() {
+  if ((style_ == ProgressStyle::kOff && status_file_.empty()) || is_started_.exchange(true)) return;
+  const auto show = [this, printer = ProgressPrinter(style_)](const Progress& progress) mutable {
+    const std::optional<Annotation> more = annotation();
+    printer(progress, more);
+    write_status(progress, more, false);
+  };
+  try {
+    reporter_.emplace(scheduler_, tracker_, show, Reporter::Ending::kWithReport);
+  } catch (const Error& error) {
+    log_.warn("no progress is shown: ", error.what());
+  }
+}
+
+void Publisher::annotate(std::function<Annotation()> source) {
+  const Lock lock(mutex_);
+  annotator_ = std::move(source);
+}
+
+std::optional<Annotation> Publisher::annotation() {
+  Lock lock(mutex_);
+  const std::function<Annotation()> source = annotator_;
+  lock.unlock();
+  return source ? std::optional(source()) : std::nullopt;
+}
+
+void Publisher::republish() {
+  const Lock lock(schedule_mutex);
+  ++tracker_->revision;
+  scheduler_.announce_change();
+}
+
+void Publisher::write_status(const Progress& progress, const std::optional<Annotation>& annotation, bool is_last) {
+  const Lock lock(mutex_);
+  if (status_file_.empty() || is_status_closed_) return;
+  is_status_closed_ = is_last;
+  try {
+    const std::string path = replace_all(status_file_, "%p", cat(process_id()));
+    make_directories(parent_path(path), Access::kDefault);
+    replace_file(path, progress_json(progress, annotation) + '\n', Access::kDefault);
+  } catch (const Error& error) {
+    if (!std::exchange(has_status_failed_, true)) log_.warn("no KPACK_STATUS_FILE: ", error.what());
+  }
+}
+
+void Publisher::close_status_file() { write_status(tracker_->progress(), annotation(), true); }
+
+}  // namespace kpk

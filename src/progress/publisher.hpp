@@ -1,0 +1,47 @@
+#pragma once
+
+#include "progress/progress_text.hpp"
+#include "progress/reporter.hpp"
+#include "support/log.hpp"
+
+namespace kpk {
+
+/// Shows a loader's progress on standard error and in the status file. Thread-safe.
+class Publisher {
+ public:
+  /// `status_file` is empty for none. In it, "%p" stands for the process's ID.
+  Publisher(Scheduler& scheduler, std::shared_ptr<Tracker> tracker, ProgressStyle style, std::string status_file,
+            Log log);
+
+  /// Starts its thread, if there is anywhere to publish. A failure costs a warning.
+  void start();
+  /// Shows the final state now and nothing after it. No other thread may be using the publisher.
+  void end() { reporter_.reset(); }
+
+  /// From now on every report carries what `source` gives.
+  void annotate(std::function<Annotation()> source);
+  /// Has a report made although no unit has changed.
+  void republish();
+  /// Writes the status file now, and never again.
+  void close_status_file();
+
+ private:
+  std::optional<Annotation> annotation();
+  void write_status(const Progress& progress, const std::optional<Annotation>& annotation, bool is_last);
+
+  Scheduler& scheduler_;
+  const std::shared_ptr<Tracker> tracker_;
+  const ProgressStyle style_;
+  const std::string status_file_;
+  const Log log_;
+
+  Mutex mutex_;
+  std::function<Annotation()> annotator_ KPK_GUARDED_BY(mutex_);
+  bool is_status_closed_ KPK_GUARDED_BY(mutex_) = false;
+  bool has_status_failed_ KPK_GUARDED_BY(mutex_) = false;
+
+  std::atomic<bool> is_started_ = false;
+  std::optional<Reporter> reporter_;
+};
+
+}  // namespace kpk

@@ -1,0 +1,44 @@
+// Whether a task may start now, and with how many threads. Pure: it knows no thread, lock or clock.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "support/quantity.hpp"
+
+namespace kpk {
+
+enum class Priority {
+  kDemand,      ///< Somebody waits for it.
+  kNeeded,      ///< A profile, or a subset that was asked for.
+  kBackground,  ///< Runs at the lowest priority.
+};
+constexpr size_t kPriorityCount = 3;
+
+struct Budget {
+  unsigned jobs = 1;
+  uint64_t memory = kUnlimited;
+  unsigned cpus = UINT32_MAX;                 ///< How many the process can run on.
+  unsigned jobs_beside_program = UINT32_MAX;  ///< For tasks that give way, while the program is at work.
+};
+
+/// What a task takes of the budget, or would take.
+struct Demand {
+  Priority priority = Priority::kBackground;
+  bool quick = false;  ///< Ends within moments, and goes before the others of its priority.
+  uint64_t memory = 0;
+  double cost = 0;           ///< Predicted seconds.
+  unsigned max_threads = 1;  ///< How many it could use.
+  unsigned threads = 0;      ///< How many it has. 0 until it starts.
+};
+
+struct Grant {
+  unsigned threads = 0;        ///< 0 if the task must wait.
+  unsigned spare_threads = 0;  ///< It may use these too, and they do not count against the budget.
+  bool operator==(const Grant&) const = default;
+};
+
+/// `queued_cost` is that of all queued tasks of the candidate's priority, itself included.
+Grant admit(const Demand& candidate, std::span<const Demand* const> running, double queued_cost, const Budget& budget);
+
+}  // namespace kpk
