@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "adapter/hook_list.hpp"
-#include "adapter/load_image.hpp"
 #include "support/once.hpp"
 #include "support/process.hpp"
 #include "support/terminal.hpp"
@@ -13,27 +12,12 @@
 namespace kpk::adapter {
 namespace {
 
-std::mutex instance_mutex;
+Mutex instance_mutex;
 std::atomic<Adapter*> instance = nullptr;
 std::atomic<const char*> unknown_function = nullptr;
 std::atomic<bool> has_private_access = false;
 
 bool is_set(const char* variable) { return environment_variable(variable).value_or("0") != "0"; }
-
-bool loads_eagerly() {
-  CUmoduleLoadingMode mode = CU_MODULE_LAZY_LOADING;
-  driver().cuModuleGetLoadingMode(&mode);
-  return mode == CU_MODULE_EAGER_LOADING;
-}
-
-/// What keeps the adapter from serving any module, or empty.
-std::string reason_to_serve_nothing() {
-  if (const char* const function = unknown_function)
-    return cat("the program uses a newer ", function, " than this kpack knows");
-  return is_set("CUDA_FORCE_PTX_JIT") || is_set("CUDA_FORCE_JIT")
-             ? "CUDA_FORCE_PTX_JIT asks for it; KPACK_POLICY=ptx does the same with kpack"
-             : "";
-}
 
 /// The worst among the calls that take a module, a library or a kernel.
 Bypass look_up_bypass() {
@@ -44,14 +28,28 @@ Bypass look_up_bypass() {
   });
 }
 
-bool has_sass_for_all(const Module& module, const std::vector<Device>& devices) {
-  return std::ranges::all_of(devices, [&](const Device& device) {
-    const Choice choice = choose_route(module, device, {});
-    return choice.route == Route::kExactSass || choice.route == Route::kCompatibleSass;
-  });
+Surroundings surroundings() {
+  return {unknown_function, is_set("CUDA_FORCE_PTX_JIT") || is_set("CUDA_FORCE_JIT"), has_private_access,
+          look_up_bypass};
 }
 
 }  // namespace
+
+/// Adds its own lifetime to the time that the program has waited.
+class Adapter::WaitTimer {
+ public:
+  explicit WaitTimer(Adapter& adapter) : adapter_(adapter) {}
+  ~WaitTimer() {
+    const Lock lock(adapter_.mutex_);
+    adapter_.report_.waited += Clock::now() - start_;
+  }
+  WaitTimer(const WaitTimer&) = delete;
+  WaitTimer& operator=(const WaitTimer&) = delete;
+
+ private:
+  Adapter& adapter_;
+  Clock::time_point start_ = Clock::now();
+};
 
 Adapter::Adapter(std::shared_ptr<Engine> engine)
     : engine_(std::move(engine)),
@@ -65,7 +63,7 @@ Adapter::Adapter(std::shared_ptr<Engine> engine)
 
 Adapter& Adapter::get() {
   if (Adapter* const made = instance) return *made;
-  const std::lock_guard lock(instance_mutex);
+  const Lock lock(instance_mutex);
   if (instance == nullptr) instance = new Adapter(std::make_shared<Engine>(read_settings(Settings::talkative())));
   return *instance;
 }
@@ -80,7 +78,7 @@ void Adapter::require_hooks() {
 
 void Adapter::attach(std::shared_ptr<Engine> engine) {
   require_hooks();
-  const std::lock_guard lock(instance_mutex);
+  const Lock lock(instance_mutex);
   if (instance == nullptr) {
     instance = new Adapter(std::move(engine));
   } else if (instance.load()->engine_ != engine) {
@@ -140,75 +138,57 @@ void Adapter::note_left(const std::string& module, const std::string& reason) {
   log().info("leaving ", printable(module), " to the driver: ", reason);
   {
     const Report::Note note{module, reason};
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     if (std::ranges::count(report_.left, note) == 0) report_.left.push_back(note);
   }
   engine_->publisher().republish();
 }
 
 /// Empty if the driver is to have it.
-std::optional<CUresult> Adapter::serve(Api api, const std::shared_ptr<TrackedModule>& tracked,
-                                       const LoadRequest& request, const LoadOptions& options) {
+std::optional<CUresult> Adapter::handle_request(Api api, TrackedModule& tracked, const LoadRequest& request,
+                                                const LoadOptions& options) {
+  using enum Decision::Way;
   CUcontext context = api == Api::kModule ? owning_context() : nullptr;
   if (api == Api::kModule && context == nullptr) return std::nullopt;
   const std::vector<Device> devices = api == Api::kModule ? std::vector{find_device(-1)} : distinct_devices();
-  const Verdict verdict = judge(request.module, devices, engine_->settings().rules);
-  const std::string general = reason_to_serve_nothing();
-  const bool is_forced =
-      !general.empty() && unknown_function == nullptr && std::ranges::any_of(request.module.images, &Image::is_ptx);
-  if (request.is_inert || (!verdict.needs_compiler() && !is_forced && has_sass_for_all(request.module, devices))) {
-    if (engine_->recorder().is_on()) identify(*tracked, request.fatbin);
-    const std::lock_guard lock(mutex_);
-    ++report_.with_sass;
-    return std::nullopt;
-  }
+  const Decision decision = decide(request, api, devices, engine_->settings(), surroundings());
+  if (decision.way != kPass || engine_->recorder().is_on()) identify(tracked, request.fatbin);
+  if (decision.way == kWhole || decision.way == kSplit)
+    return serve(tracked, request.module, decision, context, options);
 
-  identify(*tracked, request.fatbin);
-  for (const std::string& reason : {request.reason, general, verdict.reason}) {
-    if (!reason.empty()) fail(ErrorKind::kNoImage, reason);
+  if (decision.way == kLeave) note_left(tracked.name, decision.reason);
+  if (decision.way == kNoRoute) {
+    tracked.why_no_route =
+        explain_no_route({tracked.name, request.module.images}, devices[0], engine_->settings().rules);
   }
-  if (verdict.ptx == nullptr) {
-    Module named = request.module;
-    named.name = tracked->name;
-    tracked->why_no_route = explain_no_route(named, devices[0], engine_->settings().rules);
-    return std::nullopt;
-  }
-
-  const auto code = std::make_shared<SplitModule>(*engine_, table_, tracked->name, verdict);
-  const Settings& settings = engine_->settings();
-  const char* whole = reason_to_serve_whole(
-      {request.form, api, verdict.ptx->code.size, has_private_access, look_up_bypass(), settings.splitting});
-  // Somebody has warmed this module for a machine that may not compile, and the units are all that can work there.
-  if (whole != nullptr && settings.rules.policy == Policy::kNoCompile && code->is_cached_only_as_units())
-    whole = nullptr;
-  if (whole != nullptr) log().debug("serving ", printable(tracked->name), " whole: ", whole);
-  const CUresult result =
-      whole != nullptr ? load_whole(*code, context, tracked->handle) : serve_split(*tracked, code, context, options);
-  if (result != CUDA_SUCCESS) return result;
-  options.report_success();
-  const std::lock_guard lock(mutex_);
-  ++report_.served;
-  if (whole != nullptr) ++report_.served_whole;
-  return result;
+  const Lock lock(mutex_);
+  if (decision.way == kPass) ++report_.with_sass;
+  return std::nullopt;
 }
 
-CUresult Adapter::serve_split(TrackedModule& tracked, const std::shared_ptr<SplitModule>& code, CUcontext context,
-                              const LoadOptions& options) {
-  if (!tracked.library) prefetcher_.add_from_memory(*code);
-  // The driver reports bad PTX when a module is loaded, and programs act on that. For a library it does so later.
-  if (engine_->settings().rules.policy != Policy::kNoCompile) {
-    if (options.has_error_log()) {
-      code->compile_all();
-    } else if (context != nullptr) {
-      code->validate();
-    }
+/// Throws if the driver should try instead.
+CUresult Adapter::serve(TrackedModule& tracked, const Module& module, const Decision& decision, CUcontext context,
+                        const LoadOptions& options) {
+  ServedModule& served =
+      tracked.served.emplace(table_, ModuleCopy(*engine_, module, tracked.name, decision.verdict), decision, context,
+                             [this, name = tracked.name](const std::string& reason) { note_left(name, reason); });
+  if (!served.is_split()) log().debug("serving ", printable(tracked.name), " whole: ", decision.reason);
+  if (served.is_split() && !tracked.library) prefetcher_.add_from_memory(served.ptx());
+  try {
+    tracked.handle = served.open(options);
+  } catch (const Error& error) {
+    if (error.driver_result() != 0 && !error.blames_image()) return static_cast<CUresult>(error.driver_result());
+    if (error.kind() != ErrorKind::kNoImage) throw;
+    // The policy forbids compiling, by the driver too.
+    log().warn(error.what(),
+               served.is_split() ? "" : " A module that is served whole is cached by running the program once.");
+    return CUDA_ERROR_JIT_COMPILATION_DISABLED;
   }
-  ProxyModule& proxy = tracked.proxy.emplace(
-      code, context, [this, name = tracked.name](const std::string& reason) { note_left(name, reason); });
-  CUresult result = loads_eagerly() ? load_all(proxy) : CUDA_SUCCESS;
-  if (result == CUDA_SUCCESS) result = proxy.open(tracked.handle);
-  if (result != CUDA_SUCCESS) proxy.close();
-  return result;
+  options.report_success();
+  const Lock lock(mutex_);
+  ++report_.served;
+  if (!served.is_split()) ++report_.served_whole;
+  return CUDA_SUCCESS;
 }
 
 CUresult Adapter::load(Api api, void*& handle, const std::function<LoadRequest()>& read, const LoadOptions& options,
@@ -218,13 +198,10 @@ CUresult Adapter::load(Api api, void*& handle, const std::function<LoadRequest()
   try {
     if (steps_aside() || !is_initialised()) return by_driver();
     after_init();
-    timed([&] {
-      result = serve(api, tracked, read(), options);
-      return CUDA_SUCCESS;
-    });
+    const WaitTimer timer(*this);
+    result = handle_request(api, *tracked, read(), options);
   } catch (const std::exception& error) {
-    if (tracked->proxy) tracked->proxy->close();
-    tracked->proxy.reset();
+    tracked->served.reset();
     note_left(tracked->name, error.what());
   }
   const bool is_served = result.has_value();
@@ -248,54 +225,38 @@ CUresult Adapter::note_failure(const TrackedModule* tracked, CUresult result) {
 }
 
 void Adapter::unload(TrackedModule& tracked) {
-  if (!tracked.proxy) return;
-  tracked.proxy->close();
-  tracked.proxy.reset();
+  if (!tracked.served) return;
+  tracked.served->close();
+  tracked.served.reset();
   table_.forget_unused();
 }
 
-CUresult Adapter::timed(const std::function<CUresult()>& action) {
-  // An inner wait is part of the outer one.
-  thread_local bool is_timing = false;
-  struct Timer {
-    Adapter& adapter;
-    bool is_outermost = !std::exchange(is_timing, true);
-    Clock::time_point start = Clock::now();
-
-    ~Timer() {
-      if (!is_outermost) return;
-      is_timing = false;
-      const std::lock_guard lock(adapter.mutex_);
-      adapter.report_.waited += Clock::now() - start;
-    }
-  };
-  const Timer timer{*this};
-  return action();
+ServedModule::Place Adapter::locate(ServedModule& module, std::string_view name) {
+  const WaitTimer timer(*this);
+  prefetcher_.resume();
+  return module.locate(name);
 }
 
-CUresult Adapter::locate(ProxyModule& proxy, std::string_view name, ProxyModule::Place& place) {
-  return timed([&] { return proxy.locate(name, place); });
-}
-
-CUresult Adapter::load_all(ProxyModule& proxy) {
-  return timed([&] { return proxy.load_all(); });
+void Adapter::load_all(ServedModule& module) {
+  const WaitTimer timer(*this);
+  module.load_all();
 }
 
 void Adapter::note_use(const TrackedModule& tracked, const char* kernel) {
   const Selector line{kernel, tracked.name};
   engine_->recorder().add(line);
   prefetcher_.mark_known(line);
-  if (tracked.proxy && tracked.library) usage_.add(tracked.library->name(), line);
+  if (tracked.served && tracked.served->is_split() && tracked.library) usage_.add(tracked.library->name(), line);
 }
 
 std::unique_ptr<Warmup> Adapter::warm_up(const Request& request, const std::vector<Device>& devices,
                                          Reporter::Listener listener) {
-  std::mutex mutex;
+  Mutex mutex;
   std::vector<Warmup::Item> items;
   std::set<const Job*> chosen;
   const auto search = [&](const Profile& lines, Priority priority) {
-    const auto on_found = [&](SplitModule& module, const std::vector<size_t>& units) {
-      const std::lock_guard lock(mutex);
+    const auto on_found = [&](const RoutedModule& module, const std::vector<size_t>& units) {
+      const Lock lock(mutex);
       for (const size_t unit : units) {
         for (const std::shared_ptr<Job>& job : module.jobs(unit)) {
           if (chosen.insert(job.get()).second) items.push_back({job, priority});
@@ -312,7 +273,6 @@ std::unique_ptr<Warmup> Adapter::warm_up(const Request& request, const std::vect
   return std::make_unique<Warmup>(*engine_, std::move(items), std::move(listener));
 }
 
-/// Call it with the lock held.
 void Adapter::find_unreached() {
   const uint64_t loads = loads_so_far();
   if (process_ != process_id() || std::exchange(loads_surveyed_, loads) == loads) return;
@@ -330,7 +290,7 @@ void Adapter::find_unreached() {
 
 Report Adapter::report() {
   const size_t unknown_names = prefetcher_.unknown_names();
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   find_unreached();
   Report report = report_;
   report.unknown_names = unknown_names;

@@ -33,16 +33,16 @@ class Adapter {
   void before_init();
   void after_init();
 
-  /// Loads the program's code, whole or as a proxy module, or else has `by_driver` make the program's own call, which
+  /// Loads the program's code, whole or split, or else has `by_driver` make the program's own call, which
   /// sets `handle`. `read` may throw.
   CUresult load(Api api, void*& handle, const std::function<LoadRequest()>& read, const LoadOptions& options,
                 const std::function<CUresult()>& by_driver);
   /// After the program has unloaded it.
   void unload(TrackedModule& tracked);
 
-  /// As ProxyModule::locate(), with any error as a result.
-  CUresult locate(ProxyModule& proxy, std::string_view name, ProxyModule::Place& place);
-  CUresult load_all(ProxyModule& proxy);
+  // As in ServedModule. The time counts as the program's wait.
+  ServedModule::Place locate(ServedModule& module, std::string_view name);
+  void load_all(ServedModule& module);
   /// The driver has failed a call about `tracked`, which may be null. Returns `result`.
   CUresult note_failure(const TrackedModule* tracked, CUresult result);
   /// The program has got hold of a kernel.
@@ -56,18 +56,19 @@ class Adapter {
   std::string status_json();
 
  private:
+  class WaitTimer;
+
   explicit Adapter(std::shared_ptr<Engine> engine);
 
   bool is_initialised();
   void identify(TrackedModule& tracked, const void* fatbin);
-  std::optional<CUresult> serve(Api api, const std::shared_ptr<TrackedModule>& tracked, const LoadRequest& request,
-                                const LoadOptions& options);
-  CUresult serve_split(TrackedModule& tracked, const std::shared_ptr<SplitModule>& code, CUcontext context,
-                       const LoadOptions& options);
+  std::optional<CUresult> handle_request(Api api, TrackedModule& tracked, const LoadRequest& request,
+                                         const LoadOptions& options);
+  CUresult serve(TrackedModule& tracked, const Module& module, const Decision& decision, CUcontext context,
+                 const LoadOptions& options);
   bool steps_aside();
   void note_left(const std::string& module, const std::string& reason);
-  CUresult timed(const std::function<CUresult()>& action);
-  void find_unreached();
+  void find_unreached() KPK_REQUIRES(mutex_);
   Report report();
   Annotation annotation();
   void finish();
@@ -82,10 +83,11 @@ class Adapter {
   std::atomic<bool> anticipated_ = false;
   std::atomic<bool> has_stepped_aside_ = false;
 
-  std::mutex mutex_;
-  Report report_;
-  uint64_t loads_surveyed_ = 0;
-  std::map<std::shared_ptr<Library>, size_t> with_old_runtime_;  ///< With how many of their modules need a compiler.
+  Mutex mutex_;
+  Report report_ KPK_GUARDED_BY(mutex_);
+  uint64_t loads_surveyed_ KPK_GUARDED_BY(mutex_) = 0;
+  /// With how many of their modules need a compiler.
+  std::map<std::shared_ptr<Library>, size_t> with_old_runtime_ KPK_GUARDED_BY(mutex_);
 };
 
 }  // namespace kpk::adapter

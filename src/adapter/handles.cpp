@@ -3,7 +3,7 @@
 namespace kpk::adapter {
 
 HandleRecord Handles::find(const void* handle) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   const auto found = records_.find(handle);
   return found == records_.end() ? HandleRecord() : found->second;
 }
@@ -19,7 +19,7 @@ void Handles::erase(const void* handle, std::vector<HandleRecord>& erased) {
 
 void Handles::set(const void* handle, HandleRecord record) {
   std::vector<HandleRecord> erased;
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   const auto found = records_.find(handle);
   if (found != records_.end() && found->second.owner == record.owner && found->second.context == record.context &&
       found->second.kernel == record.kernel) {
@@ -34,7 +34,7 @@ void Handles::set(const void* handle, HandleRecord record) {
 std::vector<std::pair<CUkernel, HandleRecord>> Handles::kernels_called(std::string_view compiled_name) {
   const size_t hash = std::hash<std::string_view>()(compiled_name);
   std::vector<std::pair<CUkernel, HandleRecord>> kernels;
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   for (const auto& [handle, record] : records_) {
     if (record.compiled_name_hash == hash && record.context == nullptr)
       kernels.emplace_back(static_cast<CUkernel>(const_cast<void*>(handle)), record);
@@ -44,14 +44,14 @@ std::vector<std::pair<CUkernel, HandleRecord>> Handles::kernels_called(std::stri
 
 void Handles::forget(const TrackedModule& tracked) {
   std::vector<HandleRecord> erased;
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   while (by_owner_.contains(&tracked)) erase(*by_owner_[&tracked].begin(), erased);
 }
 
 void Handles::forget(CUcontext context) {
   std::vector<HandleRecord> erased;
   std::vector<const void*> dead;
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   for (const auto& [handle, record] : records_) {
     if (context != nullptr && record.context == context) dead.push_back(handle);
   }

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "adapter/library.hpp"
-#include "adapter/proxy_module.hpp"
+#include "adapter/served_module.hpp"
 
 namespace kpk::adapter {
 
@@ -14,7 +15,7 @@ struct TrackedModule {
   void* handle = nullptr;
   /// Why no GPU here can run it, if none can. Libraries carry such modules for other GPUs, so this is no fault yet.
   std::string why_no_route;
-  std::optional<ProxyModule> proxy;  ///< Empty if the program holds a real module, whoever compiled it.
+  std::optional<ServedModule> served;  ///< Empty if the driver has the program's own image.
 };
 
 /// What a handle of the driver's belongs to.
@@ -24,7 +25,10 @@ struct HandleRecord {
   const char* kernel = nullptr;   ///< Of a kernel or a function: its name to the program, as lasting as its owner.
   size_t compiled_name_hash = 0;  ///< Of a kernel or a function.
 
-  ProxyModule* proxy() const { return owner && owner->proxy ? &*owner->proxy : nullptr; }
+  /// Null unless the program holds a proxy for the handle's module.
+  ServedModule* split() const {
+    return owner && owner->served && owner->served->is_split() ? &*owner->served : nullptr;
+  }
 };
 
 /// The libraries, modules, kernels and functions that the adapter has a part in. Thread-safe.
@@ -42,11 +46,11 @@ class Handles {
   void forget(CUcontext context);
 
  private:
-  void erase(const void* handle, std::vector<HandleRecord>& erased);
+  void erase(const void* handle, std::vector<HandleRecord>& erased) KPK_REQUIRES(mutex_);
 
-  std::mutex mutex_;
-  std::unordered_map<const void*, HandleRecord> records_;
-  std::unordered_map<const TrackedModule*, std::set<const void*>> by_owner_;
+  Mutex mutex_;
+  std::unordered_map<const void*, HandleRecord> records_ KPK_GUARDED_BY(mutex_);
+  std::unordered_map<const TrackedModule*, std::set<const void*>> by_owner_ KPK_GUARDED_BY(mutex_);
 };
 
 }  // namespace kpk::adapter

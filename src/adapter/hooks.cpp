@@ -30,6 +30,7 @@ CUresult guarded(const Body& body) {
     return body(Adapter::get());
   } catch (const std::exception&) {
     const Error error = current_error();
+    if (error.driver_result() != 0) return static_cast<CUresult>(error.driver_result());
     if (error.kind() == ErrorKind::kOutOfMemory) return CUDA_ERROR_OUT_OF_MEMORY;
     Adapter::get().log().warn(error.what());
     return error.kind() == ErrorKind::kNoImage ? CUDA_ERROR_JIT_COMPILATION_DISABLED : CUDA_ERROR_UNKNOWN;
@@ -93,15 +94,13 @@ CUresult unload(Handle handle) {
 /// Has `call` look `name` up in the real library or module that holds it.
 template <class Handle, class Call>
 CUresult look_up(Adapter& adapter, const HandleRecord& record, Handle handle, const char* name, const Call& call) {
-  ProxyModule* const proxy = record.proxy();
-  if (proxy == nullptr || name == nullptr) return call(handle, name);
-  ProxyModule::Place place;
-  CUresult result = adapter.locate(*proxy, name, place);
-  if (result != CUDA_SUCCESS) return result;
+  ServedModule* const split = record.split();
+  if (split == nullptr || name == nullptr) return call(handle, name);
+  const ServedModule::Place place = adapter.locate(*split, name);
   if constexpr (std::is_same_v<Handle, CUmodule>) {
-    if (proxy->is_library()) {
+    if (split->is_library()) {
       const ScopedContext context(record.context);
-      result = driver().cuLibraryGetModule(&handle, static_cast<CUlibrary>(place.handle));
+      const CUresult result = driver().cuLibraryGetModule(&handle, static_cast<CUlibrary>(place.handle));
       return result == CUDA_SUCCESS ? call(handle, place.name.c_str()) : result;
     }
   }
@@ -125,18 +124,18 @@ CUresult get_real_kernel(CUfunction* function, CUmodule module, const char* name
 }
 
 template <class Kernel, class Handle>
-CUresult get_served_kernel(Adapter& adapter, const HandleRecord& record, Kernel* kernel, Handle handle,
-                           const char* name) {
+CUresult get_split_kernel(Adapter& adapter, const HandleRecord& record, Kernel* kernel, Handle handle,
+                          const char* name) {
   const CUresult result = look_up(adapter, record, handle, name, [&](Handle real, const char* known_as) {
     return get_real_kernel(kernel, real, known_as);
   });
   if (result != CUDA_SUCCESS) return result;
-  const SplitModule& code = record.proxy()->code();
+  const RoutedModule& code = record.split()->ptx();
   const std::optional<size_t> unit = code.find_unit(name);
-  const std::vector<std::string>& names = unit ? code.plan().units[*unit].kernels : code.module().kernels;
+  const std::vector<std::string>& names = unit ? code.plan()->units[*unit].kernels : code.module().kernels;
   const auto lasting = std::ranges::find(names, name);
   adapter.handles().set(*kernel, {record.owner, record.context, lasting != names.end() ? lasting->c_str() : nullptr,
-                                  std::hash<std::string>()(code.plan().compiled_name(name))});
+                                  std::hash<std::string>()(code.compiled_name(name))});
   return result;
 }
 
@@ -144,11 +143,11 @@ template <auto Hook, class Kernel, class Handle>
 CUresult get_kernel(Kernel* kernel, Handle handle, const char* name) {
   return guarded([&](Adapter& adapter) {
     const HandleRecord record = adapter.handles().find(handle);
-    const bool is_served = record.proxy() != nullptr;
+    const bool is_split = record.split() != nullptr;
     const CUresult result =
-        is_served ? get_served_kernel(adapter, record, kernel, handle, name) : pass<Hook>(kernel, handle, name);
+        is_split ? get_split_kernel(adapter, record, kernel, handle, name) : pass<Hook>(kernel, handle, name);
     if (result != CUDA_SUCCESS) return adapter.note_failure(record.owner.get(), result);
-    if (!is_served) adapter.handles().set(*kernel, {});
+    if (!is_split) adapter.handles().set(*kernel, {});
     if (record.owner) adapter.note_use(*record.owner, name);
     return result;
   });
@@ -159,8 +158,8 @@ CUresult count_kernels(unsigned* count, Handle handle) {
   return guarded([&](Adapter& adapter) {
     const CUresult result = pass<Hook>(count, handle);
     const HandleRecord record = adapter.handles().find(handle);
-    if (result == CUDA_SUCCESS && record.proxy() != nullptr)
-      *count = static_cast<unsigned>(record.proxy()->code().module().kernels.size());
+    if (result == CUDA_SUCCESS && record.split() != nullptr)
+      *count = static_cast<unsigned>(record.split()->module().kernels.size());
     return result;
   });
 }
@@ -169,13 +168,14 @@ template <auto Hook, class Kernel, class Handle>
 CUresult enumerate_kernels(Kernel* kernels, unsigned capacity, Handle handle) {
   return guarded([&](Adapter& adapter) {
     const HandleRecord record = adapter.handles().find(handle);
-    if (record.proxy() == nullptr || kernels == nullptr || capacity == 0) return pass<Hook>(kernels, capacity, handle);
-    const std::vector<std::string>& names = record.proxy()->code().module().kernels;
-    CUresult result = adapter.load_all(*record.proxy());
+    if (record.split() == nullptr || kernels == nullptr || capacity == 0) return pass<Hook>(kernels, capacity, handle);
+    const std::vector<std::string>& names = record.split()->module().kernels;
+    adapter.load_all(*record.split());
+    CUresult result = CUDA_SUCCESS;
     for (size_t i = 0; result == CUDA_SUCCESS && i < std::min<size_t>(capacity, names.size()); ++i) {
       // The order is unspecified, but the driver lists a library's kernels from the last.
       const std::string& name = names[std::is_same_v<Handle, CUlibrary> ? names.size() - 1 - i : i];
-      result = get_served_kernel(adapter, record, &kernels[i], handle, name.c_str());
+      result = get_split_kernel(adapter, record, &kernels[i], handle, name.c_str());
       if (result == CUDA_SUCCESS) adapter.note_use(*record.owner, name.c_str());
     }
     return result;
@@ -334,7 +334,7 @@ CUresult cuKernelGetLibrary(CUlibrary* library, CUkernel kernel) {
   return guarded([&](Adapter& adapter) {
     const CUresult result = pass<cuKernelGetLibrary>(library, kernel);
     const HandleRecord record = adapter.handles().find(kernel);
-    if (result == CUDA_SUCCESS && record.proxy() != nullptr) *library = static_cast<CUlibrary>(record.owner->handle);
+    if (result == CUDA_SUCCESS && record.split() != nullptr) *library = static_cast<CUlibrary>(record.owner->handle);
     return result;
   });
 }
@@ -389,8 +389,8 @@ CUresult cuFuncGetModule(CUmodule* module, CUfunction function) {
     CUresult result = pass<cuFuncGetModule>(module, function);
     if (result != CUDA_SUCCESS) return result;
     const HandleRecord record = record_of(adapter, function);
-    if (record.proxy() == nullptr) return result;
-    if (record.proxy()->is_library()) {
+    if (record.split() == nullptr) return result;
+    if (record.split()->is_library()) {
       const ScopedContext context(record.context);
       result = driver().cuLibraryGetModule(module, static_cast<CUlibrary>(record.owner->handle));
     } else {

@@ -55,7 +55,7 @@ bool Library::has_old_runtime() const {
 }
 
 std::shared_ptr<Library> Libraries::find(const LoadedObject& object) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   std::shared_ptr<Library>& library = known_[{object.path, object.base}];
   if (!library) library = std::make_shared<Library>(object);
   return library;

@@ -3,10 +3,10 @@
 #include <atomic>
 #include <map>
 #include <memory>
-#include <mutex>
 
 #include "package/module.hpp"
 #include "support/linker.hpp"
+#include "support/mutex.hpp"
 
 namespace kpk::adapter {
 
@@ -59,8 +59,8 @@ class Libraries {
  private:
   std::shared_ptr<Library> find(const LoadedObject& object);
 
-  std::mutex mutex_;
-  std::map<std::pair<std::string, uintptr_t>, std::shared_ptr<Library>> known_;
+  Mutex mutex_;
+  std::map<std::pair<std::string, uintptr_t>, std::shared_ptr<Library>> known_ KPK_GUARDED_BY(mutex_);
 };
 
 }  // namespace kpk::adapter

@@ -4,10 +4,17 @@
 
 #include <span>
 
-#include "adapter/serving.hpp"
 #include "package/module.hpp"
 
 namespace kpk::adapter {
+
+/// How the program handed its code to the driver.
+enum class Form {
+  kWrapper,  ///< The CUDA runtime's wrapper around a fatbin.
+  kFatbin,   ///< A bare fatbin in memory.
+  kText,     ///< PTX in memory.
+  kFile,
+};
 
 /// The options of a call that loads code.
 struct LoadOptions {

@@ -38,7 +38,7 @@ void Prefetcher::submit(std::function<void(Task&)> work) {
 }
 
 void Prefetcher::resume() {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   const auto held_back = std::exchange(held_back_, {});
   lock.unlock();
   for (const auto& [job, priority] : held_back) job->prepare();
@@ -67,7 +67,7 @@ void Prefetcher::scan_named_modules(const Task& task) {
     if (task.cancelled || loads_seen_ != 0) return;
     const std::shared_ptr<PtxSource> source = engine_.source_for(images[i]);
     source->plan(PtxSource::Afterwards::kKeepText);
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     if (searched_.empty()) anticipated_.push_back(source);
   });
 }
@@ -76,8 +76,8 @@ void Prefetcher::anticipate() {
   submit([this](const Task& task) { scan_named_modules(task); });
 }
 
-void Prefetcher::want(SplitModule& module, const std::vector<size_t>& units, Priority priority) {
-  const std::lock_guard lock(mutex_);
+void Prefetcher::want(const RoutedModule& module, const std::vector<size_t>& units, Priority priority) {
+  const Lock lock(mutex_);
   for (const size_t unit : units) {
     for (const std::shared_ptr<Job>& job : module.jobs(unit)) {
       if (job->is_prepared() || job->is_available()) {
@@ -92,13 +92,15 @@ void Prefetcher::want(SplitModule& module, const std::vector<size_t>& units, Pri
 
 void Prefetcher::search(const Library& library, const std::vector<Device>& devices, const Task& task) {
   const auto run = [&](const Profile& lines, Priority priority) {
-    const auto on_found = [&](SplitModule& module, const std::vector<size_t>& units) { want(module, units, priority); };
+    const auto on_found = [&](const RoutedModule& module, const std::vector<size_t>& units) {
+      want(module, units, priority);
+    };
     return Search{engine_, table_, devices, on_found, &task.cancelled}.run(library, lines);
   };
   const Profile lines = lines_for(profile_, &library);
   const std::vector<Search::Outcome> found = run(lines, Priority::kNeeded);
   for (size_t i = 0; i < lines.size(); ++i) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     if (found[i] != Search::Outcome::kUnknown) unknown_.erase(lines[i].text());
   }
 
@@ -122,7 +124,7 @@ void Prefetcher::look_ahead(const std::vector<Device>& devices) {
     std::vector<std::shared_ptr<Library>> libraries = libraries_.loaded();
     std::vector<std::shared_ptr<PtxSource>> anticipated;  // Those that turn out to be of no use end here.
     {
-      const std::lock_guard lock(mutex_);
+      const Lock lock(mutex_);
       std::erase_if(libraries, [&](const auto& library) { return !searched_.insert(library.get()).second; });
       anticipated.swap(anticipated_);
     }
@@ -130,24 +132,24 @@ void Prefetcher::look_ahead(const std::vector<Device>& devices) {
   });
 }
 
-void Prefetcher::add_from_memory(SplitModule& module) {
+void Prefetcher::add_from_memory(const RoutedModule& module) {
   const Profile lines = lines_for(profile_, nullptr);
   if (lines.empty()) return;
   std::vector<bool> matched;
   want(module, match_units(module, lines, matched), Priority::kNeeded);
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   for (size_t i = 0; i < lines.size(); ++i) {
     if (matched[i]) unknown_.erase(lines[i].text());
   }
 }
 
 void Prefetcher::mark_known(const Selector& kernel) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   unknown_.erase(kernel.text());
 }
 
 size_t Prefetcher::unknown_names() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   return unknown_.size();
 }
 

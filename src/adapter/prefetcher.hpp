@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "adapter/search.hpp"
 #include "adapter/usage.hpp"
 
@@ -18,7 +20,7 @@ class Prefetcher {
   /// Starts the jobs that had to wait for Job::prepare(). For the application's threads.
   void resume();
   /// For a module that no search could have found.
-  void add_from_memory(SplitModule& module);
+  void add_from_memory(const RoutedModule& module);
 
   bool has_profile() const { return !profile_.empty(); }
   /// The lines of the profile that have matched no kernel so far.
@@ -31,7 +33,7 @@ class Prefetcher {
 
   void scan_named_modules(const Task& task);
   void search(const Library& library, const std::vector<Device>& devices, const Task& task);
-  void want(SplitModule& module, const std::vector<size_t>& units, Priority priority);
+  void want(const RoutedModule& module, const std::vector<size_t>& units, Priority priority);
 
   Engine& engine_;
   JobTable& table_;
@@ -40,7 +42,7 @@ class Prefetcher {
   const Profile profile_;
   std::atomic<uint64_t> loads_seen_ = 0;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::set<const Library*> searched_;
   std::set<std::string> unknown_;
   std::vector<std::shared_ptr<PtxSource>> anticipated_;

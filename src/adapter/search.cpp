@@ -19,8 +19,10 @@ std::optional<std::vector<bool>> search_module(const Search& search, const Libra
   try {
     const Module module = library.module(index);
     const Verdict verdict = judge(module, search.devices, search.engine.settings().rules);
-    if (verdict.ptx == nullptr) return std::nullopt;
-    SplitModule split(search.engine, search.table, module.name, verdict);
+    if (verdict.ptx == nullptr || verdict.sass != nullptr) return std::nullopt;
+    const ModuleCopy copy(search.engine, module, module.name, verdict);
+    const Choice choice = rank_routes(copy.module, verdict.devices, search.engine.settings().rules)[0];
+    const RoutedModule split(search.table, copy.module, verdict.devices, {choice});
     if (const std::vector<size_t> units = match_units(split, lines, matched); !units.empty())
       search.on_found(split, units);
   } catch (const Error& error) {
@@ -61,7 +63,7 @@ std::optional<size_t> named_module(const Selector& line, const Library& library)
   return number > 0 && number <= library.size() ? std::optional(number - 1) : std::nullopt;
 }
 
-std::vector<size_t> match_units(const SplitModule& module, const Profile& lines, std::vector<bool>& matched) {
+std::vector<size_t> match_units(const RoutedModule& module, const Profile& lines, std::vector<bool>& matched) {
   const std::vector<Module> modules{{.kernels = module.module().kernels}};
   const NameIndex kernels(modules, NameIndex::Subject::kKernels);
   std::vector<size_t> units;
@@ -100,10 +102,10 @@ std::vector<Outcome> Search::run(const Library& library, const Profile& lines) c
     if (outcomes[i] == Outcome::kUnknown) left.push_back(i);
   }
   const Profile strays = pick(lines, left);
-  std::mutex mutex;
+  Mutex mutex;
   parallel_for(left.empty() ? 0 : library.size(), threads, [&](size_t module) {
     const auto matched = search_module(*this, library, module, strays);
-    const std::lock_guard lock(mutex);
+    const Lock lock(mutex);
     for (size_t i = 0; matched && i < left.size(); ++i) {
       if ((*matched)[i]) outcomes[left[i]] = Outcome::kMoved;
     }

@@ -3,7 +3,7 @@
 // Finds the code that a profile names in the program's libraries, before the program shows it to the driver.
 
 #include "adapter/library.hpp"
-#include "adapter/split_module.hpp"
+#include "adapter/served_module.hpp"
 #include "package/profile.hpp"
 
 namespace kpk::adapter {
@@ -15,14 +15,14 @@ Profile lines_for(const Profile& profile, const Library* library);
 std::optional<size_t> named_module(const Selector& line, const Library& library);
 
 /// The units of the kernels that `lines` mean, whatever modules they name. `matched` says which lines had any.
-std::vector<size_t> match_units(const SplitModule& module, const Profile& lines, std::vector<bool>& matched);
+std::vector<size_t> match_units(const RoutedModule& module, const Profile& lines, std::vector<bool>& matched);
 
 struct Search {
   Engine& engine;
   JobTable& table;
   std::vector<Device> devices;
   /// Given each module in which something is found, with the units, on any thread and as soon as they are known.
-  std::function<void(SplitModule&, const std::vector<size_t>&)> on_found;
+  std::function<void(const RoutedModule&, const std::vector<size_t>&)> on_found;
   const std::atomic<bool>* cancelled = nullptr;
 
   enum class Outcome {

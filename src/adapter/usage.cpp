@@ -28,19 +28,19 @@ Usage::Record& Usage::record(const std::string& library) {
 }
 
 void Usage::add(const std::string& library, const Selector& kernel) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   Record& changes = record(library);
   if (changes.known.insert(kernel.text()).second) changes.added.push_back(kernel);
   if (Clock::now() - saved_ >= kSaveInterval) write_changes();
 }
 
 void Usage::remove(const std::string& library, const Selector& kernel) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   record(library).removed.insert(kernel.text());
 }
 
 void Usage::save() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   write_changes();
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <set>
 
 #include "cache/cache.hpp"
@@ -29,13 +28,13 @@ class Usage {
     std::set<std::string> removed;
   };
 
-  Record& record(const std::string& library);
-  void write_changes();
+  Record& record(const std::string& library) KPK_REQUIRES(mutex_);
+  void write_changes() KPK_REQUIRES(mutex_);
 
   Cache& cache_;
-  std::mutex mutex_;
-  std::map<std::string, Record> records_;
-  Clock::time_point saved_;
+  Mutex mutex_;
+  std::map<std::string, Record> records_ KPK_GUARDED_BY(mutex_);
+  Clock::time_point saved_ KPK_GUARDED_BY(mutex_);
 };
 
 }  // namespace kpk::adapter

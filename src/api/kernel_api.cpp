@@ -10,13 +10,13 @@ kpk_status kpk_kernel_get_info(kpk_kernel* kernel, kpk_kernel_info* info) {
   return guarded([&] {
     const Kernel& found = required(kernel, "kernel")->kernel;
     const KernelResources unknown;
-    const KernelResources& resources = found.loaded.resources != nullptr ? *found.loaded.resources : unknown;
+    const KernelResources& resources = found.resources != nullptr ? *found.resources : unknown;
     const kpk_kernel_info result{
-        .handle = found.loaded.handle,
+        .handle = found.handle,
         .name = found.name->c_str(),
-        .module_name = found.loaded.module->module().name.c_str(),
-        .route = route_name(found.loaded.module->route()),
-        .virtual_arch = found.loaded.virtual_arch,
+        .module_name = found.unit->routed->module().name.c_str(),
+        .route = route_name(found.unit->routed->route()),
+        .virtual_arch = found.unit->code.cubin ? found.unit->code.cubin->virtual_arch : 0,
         .registers = resources.registers,
         .shared_bytes = resources.shared_bytes,
         .stack_bytes = resources.stack_bytes,

@@ -127,8 +127,7 @@ kpk_status kpk_package_get_variable(kpk_package* package, const char* name, int3
                                     size_t* size) {
   return guarded([&] {
     void*& result = output(address, "address");
-    const LoadedModule::Variable variable =
-        package_of(package).variable(Selector::parse(required(name, "name")), device);
+    const Variable variable = package_of(package).variable(Selector::parse(required(name, "name")), device);
     result = std::bit_cast<void*>(variable.address);
     if (size != nullptr) *size = variable.size;
   });

@@ -9,8 +9,8 @@ std::string display_name(const Kernel& kernel) { return printable(short_name(*ke
 
 /// The driver reads whatever the parameters need, so a short list would crash or compute rubbish.
 void check_arguments(const Kernel& kernel, const size_t* sizes, size_t count) {
-  if (kernel.loaded.resources == nullptr) return;
-  const std::vector<uint32_t>& expected = kernel.loaded.resources->parameter_sizes;
+  if (kernel.resources == nullptr) return;
+  const std::vector<uint32_t>& expected = kernel.resources->parameter_sizes;
   if (count != expected.size()) {
     fail(ErrorKind::kInvalidArgument, printable(demangle(*kernel.name), 400), " takes ",
          count_of(expected.size(), "argument"), ", not ", count);
@@ -36,8 +36,8 @@ CUresult submit(CUkernel kernel, const kpk_launch_config& c, void** arguments) {
 
 void Kernel::launch(const kpk_launch_config& config, void** arguments, const size_t* sizes, size_t count) const {
   check_arguments(*this, sizes, count);
-  CUresult result = submit(loaded.handle, config, arguments);
-  if (result != CUDA_SUCCESS && adopt_primary_context(device)) result = submit(loaded.handle, config, arguments);
+  CUresult result = submit(handle, config, arguments);
+  if (result != CUDA_SUCCESS && adopt_primary_context(device)) result = submit(handle, config, arguments);
   if (result == CUDA_SUCCESS) return;
   const auto spell = [](const uint32_t* dim) { return cat(dim[0], 'x', dim[1], 'x', dim[2]); };
   driver().check(result, cat("launch ", display_name(*this), " with ", spell(config.grid), " blocks of ",
@@ -46,15 +46,53 @@ void Kernel::launch(const kpk_launch_config& config, void** arguments, const siz
 
 void Kernel::set_attribute(int attribute, int value) const {
   const CUresult result =
-      driver().cuKernelSetAttribute(static_cast<CUfunction_attribute>(attribute), value, loaded.handle, device);
+      driver().cuKernelSetAttribute(static_cast<CUfunction_attribute>(attribute), value, handle, device);
   if (result != CUDA_SUCCESS)
     driver().check(result, cat("set attribute ", attribute, " of ", display_name(*this), " to ", value));
 }
 
 void Kernel::load_into_context() const {
   CUfunction function = nullptr;
-  const CUresult result = driver().cuKernelGetFunction(&function, loaded.handle);
+  const CUresult result = driver().cuKernelGetFunction(&function, handle);
   if (result != CUDA_SUCCESS) driver().check(result, cat("load ", display_name(*this), " on device ", device));
+}
+
+bool has_kernel(LoadedModule& module, std::string_view name) {
+  const LoadedModule::Place place = *module.locate(name);
+  return place.unit != nullptr && place.unit->code.cubin && place.unit->code.cubin->find_kernel(place.name) != nullptr;
+}
+
+std::optional<Kernel> find_kernel(LoadedModule& module, const std::string& name, int ordinal, Blocking blocking) {
+  const std::optional<LoadedModule::Place> place = module.locate(name, blocking);
+  if (!place) return std::nullopt;
+  Kernel kernel{.name = &name, .device = ordinal, .unit = place->unit};
+  const CUresult result = kernel.unit == nullptr
+                              ? CUDA_ERROR_NOT_FOUND
+                              : driver().cuLibraryGetKernel(&kernel.handle, static_cast<CUlibrary>(kernel.unit->handle),
+                                                            place->name.c_str());
+  if (result == CUDA_ERROR_NOT_FOUND) {
+    fail(ErrorKind::kNotFound, printable(short_name(name)), " is not in the ", module.routed().image().name(),
+         " image of ", printable(module.routed().module().name), ": it was built for other architectures only");
+  }
+  if (result != CUDA_SUCCESS) driver().check(result, "get the kernel " + display_name(kernel));
+  const std::optional<Cubin>& cubin = kernel.unit->code.cubin;
+  if (const CubinKernel* const found = cubin ? cubin->find_kernel(place->name) : nullptr)
+    kernel.resources = &found->resources;
+  return kernel;
+}
+
+std::optional<Variable> find_device_variable(LoadedModule& module, std::string_view name) {
+  const LoadedModule::Place place = *module.locate(name);
+  if (place.unit == nullptr) return std::nullopt;
+  auto* const library = static_cast<CUlibrary>(place.unit->handle);
+  const Driver& cuda = driver();
+  Variable variable;
+  CUresult result = cuda.cuLibraryGetGlobal(&variable.address, &variable.size, library, place.name.c_str());
+  if (result == CUDA_ERROR_NOT_FOUND)
+    result = cuda.cuLibraryGetManaged(&variable.address, &variable.size, library, place.name.c_str());
+  if (result == CUDA_ERROR_NOT_FOUND) return std::nullopt;
+  cuda.check(result, "get the variable " + printable(name));
+  return variable;
 }
 
 }  // namespace kpk

@@ -2,95 +2,175 @@
 
 #include <algorithm>
 
-#include "binary/fatbin.hpp"
-#include "package/spelling.hpp"
-
 namespace kpk {
+namespace {
 
-LoadedModule::~LoadedModule() {
-  for (const Unit& unit : units_) {
-    // At exit the driver may have shut down first, and then there is nothing left to free.
-    if (unit.library != nullptr) driver().cuLibraryUnload(unit.library);
+std::vector<Step> list_steps(const Module& module, const std::vector<Device>& devices,
+                             const LoadedModule::Options& options, const Rules& rules) {
+  const std::vector<Choice> choices = rank_routes(module, devices, rules);
+  if (choices.empty()) fail(ErrorKind::kNoImage, explain_no_route(module, devices[0], rules));
+  std::vector<Step> steps;
+  for (const Choice& choice : choices) {
+    if (options.tries_other_images || choice.image == choices[0].image) steps.push_back({choice, options.is_whole});
   }
+  if (options.on_driver_jit && choices[0].compiles()) {
+    for (const bool is_whole : {true, false}) steps.push_back({{Route::kDriver, choices[0].image}, is_whole, true});
+  }
+  return steps;
 }
 
-LoadedModule::Unit LoadedModule::load(const SharedBytes& cubin) const {
-  const Driver& cuda = driver();
-  // The driver takes no length, so the cubin is checked first.
-  Unit unit{nullptr, is_opaque() ? Cubin() : read_cubin(cubin.view), cubin};
-  if (is_opaque()) read_fatbin(cubin.view);
-  const std::vector<CubinKernel>& kernels = unit.cubin.kernels;
-  const CUresult result = cuda.load_library(unit.library, cubin.view.data(),
-                                            kernels.empty() ? nullptr : kernels[0].name.c_str(), Driver::Bytes::kKept);
-  cuda.check(result, cat("load ", printable(routed_.module().name), " (", routed_.image().name(), ')'));
-  return unit;
+}  // namespace
+
+LoadedModule::LoadedModule(JobTable& table, const Module& module, std::vector<Device> devices, Options options,
+                           const Rules& rules)
+    : table_(table),
+      module_(module),
+      devices_(std::move(devices)),
+      options_(std::move(options)),
+      steps_(list_steps(module, devices_, options_, rules)) {
+  const Lock loading(load_mutex_);
+  routed_ = &route_for(0);
+  slots_.assign(routed_->unit_count(), {.routed = routed_});
+  if (!choose_upgrade(module, devices_[0], rules).compiles()) return;
+  Options same_image = options_;
+  same_image.tries_other_images = false;
+  upgraded_ = std::make_unique<LoadedModule>(table, module, devices_, std::move(same_image),
+                                             Rules{Policy::kPtx, rules.compiler, rules.nvptx});
+  upgrade_.emplace(table.engine(), upgraded_->routed(), routed_->image());
 }
 
-const LoadedModule::Unit* LoadedModule::unit(size_t index, Blocking blocking) {
-  const auto acquire = [&] {
-    return blocking == Blocking::kYes ? std::unique_lock(mutex_) : std::unique_lock(mutex_, std::try_to_lock);
-  };
-  Unit& unit = units_[index];
-  if (const auto lock = acquire(); !lock || unit.library != nullptr) return lock ? &unit : nullptr;
+const RoutedModule& LoadedModule::route_for(size_t step) {
+  table_.engine().warn_of_old_ptx(module_, devices_[0], steps_[step].choice);
+  return routes_.try_emplace(step, table_, module_, devices_, steps_[step]).first->second;
+}
 
-  for (const std::shared_ptr<Job> job = routed_.job(index);;) {
-    if (job && blocking == Blocking::kNo && !job->poll()) return nullptr;
-    // The wait is outside the lock, so that the module's other units stay within reach.
-    const SharedBytes cubin = routed_.cubin(index);
-    const auto lock = acquire();
-    if (!lock) return nullptr;
-    if (abandoned_) fail(ErrorKind::kDriver, "another image has taken its place");
+const RoutedModule& LoadedModule::routed() {
+  const Lock lock(mutex_);
+  return *routed_;
+}
+
+std::optional<LoadedModule::Place> LoadedModule::locate(std::string_view name, Blocking blocking) {
+  if (upgrade_ && upgrade_->covers(name)) return upgraded_->locate(name, blocking);
+  return load([&](const RoutedModule& routed) { return routed.unit_to_search(name); }, name, blocking);
+}
+
+void LoadedModule::load_all() {
+  for (size_t index = 0; upgrade_ && index < upgrade()->unit_count(); ++index) {
+    if (upgrade_->covers(index)) upgraded_->load_unit(index);
+  }
+  const RoutedModule& first = routed();
+  Wants all;
+  for (size_t index = 0; index < first.unit_count(); ++index) all.add(first.jobs(index), Priority::kNeeded);
+  for (size_t index = 0; index < first.unit_count(); ++index) load_unit(index);
+}
+
+void LoadedModule::load_unit(size_t index) {
+  // The whole module may take the units' place meanwhile.
+  load([&](const RoutedModule& routed) { return std::min(index, routed.unit_count() - 1); }, "", Blocking::kYes);
+}
+
+std::optional<LoadedModule::Place> LoadedModule::load(const PickUnit& pick, std::string_view name, Blocking blocking) {
+  for (;;) {
+    Lock lock(mutex_);
+    const std::optional<size_t> index = pick(*routed_);
+    if (!index) return Place{nullptr, std::string(name)};
+    const Slot slot = slots_[*index];
+    lock.unlock();  // The module's other units stay within reach during the wait.
+    if (slot.unit != nullptr) return Place{slot.unit, slot.routed->compiled_name(name)};
+
+    const Jobs jobs = slot.routed->jobs(*index);
+    bool from_cache = false;
     try {
-      if (unit.library == nullptr) unit = load(cubin);
-      return &unit;
+      if (blocking == Blocking::kNo && !std::ranges::all_of(jobs, &Job::poll)) return std::nullopt;
+      UnitCode code = slot.routed->code(*index, name);
+      from_cache = code.from_cache;
+      if (blocking == Blocking::kYes) {
+        load_mutex_.lock();
+      } else if (!load_mutex_.try_lock()) {
+        return std::nullopt;
+      }
+      const Lock loading(load_mutex_, std::adopt_lock);
+      install(*index, slot, std::move(code));
     } catch (const Error& error) {
-      if (!job || error.kind() == ErrorKind::kOutOfMemory || !job->came_from_cache()) throw;
-      job->distrust_cache();
+      if (from_cache && error.blames_image()) {
+        std::ranges::for_each(jobs, &Job::distrust_cache);
+      } else {
+        take_next_step(*index, slot, error);
+      }
     }
   }
 }
 
-std::optional<LoadedModule::Kernel> LoadedModule::kernel(std::string_view name, Blocking blocking) {
-  const std::optional<size_t> index = routed_.find_unit(name);
-  const Unit* const loaded = index ? unit(*index, blocking) : nullptr;
-  if (index && loaded == nullptr) return std::nullopt;
-
-  const std::string compiled_name = routed_.compiled_name(name);
-  const CubinKernel* const found = loaded != nullptr ? loaded->cubin.find_kernel(compiled_name) : nullptr;
-  if (CUkernel handle = nullptr;
-      is_opaque() && driver().cuLibraryGetKernel(&handle, loaded->library, compiled_name.c_str()) == CUDA_SUCCESS) {
-    return Kernel{.handle = handle, .module = &routed_};
-  }
-  if (found == nullptr) {
-    fail(ErrorKind::kNotFound, printable(short_name(name)), " is not in the ", routed_.image().name(), " image of ",
-         printable(routed_.module().name), ": it was built for other architectures only");
-  }
-  Kernel kernel{nullptr, &found->resources, loaded->cubin.virtual_arch, &routed_};
-  const CUresult result = driver().cuLibraryGetKernel(&kernel.handle, loaded->library, compiled_name.c_str());
-  if (result != CUDA_SUCCESS) driver().check(result, "get the kernel " + printable(short_name(name)));
-  return kernel;
+/// False if another thread has loaded the unit, or moved it to another step, since `slot` was copied.
+bool LoadedModule::is_current(size_t index, const Slot& slot) const {
+  return index < slots_.size() && slots_[index].step == slot.step && slots_[index].unit == nullptr;
 }
 
-std::optional<LoadedModule::Variable> LoadedModule::variable(std::string_view name) {
-  const std::optional<size_t> index = routed_.find_unit(name);
-  if (!index) return std::nullopt;
-  CUlibrary library = unit(*index, Blocking::kYes)->library;
-  const std::string compiled_name = routed_.compiled_name(name);
-  const Driver& cuda = driver();
-  Variable variable;
-  CUresult result = cuda.cuLibraryGetGlobal(&variable.address, &variable.size, library, compiled_name.c_str());
-  if (result == CUDA_ERROR_NOT_FOUND) {
-    result = cuda.cuLibraryGetManaged(&variable.address, &variable.size, library, compiled_name.c_str());
-  }
-  if (result == CUDA_ERROR_NOT_FOUND) return std::nullopt;
-  cuda.check(result, "get the variable " + printable(name));
-  return variable;
+void LoadedModule::install(size_t index, const Slot& slot, UnitCode code) {
+  Lock lock(mutex_);
+  if (!is_current(index, slot)) return;
+  lock.unlock();
+  void* const handle =
+      options_.destination.load(driver(), code, cat(printable(module_.name), " (", slot.routed->image().name(), ')'));
+  if (options_.destination.bytes == Driver::Bytes::kCopied) code.bytes = {};
+  const Unit& unit = units_.emplace_back(Unit{handle, std::move(code), slot.routed});
+  lock.lock();
+  slots_[index].unit = &unit;
 }
 
-bool LoadedModule::abandon() {
-  const std::lock_guard lock(mutex_);
-  abandoned_ = std::ranges::all_of(units_, [](const Unit& unit) { return unit.library == nullptr; });
-  return abandoned_;
+bool LoadedModule::could_help(const Step& failed, const Step& next, const Error& error) const {
+  const bool is_forbidden = error.kind() == ErrorKind::kNoImage || error.kind() == ErrorKind::kCancelled;
+  const bool is_from_load = error.driver_result() != 0;
+  if (failed.is_driver_jit || is_forbidden || (!next.has_same_units(failed) && !units_.empty())) return false;
+  // The program would have had the driver compile it anyway, so this is right even after a compiler has crashed.
+  if (next.is_driver_jit) return error.blames_image() || !is_from_load;
+  // One kernel that does not compile is no reason to give all the others an older image.
+  return error.blames_image() && (next.has_same_units(failed) || is_from_load);
+}
+
+void LoadedModule::take_next_step(size_t index, const Slot& failed, const Error& error) {
+  const Lock loading(load_mutex_);
+  Lock lock(mutex_);
+  if (!is_current(index, failed)) return;
+  lock.unlock();
+  const Step& now = steps_[failed.step];
+  const std::string reasons = failed.reasons + error.what();
+  size_t step = failed.step + 1;
+  while (step < steps_.size() && !could_help(now, steps_[step], error)) ++step;
+  if (step == steps_.size()) throw error.with_message(reasons);
+
+  // A driver that refuses the first unit will refuse the others too.
+  const bool moves_all = !steps_[step].has_same_units(now) || (error.driver_result() != 0 && units_.empty());
+  const Slot next{step, &route_for(step), nullptr, reasons + '\n'};
+  for (const auto& [earlier, routed] : routes_) {
+    if (earlier < step && (moves_all || earlier == failed.step))
+      routed.supersede(moves_all ? std::nullopt : std::optional(index));
+  }
+  lock.lock();
+  slots_[index] = next;
+  if (moves_all) {
+    routed_ = next.routed;
+    slots_.assign(routed_->unit_count(), next);
+  }
+  lock.unlock();
+  if (steps_[step].is_driver_jit) {
+    options_.on_driver_jit(cat(steps_[step].is_whole ? "" : "for one unit, ", reasons));
+  } else {
+    table_.engine().log().warn(error.what(), ". Trying ", next.routed->image().name(), " by route ",
+                               route_name(next.routed->route()));
+  }
+}
+
+void LoadedModule::unload() {
+  if (upgraded_) upgraded_->unload();
+  const Lock loading(load_mutex_);
+  for (const Unit& unit : units_) options_.destination.unload(driver(), unit.handle);
+  units_.clear();
+}
+
+void LoadedModule::supersede() {
+  const Lock loading(load_mutex_);
+  for (const auto& entry : routes_) entry.second.supersede();
 }
 
 }  // namespace kpk

@@ -1,64 +1,94 @@
 #pragma once
 
-#include <mutex>
-#include <string_view>
-#include <vector>
+#include <list>
 
-#include "binary/cubin.hpp"
-#include "driver/driver.hpp"
-#include "loader/routed_module.hpp"
+#include "loader/driver_load.hpp"
+#include "loader/upgrade.hpp"
 
 namespace kpk {
 
 enum class Blocking { kYes, kNo };
 
-/// The driver's libraries for a routed module: one a unit, loaded at first use by the thread that asks, and
-/// unloaded with this object. Thread-safe; the routed module must outlive it.
+/// A module in the driver, for the API and the adapter alike. Each unit is loaded at its first use, by the thread that
+/// asks. If a unit fails, it is tried in these ways, as far as each can help:
+///
+/// 1. Code from a cache is compiled afresh.
+/// 2. The other compiler takes the unit.
+/// 3. While nothing is loaded, another image takes the module's place. Later that would make a variable exist twice.
+/// 4. For the adapter, the driver is given the PTX: all of it while nothing is loaded, and otherwise the unit's.
+///
+/// Thread-safe; the module and the table must outlive it.
 class LoadedModule {
  public:
+  struct Options {
+    Destination destination;
+    bool is_whole = false;
+    bool tries_other_images = false;
+    /// If given, it allows the fourth way, and is told why that is taken.
+    std::function<void(const std::string& reason)> on_driver_jit;
+  };
   struct Unit {
-    CUlibrary library = nullptr;
-    Cubin cubin;
-    SharedBytes code;  ///< The library refers to it.
+    void* handle;  ///< A CUlibrary or a CUmodule.
+    UnitCode code;
+    const RoutedModule* routed;
   };
-  struct Kernel {
-    CUkernel handle = nullptr;
-    const KernelResources* resources = nullptr;  ///< Null if only the driver can read the image.
-    uint32_t virtual_arch = 0;
-    const RoutedModule* module = nullptr;
-  };
-  struct Variable {
-    CUdeviceptr address = 0;
-    size_t size = 0;
+  struct Place {
+    const Unit* unit = nullptr;  ///< Null if the image's PTX lacks the name.
+    std::string name;            ///< As the unit knows it.
   };
 
-  explicit LoadedModule(const RoutedModule& routed) : routed_(routed), units_(routed.unit_count()) {}
-  ~LoadedModule();
-  LoadedModule(const LoadedModule&) = delete;
-  LoadedModule& operator=(const LoadedModule&) = delete;
+  /// Loads nothing. `devices` are of different architectures, and their best routes take the same image. Throws, with
+  /// the reasons, if there is no route.
+  LoadedModule(JobTable& table, const Module& module, std::vector<Device> devices, Options options, const Rules& rules);
 
-  const RoutedModule& routed() const { return routed_; }
+  /// The way that units now take at first.
+  const RoutedModule& routed() KPK_EXCLUDES(mutex_);
+  /// Null unless KPACK_POLICY=upgrade applies to it.
+  const RoutedModule* upgrade() { return upgraded_ ? &upgraded_->routed() : nullptr; }
 
-  /// Null only if it would have to block.
-  const Unit* unit(size_t index, Blocking blocking);
+  /// Loads the unit of a kernel or a variable. Empty only if it would have to block. Throws every reason so far.
+  std::optional<Place> locate(std::string_view name, Blocking blocking = Blocking::kYes);
+  /// Compiles in parallel.
+  void load_all();
 
-  /// Empty only if it would have to block. Throws if the image lacks the kernel.
-  std::optional<Kernel> kernel(std::string_view name, Blocking blocking);
-
-  /// In the current context. Empty if the image lacks the variable.
-  std::optional<Variable> variable(std::string_view name);
-
-  /// Says whether nothing is loaded. If so, nothing ever will be, and another image can take its place.
-  bool abandon();
+  /// Destruction alone unloads nothing, since a module's context may be gone. Nothing may be located afterwards.
+  void unload() KPK_EXCLUDES(load_mutex_);
+  /// As RoutedModule::supersede(), for every way that has been tried.
+  void supersede() KPK_EXCLUDES(load_mutex_);
 
  private:
-  bool is_opaque() const { return routed_.image().kind == Image::Kind::kFatbin; }
-  Unit load(const SharedBytes& cubin) const;
+  /// Where one unit stands.
+  struct Slot {
+    size_t step = 0;
+    const RoutedModule* routed = nullptr;
+    const Unit* unit = nullptr;
+    std::string reasons;  ///< Why the earlier steps have failed, one a line.
+  };
+  using PickUnit = std::function<std::optional<size_t>(const RoutedModule&)>;
 
-  const RoutedModule& routed_;
-  std::mutex mutex_;
-  std::vector<Unit> units_;  ///< Each is written once.
-  bool abandoned_ = false;
+  std::optional<Place> load(const PickUnit& pick, std::string_view name, Blocking blocking);
+  void load_unit(size_t index);
+  bool is_current(size_t index, const Slot& slot) const KPK_REQUIRES(mutex_);
+  void install(size_t index, const Slot& slot, UnitCode code) KPK_REQUIRES(load_mutex_);
+  bool could_help(const Step& failed, const Step& next, const Error& error) const KPK_REQUIRES(load_mutex_);
+  void take_next_step(size_t index, const Slot& failed, const Error& error) KPK_EXCLUDES(load_mutex_);
+  const RoutedModule& route_for(size_t step) KPK_REQUIRES(load_mutex_);
+
+  JobTable& table_;
+  const Module& module_;
+  const std::vector<Device> devices_;
+  const Options options_;
+  const std::vector<Step> steps_;
+  std::unique_ptr<LoadedModule> upgraded_;
+  std::optional<Upgrade> upgrade_;
+
+  Mutex load_mutex_;  ///< Held while the driver loads, which may take as long as a running kernel.
+  std::map<size_t, RoutedModule> routes_ KPK_GUARDED_BY(load_mutex_);  ///< By step.
+  std::list<Unit> units_ KPK_GUARDED_BY(load_mutex_);
+
+  Mutex mutex_;
+  const RoutedModule* routed_ KPK_GUARDED_BY(mutex_) = nullptr;
+  std::vector<Slot> slots_ KPK_GUARDED_BY(mutex_);  ///< For each unit of `routed_`.
 };
 
 }  // namespace kpk

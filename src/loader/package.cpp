@@ -18,12 +18,19 @@ Package::Package(std::shared_ptr<Engine> engine, Contents contents)
       variables_(contents_.modules, NameIndex::Subject::kVariables),
       jobs_(*engine_) {}
 
-DeviceModule& Package::target(size_t module, const Device& device) {
+Package::~Package() {
+  for (const auto& entry : targets_) entry.second->unload();
+}
+
+LoadedModule& Package::target(size_t module, const Device& device) {
   const std::tuple key(module, device.arch, device.driver_version);
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   if (const auto found = targets_.find(key); found != targets_.end()) return *found->second;
   lock.unlock();  // Without a stored plan, this scans the PTX.
-  auto made = std::make_unique<DeviceModule>(*engine_, jobs_, contents_.modules[module], device);
+  auto made = std::make_unique<LoadedModule>(
+      jobs_, contents_.modules[module], std::vector{device},
+      LoadedModule::Options{.destination = {.bytes = Driver::Bytes::kKept}, .tries_other_images = true},
+      engine_->settings().rules);
   lock.lock();
   return *targets_.try_emplace(key, std::move(made)).first->second;
 }
@@ -43,7 +50,7 @@ Selection Package::select(const Request& request, const Device& device) {
   std::set<std::pair<const RoutedModule*, size_t>> chosen;
   const auto add_unit = [&](const RoutedModule& module, size_t unit, Priority priority) {
     if (!chosen.emplace(&module, unit).second) return;
-    if (auto job = module.job(unit)) selection.items.push_back({std::move(job), priority});
+    for (const std::shared_ptr<Job>& job : module.jobs(unit)) selection.items.push_back({job, priority});
   };
   const auto add_kernel = [&](const RoutedModule* module, const std::string& name, Priority priority) {
     const std::optional<size_t> unit = module != nullptr ? module->find_unit(name) : std::nullopt;
@@ -52,7 +59,7 @@ Selection Package::select(const Request& request, const Device& device) {
   };
   const auto add_kernels = [&](const std::vector<SymbolRef>& symbols) {
     for (const SymbolRef& symbol : symbols) {
-      DeviceModule& module = target(symbol.module, device);
+      LoadedModule& module = target(symbol.module, device);
       if (add_kernel(&module.routed(), *symbol.name, Priority::kNeeded)) selection.kernels.push_back(symbol);
       add_kernel(module.upgrade(), *symbol.name, Priority::kBackground);
     }
@@ -99,42 +106,40 @@ std::unique_ptr<Warmup> Package::warm_up(Selection selection, Reporter::Listener
   return std::make_unique<Warmup>(*engine_, std::move(selection.items), std::move(listener));
 }
 
-std::optional<Kernel> Package::find_kernel(SymbolRef symbol, int ordinal, Blocking blocking) {
-  DeviceModule& found = target(symbol.module, find_device(ordinal));
-  if (blocking == Blocking::kNo || !engine_->settings().status_file.empty()) engine_->publisher().start();
-  const std::optional<LoadedModule::Kernel> loaded = found.kernel(*symbol.name, blocking);
-  if (!loaded) return std::nullopt;
-  const Kernel kernel{*loaded, symbol.name, ordinal};
-  if (blocking == Blocking::kYes) {
+std::optional<Kernel> Package::load_kernel(SymbolRef symbol, int ordinal, Blocking blocking) {
+  LoadedModule& found = target(symbol.module, find_device(ordinal));
+  if (found.routed().plan() != nullptr || !engine_->settings().status_file.empty()) engine_->publisher().start();
+  const std::optional<Kernel> kernel = find_kernel(found, *symbol.name, ordinal, blocking);
+  if (kernel && blocking == Blocking::kYes) {
     const ScopedContext context(ordinal);
-    kernel.load_into_context();
+    kernel->load_into_context();
   }
   return kernel;
 }
 
 std::optional<Kernel> Package::kernel(const Selector& selector, int ordinal, Blocking blocking) {
   const SymbolRef symbol = kernels_.match_one(selector);
-  std::optional<Kernel> found = find_kernel(symbol, find_device(ordinal).ordinal, blocking);
+  std::optional<Kernel> found = load_kernel(symbol, find_device(ordinal).ordinal, blocking);
   if (found) engine_->recorder().add({*symbol.name, contents_.modules[symbol.module].name});
   return found;
 }
 
-LoadedModule::Variable Package::variable(const Selector& selector, int ordinal) {
+Variable Package::variable(const Selector& selector, int ordinal) {
   const SymbolRef symbol = variables_.match_one(selector);
   const Device& device = find_device(ordinal);
-  DeviceModule& found = target(symbol.module, device);
+  LoadedModule& found = target(symbol.module, device);
   const ScopedContext context(device.ordinal);
-  if (const auto variable = found.variable(*symbol.name)) return *variable;
+  if (const auto variable = find_device_variable(found, *symbol.name)) return *variable;
   fail(ErrorKind::kNotFound, "the variable ", printable(selector.text()), " is not in the ",
        found.routed().image().name(), " image of ", printable(found.routed().module().name));
 }
 
 void Package::load_module(size_t module, int ordinal) {
-  DeviceModule& found = target(module, find_device(ordinal));
+  LoadedModule& found = target(module, find_device(ordinal));
   for (const std::string& name : found.routed().module().kernels) {
-    if (found.has_kernel(name)) find_kernel({module, &name}, ordinal, Blocking::kYes);
+    if (has_kernel(found, name)) load_kernel({module, &name}, ordinal, Blocking::kYes);
   }
-  for (const std::string& name : found.routed().module().variables) found.variable(name);
+  for (const std::string& name : found.routed().module().variables) find_device_variable(found, name);
 }
 
 void Package::load(Request request, int ordinal) {
@@ -145,10 +150,10 @@ void Package::load(Request request, int ordinal) {
   // The context takes as long as a small compile, so it is made meanwhile.
   const ScopedContext context(device.ordinal);
   warmup->wait(Tracker::Goal::kReady);
-  warmup->throw_errors(Tracker::Goal::kReady);
 
+  // A unit that has failed is now tried in other ways, or throws its error.
   if (!request.rest) {
-    for (const SymbolRef& symbol : selection.kernels) find_kernel(symbol, device.ordinal, Blocking::kYes);
+    for (const SymbolRef& symbol : selection.kernels) load_kernel(symbol, device.ordinal, Blocking::kYes);
     return;
   }
   for (size_t module = 0; module < contents_.modules.size(); ++module) {

@@ -4,12 +4,10 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <tuple>
 #include <vector>
 
-#include "loader/device_module.hpp"
 #include "loader/kernel.hpp"
 #include "loader/warmup.hpp"
 #include "package/name_index.hpp"
@@ -37,6 +35,9 @@ struct Selection {
 class Package {
  public:
   Package(std::shared_ptr<Engine> engine, Contents contents);
+  ~Package();
+  Package(const Package&) = delete;
+  Package& operator=(const Package&) = delete;
 
   Engine& engine() const { return *engine_; }
   const Contents& contents() const { return contents_; }
@@ -54,13 +55,13 @@ class Package {
   // These need a real device.
   void load(Request request, int ordinal);
   std::optional<Kernel> kernel(const Selector& selector, int ordinal, Blocking blocking);
-  LoadedModule::Variable variable(const Selector& selector, int ordinal);
+  Variable variable(const Selector& selector, int ordinal);
 
   const RoutedModule& routed(size_t module, const Device& device) { return target(module, device).routed(); }
 
  private:
-  DeviceModule& target(size_t module, const Device& device);
-  std::optional<Kernel> find_kernel(SymbolRef symbol, int ordinal, Blocking blocking);
+  LoadedModule& target(size_t module, const Device& device);
+  std::optional<Kernel> load_kernel(SymbolRef symbol, int ordinal, Blocking blocking);
   bool is_usable(size_t module, const Device& device) const;
   void load_module(size_t module, int ordinal);
 
@@ -70,9 +71,9 @@ class Package {
   const NameIndex variables_;
   JobTable jobs_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   /// By module, architecture and driver version.
-  std::map<std::tuple<size_t, Arch, uint32_t>, std::unique_ptr<DeviceModule>> targets_;
+  std::map<std::tuple<size_t, Arch, uint32_t>, std::unique_ptr<LoadedModule>> targets_ KPK_GUARDED_BY(mutex_);
 };
 
 }  // namespace kpk

@@ -22,25 +22,6 @@ Reason why_not_isa(const Image& image, std::string_view reader, uint32_t toolkit
   return cat("PTX ", format_version(image.version), " is too new for ", reader, ' ', format_version(toolkit));
 }
 
-Reason why_not_nvptx(const Image& image, const Device& device, const Rules& rules) {
-  if (rules.compiler == CompilerKind::kDriver) return "KPACK_COMPILER=driver";
-  if (rules.nvptx == 0) return "this kpack was built without nvPTXCompiler";
-  if (image.needs_link()) return "nvPTXCompiler cannot do a device link";
-  const std::string who = "nvPTXCompiler " + format_version(rules.nvptx);
-  const Arch target = compile_target(image.arch, device.arch);
-  if (!toolkit_targets(rules.nvptx, target)) return cat(who, " cannot target ", target.sm_name());
-  if (auto reason = why_not_isa(image, "nvPTXCompiler", rules.nvptx)) return reason;
-  if (!driver_loads(rules.nvptx, device)) {
-    return cat("the driver for CUDA ", format_version(device.driver_version), " cannot load what ", who, " makes");
-  }
-  try {
-    translate_ptxas_options(image.options);
-  } catch (const Error& error) {
-    return cat("it ", error.what());
-  }
-  return std::nullopt;
-}
-
 Reason why_not_driver_compiler(const Image& image, const Device& device, const Rules& rules) {
   if (rules.compiler == CompilerKind::kNvptx) return "KPACK_COMPILER=nvptx";
   return device.driver_version == 0 ? std::nullopt : why_not_isa(image, "the driver for CUDA", device.driver_version);
@@ -91,6 +72,25 @@ const char* route_name(Route route) {
   return "none";
 }
 
+Reason why_not_nvptx(const Image& image, const Device& device, const Rules& rules) {
+  if (rules.compiler == CompilerKind::kDriver) return "KPACK_COMPILER=driver";
+  if (rules.nvptx == 0) return "this kpack was built without nvPTXCompiler";
+  if (image.needs_link()) return "nvPTXCompiler cannot do a device link";
+  const std::string who = "nvPTXCompiler " + format_version(rules.nvptx);
+  const Arch target = compile_target(image.arch, device.arch);
+  if (!toolkit_targets(rules.nvptx, target)) return cat(who, " cannot target ", target.sm_name());
+  if (auto reason = why_not_isa(image, "nvPTXCompiler", rules.nvptx)) return reason;
+  if (!driver_loads(rules.nvptx, device)) {
+    return cat("the driver for CUDA ", format_version(device.driver_version), " cannot load what ", who, " makes");
+  }
+  try {
+    translate_ptxas_options(image.options);
+  } catch (const Error& error) {
+    return cat("it ", error.what());
+  }
+  return std::nullopt;
+}
+
 Reason why_not_image(const Module& module, const Image& image, const Device& device, const Rules& rules) {
   if (const Image* const opaque = module.opaque_image())
     return opaque == &image ? Reason() : "the module is left to the driver";
@@ -129,6 +129,15 @@ std::vector<Choice> rank_routes(const Module& module, const Device& device, cons
     return std::tuple(!demoted, !choice.compiles(), choice.image->arch, choice.route != Route::kDriver);
   });
   return choices;
+}
+
+std::vector<Choice> rank_routes(const Module& module, const std::vector<Device>& devices, const Rules& rules) {
+  std::vector<Choice> most;
+  for (const Device& device : devices) {
+    if (std::vector<Choice> choices = rank_routes(module, device, rules); choices.size() > most.size())
+      most = std::move(choices);
+  }
+  return most;
 }
 
 Choice choose_route(const Module& module, const Device& device, const Rules& rules) {

@@ -51,8 +51,14 @@ struct Choice {
 std::optional<std::string> why_not_image(const Module& module, const Image& image, const Device& device,
                                          const Rules& rules);
 
+/// Why nvPTXCompiler cannot compile PTX that fits the device, or nothing.
+std::optional<std::string> why_not_nvptx(const Image& image, const Device& device, const Rules& rules);
+
 /// Every way to the device, the best first.
 std::vector<Choice> rank_routes(const Module& module, const Device& device, const Rules& rules);
+/// For devices whose best route takes the same image. Route::kPtx then means nvPTXCompiler for those that it can
+/// target.
+std::vector<Choice> rank_routes(const Module& module, const std::vector<Device>& devices, const Rules& rules);
 
 Choice choose_route(const Module& module, const Device& device, const Rules& rules);
 

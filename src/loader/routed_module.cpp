@@ -1,70 +1,177 @@
 #include "loader/routed_module.hpp"
 
-#include <mutex>
+#include <algorithm>
+#include <list>
 
 #include "arch/compatibility.hpp"
+#include "binary/fatbin.hpp"
 #include "compiler/driver_compiler.hpp"
+#include "loader/guess.hpp"
 
 namespace kpk {
+namespace {
 
-RoutedModule::RoutedModule(Engine& engine, JobTable& jobs, const Module& module, const Device& device, Choice choice)
-    : engine_(engine), jobs_(jobs), module_(module), choice_(choice), ordinal_(device.ordinal) {
-  engine.log().debug(printable(module.name), " reaches ", device.describe(), " by ", route_name(route()), " from ",
-                     image().name());
-  if (!choice.compiles()) return;
-
-  options_.target = compile_target(image().arch, device.arch);
-  if (route() == Route::kDriver) {
-    if (device.ordinal < 0 && !has_gpu(device.arch)) {
-      fail(ErrorKind::kNoDevice, "cannot compile ", printable(module.name), " for ", device.describe(),
-           " here: ", explain_choice(module, device, engine.settings().rules),
-           ", and the driver compiles only for this machine's GPUs.\n", "Run this on such a GPU.");
-    }
+const Compiler& compiler_for(const Module& module, const Device& device, const Choice& choice, const Rules& rules) {
+  if (choice.route == Route::kPtx && !why_not_nvptx(*choice.image, device, rules)) return nvptx_compiler();
+  if (device.ordinal < 0 && !has_gpu(device.arch)) {
+    fail(ErrorKind::kNoDevice, "cannot compile ", printable(module.name), " for ", device.describe(),
+         " here: ", explain_choice(module, device, rules), ", and the driver compiles only for this machine's GPUs.\n",
+         "Run this on such a GPU.");
   }
-  compiler_ = route() == Route::kDriver ? &driver_compiler() : &nvptx_compiler();
-  options_.ptxas = compiler_->translate_options(image().options);
+  return driver_compiler();
+}
+
+bool is_under_way(const Job& job) {
+  const Lock lock(schedule_mutex);
+  return !job.is_idle();
+}
+
+}  // namespace
+
+UnitCode wait_for_code(const Jobs& jobs) {
+  UnitCode code;
+  std::list<std::string> cubins;
+  Fatbin entries;
+  for (const std::shared_ptr<Job>& job : jobs) {
+    Job::Result result = job->wait();
+    const std::string& bytes = cubins.emplace_back(std::move(result.bytes));
+    entries.push_back({.kind = FatbinEntry::Kind::kSass, .arch = result.cubin.arch, .stored = bytes});
+    if (!code.cubin) code.cubin = std::move(result.cubin);
+    code.from_cache = code.from_cache || result.from_cache;
+  }
+  code.bytes = SharedBytes::own(cubins.size() == 1 ? std::move(cubins.front()) : write_fatbin(entries));
+  return code;
+}
+
+RoutedModule::RoutedModule(JobTable& table, const Module& module, const std::vector<Device>& devices, Step step)
+    : table_(table), module_(module), step_(step) {
+  Engine& engine = table.engine();
+  for (const Device& device : devices) {
+    engine.log().debug(printable(module.name), " reaches ", device.describe(), " by ", route_name(route()), " from ",
+                       image().name());
+    if (!step.choice.compiles() || step.is_driver_jit) continue;
+    const Compiler& compiler = compiler_for(module, device, step.choice, engine.settings().rules);
+    targets_.push_back({&compiler,
+                        {compile_target(image().arch, device.arch), compiler.translate_options(image().options)},
+                        device.ordinal});
+  }
+  if (!step.choice.compiles()) return;
+
   source_ = engine.source_for(image());
   plan_ = with_context(printable(module.name), [&] { return &source_->plan(); });
-  const std::vector<ptx::Unit>& units = plan_->units;
-  for (size_t i = 0; i < units.size(); ++i) {
-    for (const std::string& name : units[i].kernels) unit_by_name_.emplace(name, i);
-    for (const std::string& name : units[i].variables) unit_by_name_.emplace(name, i);
+  if (!is_cut()) return;
+  for (size_t i = 0; i < plan_->units.size(); ++i) {
+    for (const std::string& name : plan_->units[i].kernels) unit_by_name_.emplace(name, i);
+    for (const std::string& name : plan_->units[i].variables) unit_by_name_.emplace(name, i);
   }
   for (const ptx::Literal& literal : plan_->literals) unit_by_name_.emplace(literal.name, literal.unit);
 }
 
-size_t RoutedModule::unit_count() const { return source_ ? plan_->units.size() : 1; }
-
 std::optional<size_t> RoutedModule::find_unit(std::string_view name) const {
-  if (!source_) return 0;
+  if (!is_cut()) return 0;
   const auto found = unit_by_name_.find(name);
   return found == unit_by_name_.end() ? std::nullopt : std::optional(found->second);
 }
 
 std::string RoutedModule::compiled_name(std::string_view name) const {
-  return source_ ? plan_->compiled_name(name) : std::string(name);
+  return is_cut() ? plan_->compiled_name(name) : std::string(name);
 }
 
-std::shared_ptr<Job> RoutedModule::job(size_t unit) const {
-  if (!source_) return nullptr;
+/// Whether the plan has one unit, and that has all the module's names unchanged.
+bool RoutedModule::is_its_only_unit() const {
+  const auto is_renamed = [](const ptx::Literal& literal) { return literal.name != literal.compiled_name; };
+  return plan_->units.size() == 1 && plan_->tag.empty() && std::ranges::none_of(plan_->literals, is_renamed);
+}
+
+/// These two leave out what depends on the architecture, and set `text` to the hash for the key.
+UnitSpec RoutedModule::unit_spec(size_t unit, Hash128& text) const {
   const ptx::Unit& planned = plan_->units[unit];
-  UnitSpec spec{compiler_->key_for(planned.hash, options_),
-                compiler_,
-                options_,
-                [source = source_, unit] { return source->read(unit); },
-                module_.name,
-                engine_.settings().rules.policy != Policy::kNoCompile,
-                planned.bytes,
-                planned.instructions,
-                planned.data_bytes};
-  for (const std::string& name : planned.kernels) spec.options.kernels.push_back(compiled_name(name));
-  return jobs_.find_or_add(std::move(spec), ordinal_);
+  text = planned.hash;
+  UnitSpec spec{.read_text = [source = source_, unit] { return source->read(unit); },
+                .bytes = planned.bytes,
+                .instructions = planned.instructions,
+                .data_bytes = planned.data_bytes};
+  for (const std::string& name : planned.kernels) spec.options.kernels.push_back(plan_->compiled_name(name));
+  return spec;
 }
 
-SharedBytes RoutedModule::cubin(size_t unit) const {
-  if (!source_) return with_context(printable(module_.name), [&] { return image().code.read_shared(); });
-  engine_.publisher().start();
-  return SharedBytes::own(job(unit)->wait().bytes);
+UnitSpec RoutedModule::whole_spec(Hash128& text) const {
+  // It is known by the stored bytes, so that a warm start need not decode and clean them.
+  text = hash128(cat("whole ", ptx::kSplitterVersion, ' ', hash128(image().code.stored.view).hex()));
+  const auto read_text = [source = source_] {
+    const std::shared_ptr<const std::string> clean = source->text();
+    return SharedBytes{*clean, clean};
+  };
+  UnitSpec spec{.read_text = read_text, .bytes = image().code.size};
+  for (const ptx::Unit& unit : plan_->units) {
+    spec.options.kernels.insert(spec.options.kernels.end(), unit.kernels.begin(), unit.kernels.end());
+    spec.instructions += unit.instructions;
+    spec.data_bytes += unit.data_bytes;
+  }
+  return spec;
+}
+
+Jobs RoutedModule::jobs(size_t unit) const {
+  if (targets_.empty()) return {};
+  const Lock lock(mutex_);
+  if (const auto known = jobs_.find(unit); known != jobs_.end()) return known->second;
+  Hash128 text;
+  UnitSpec spec = is_cut() || is_its_only_unit() ? unit_spec(unit, text) : whole_spec(text);
+  spec.module = module_.name;
+  spec.may_compile = table_.engine().settings().rules.policy != Policy::kNoCompile;
+  Jobs made;
+  for (const Target& target : targets_) {
+    spec.compiler = target.compiler;
+    spec.options.target = target.options.target;
+    spec.options.ptxas = target.options.ptxas;
+    spec.key = target.compiler->key_for(text, spec.options);
+    made.push_back(table_.find_or_add(spec, target.ordinal));
+  }
+  return jobs_[unit] = std::move(made);
+}
+
+UnitCode RoutedModule::code(size_t unit, std::string_view name) const {
+  if (step_.is_driver_jit) {
+    return {SharedBytes::own(is_cut() ? wrap_for_driver(source_->read(unit).view, image().options)
+                                      : wrap_for_driver(*source_->text(), image().options))};
+  }
+  if (targets_.empty()) {
+    // The driver is given no length, so the bytes are checked here.
+    return with_context(printable(module_.name), [&] {
+      UnitCode stored{image().code.read_shared()};
+      if (image().kind == Image::Kind::kFatbin) read_fatbin(stored.bytes.view);
+      if (image().kind == Image::Kind::kSass) stored.cubin = read_cubin(stored.bytes.view);
+      return stored;
+    });
+  }
+
+  const Jobs wanted = jobs(unit);
+  Wants meanwhile;
+  if (!std::ranges::all_of(wanted, &Job::is_available)) {
+    const Settings& settings = table_.engine().settings();
+    // If a profile or a warm-up has foreseen the unit, it has foreseen its siblings too, and guesses would only slow
+    // them.
+    const bool may_guess = is_cut() && std::ranges::count(plan_->units[unit].kernels, name) > 0 &&
+                           !is_under_way(*wanted[0]) && settings.rules.policy != Policy::kNoCompile;
+    for (const std::shared_ptr<Job>& job : wanted) job->prepare();
+    meanwhile.add(wanted, Priority::kDemand);
+    table_.engine().publisher().start();
+    for (const size_t guess : guess_units(*plan_, unit, name, may_guess ? settings.guesses : 0))
+      meanwhile.add(jobs(guess), Priority::kBackground);
+  }
+  UnitCode compiled = wait_for_code(wanted);
+  source_->free_text();
+  return compiled;
+}
+
+void RoutedModule::supersede(std::optional<size_t> unit) const {
+  const Lock own(mutex_);
+  const Lock lock(schedule_mutex);
+  for (const auto& [index, made] : jobs_) {
+    if (index != unit.value_or(index)) continue;
+    for (const std::shared_ptr<Job>& job : made) job->status()->superseded = true;
+  }
+  table_.engine().scheduler().announce_change();
 }
 
 }  // namespace kpk

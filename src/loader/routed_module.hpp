@@ -1,57 +1,90 @@
 #pragma once
 
-#include <memory>
-#include <optional>
-#include <string>
-#include <string_view>
 #include <unordered_map>
 
-#include "loader/engine.hpp"
 #include "loader/job_table.hpp"
 #include "loader/route.hpp"
 
 namespace kpk {
 
-/// A module on its way to one architecture, as units that yield cubins. SASS is a single unit that needs no
-/// job. It never loads anything. Thread-safe; the module and the table must outlive it.
+/// One way to get a module's code to the driver.
+struct Step {
+  Choice choice;
+  bool is_whole = false;       ///< The PTX is not cut, and keeps all its names.
+  bool is_driver_jit = false;  ///< The driver is given the PTX itself, so there is no job and no cache.
+
+  /// Whether a unit of one may stand among loaded units of the other, without any variable existing twice.
+  bool has_same_units(const Step& other) const {
+    return choice.image == other.choice.image && is_whole == other.is_whole;
+  }
+};
+
+/// What the driver is given for one unit.
+struct UnitCode {
+  SharedBytes bytes;
+  std::optional<Cubin> cubin;  ///< Of the first architecture. Empty if only the driver can read the bytes.
+  bool from_cache = false;
+};
+
+/// Waits for a job for each architecture, and joins their cubins. Throws the first error.
+UnitCode wait_for_code(const Jobs& jobs);
+
+/// A module on its way to some GPUs by one step, as units that yield code. SASS is a single unit that needs no job. It
+/// never loads anything. Thread-safe; the module and the table must outlive it.
 class RoutedModule {
  public:
-  /// `choice` is one of the module's routes to the device.
-  RoutedModule(Engine& engine, JobTable& jobs, const Module& module, const Device& device, Choice choice);
+  /// What a unit is compiled for on one architecture.
+  struct Target {
+    const Compiler* compiler;
+    CompileOptions options;
+    int ordinal;
+  };
+
+  /// `devices` are of different architectures, and the step's image fits them all. Scans PTX that has no stored plan.
+  RoutedModule(JobTable& table, const Module& module, const std::vector<Device>& devices, Step step);
 
   const Module& module() const { return module_; }
-  Route route() const { return choice_.route; }
-  const Image& image() const { return *choice_.image; }
+  Route route() const { return step_.choice.route; }
+  const Image& image() const { return *step_.choice.image; }
 
-  /// Null for SASS.
+  // Null or empty for SASS.
   const ptx::Plan* plan() const { return plan_; }
+  const std::shared_ptr<PtxSource>& source() const { return source_; }
+  const std::vector<Target>& targets() const { return targets_; }
+
   /// With the piece that holds only variables, if there is one.
-  size_t unit_count() const;
+  size_t unit_count() const { return is_cut() ? plan_->units.size() : 1; }
   /// The unit of a kernel or a variable. Empty if this image's PTX lacks it.
   std::optional<size_t> find_unit(std::string_view name) const;
-  /// What a kernel or a variable is called in its unit's cubin.
+  /// The same, but a module's only unit is also the place for names that no plan lists, such as a texture's.
+  std::optional<size_t> unit_to_search(std::string_view name) const { return unit_count() == 1 ? 0 : find_unit(name); }
+  /// What a kernel or a variable is called in its unit's code.
   std::string compiled_name(std::string_view name) const;
 
-  /// Null for SASS.
-  std::shared_ptr<Job> job(size_t unit) const;
-  /// Waits for the unit's job, if it has one.
-  SharedBytes cubin(size_t unit) const;
+  /// One for each architecture, or none if kpack does not compile the unit.
+  Jobs jobs(size_t unit) const;
+  /// Waits for the unit's jobs. If `name` is a kernel, idle cores may compile its sibling instances meanwhile.
+  UnitCode code(size_t unit, std::string_view name = {}) const;
 
-  /// For PTX only.
-  const Compiler& compiler() const { return *compiler_; }
-  const CompileOptions& options() const { return options_; }
+  /// For a unit that is to come another way, or with none for all: their failures no longer count against `ready`.
+  void supersede(std::optional<size_t> unit = {}) const;
 
  private:
-  Engine& engine_;
-  JobTable& jobs_;
+  bool is_cut() const { return plan_ != nullptr && !step_.is_whole; }
+  bool is_its_only_unit() const;
+  UnitSpec unit_spec(size_t unit, Hash128& text) const;
+  UnitSpec whole_spec(Hash128& text) const;
+
+  JobTable& table_;
   const Module& module_;
-  Choice choice_;
-  int ordinal_;
-  const Compiler* compiler_ = nullptr;
-  CompileOptions options_;
+  const Step step_;
+  std::vector<Target> targets_;
   std::shared_ptr<PtxSource> source_;
   const ptx::Plan* plan_ = nullptr;
   std::unordered_map<std::string_view, size_t> unit_by_name_;
+
+  mutable Mutex mutex_;
+  mutable std::map<size_t, Jobs> jobs_ KPK_GUARDED_BY(mutex_);  ///< By unit. The table keeps a job while it is held.
 };
 
 }  // namespace kpk

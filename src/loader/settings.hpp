@@ -29,7 +29,7 @@ struct Settings {
   RemoteOptions remote;
   Budget budget;
   Rules rules;
-  /// How many of a kernel's sibling instances the adapter may compile beside it.
+  /// How many of a kernel's sibling instances may be compiled beside it.
   unsigned guesses = 3;
   Splitting splitting = Splitting::kAuto;
   Isolation isolation = Isolation::kAuto;

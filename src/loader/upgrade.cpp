@@ -2,36 +2,41 @@
 
 #include <algorithm>
 
-#include "binary/cubin.hpp"
-
 namespace kpk {
 
-Upgrade::Upgrade(Engine& engine, JobTable& jobs, const Module& module, const Device& device, Choice choice)
-    : engine_(engine), routed_(engine, jobs, module, device, choice), decisions_(routed_.unit_count()) {
-  // SASS from other PTX may share its variables among other kernels than the plan says.
-  const Cubin sass = read_cubin(choose_route(module, device, engine.settings().rules).image->code.read());
-  all_or_none_ = sass.virtual_arch != choice.image->arch.number && !sass.variables.empty();
-}
+Upgrade::Upgrade(Engine& engine, const RoutedModule& ptx, const Image& sass)
+    : engine_(engine), ptx_(ptx), sass_(read_cubin(sass.code.read())), decisions_(ptx.unit_count()) {}
 
 bool Upgrade::covers(std::string_view name) {
-  const std::optional<size_t> unit = routed_.find_unit(name);
-  if (!unit) return false;
-  const std::lock_guard lock(mutex_);
-  if (decisions_[*unit]) return *decisions_[*unit];
+  // The SASS may have kernels that the PTX lacks.
+  const std::optional<size_t> unit =
+      sass_.find_kernel(name) != nullptr ? ptx_.find_unit(name) : ptx_.unit_to_search(name);
+  return unit && covers(*unit);
+}
 
-  const size_t first = all_or_none_ ? 0 : *unit;
-  const size_t end = all_or_none_ ? decisions_.size() : *unit + 1;
-  bool is_ready = true;
+bool Upgrade::covers(size_t unit) {
+  Lock lock(mutex_);
+  if (decisions_[unit]) return *decisions_[unit];
+  lock.unlock();
+
+  // SASS from other PTX may share its variables among other kernels than the plan says.
+  const bool all_or_none = sass_.virtual_arch != ptx_.image().arch.number && !sass_.variables.empty();
+  const size_t first = all_or_none ? 0 : unit;
+  const size_t end = all_or_none ? ptx_.unit_count() : unit + 1;
+  Jobs missing;
   for (size_t i = first; i < end; ++i) {
-    const std::shared_ptr<Job> job = routed_.job(i);
-    // One that a warm-up has only just compiled waits for the next start too.
-    if (job->is_available() && job->came_from_cache()) continue;
-    is_ready = false;
-    wanted_.add({job}, Priority::kBackground);
+    // A unit that a warm-up has only just compiled waits for the next start too.
+    std::ranges::copy_if(ptx_.jobs(i), std::back_inserter(missing),
+                         [](const auto& job) { return !job->is_available() || !job->came_from_cache(); });
   }
-  std::fill(decisions_.begin() + first, decisions_.begin() + end, is_ready);
+  if (!missing.empty()) missing[0]->prepare();
   engine_.publisher().start();
-  return is_ready;
+
+  lock.lock();
+  if (decisions_[unit]) return *decisions_[unit];
+  wanted_.add(missing, Priority::kBackground);
+  std::fill(decisions_.begin() + first, decisions_.begin() + end, missing.empty());
+  return missing.empty();
 }
 
 }  // namespace kpk

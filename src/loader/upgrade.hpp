@@ -1,34 +1,30 @@
 #pragma once
 
-#include <mutex>
-#include <optional>
-#include <vector>
-
 #include "loader/routed_module.hpp"
 
 namespace kpk {
 
-/// Moves a module from compatible SASS to code for its very GPU, unit by unit and from one start to the next.
-/// Thread-safe; the module and the table must outlive it.
+/// Decides which units of a module move from compatible SASS to code for its very GPU. They move one by one, and from
+/// one start to the next. Thread-safe.
 class Upgrade {
  public:
-  /// `choice` is from choose_upgrade().
-  Upgrade(Engine& engine, JobTable& jobs, const Module& module, const Device& device, Choice choice);
+  /// `ptx` is by the route of choose_upgrade(), and must outlive this.
+  Upgrade(Engine& engine, const RoutedModule& ptx, const Image& sass);
 
-  const RoutedModule& routed() const { return routed_; }
-
-  /// Whether a kernel or variable is to come from routed(): its unit was in the cache when first asked for. If
-  /// not, the unit is compiled in the background, and the answer stays no, since the SASS now holds its state.
+  /// Whether a unit is to come from the PTX: it was in the cache when first asked for. If not, it is compiled in the
+  /// background, and the answer stays no, since the SASS now holds its variables.
+  bool covers(size_t unit);
+  /// The same for a kernel or a variable.
   bool covers(std::string_view name);
 
  private:
   Engine& engine_;
-  const RoutedModule routed_;
-  bool all_or_none_ = false;
+  const RoutedModule& ptx_;
+  const Cubin sass_;
 
-  std::mutex mutex_;
-  std::vector<std::optional<bool>> decisions_;
-  Wants wanted_{Wants::Use::kLater};
+  Mutex mutex_;
+  std::vector<std::optional<bool>> decisions_ KPK_GUARDED_BY(mutex_);
+  Wants wanted_ KPK_GUARDED_BY(mutex_){Wants::Use::kLater};
 };
 
 }  // namespace kpk

@@ -79,7 +79,7 @@ void add_stored_resources(ModuleReport& report) {
 
 void add_compiled_resources(ModuleReport& report, const RoutedModule& routed) {
   for (size_t unit = 0; unit < routed.plan()->unit_count(); ++unit) {
-    const Cubin cubin = read_cubin(routed.cubin(unit).view);
+    const Cubin cubin = *routed.code(unit).cubin;
     for (const std::string& name : routed.plan()->units[unit].kernels) {
       const CubinKernel* const kernel = cubin.find_kernel(routed.compiled_name(name));
       if (kernel != nullptr) report.kernels[name].resources.emplace_back(cubin.arch, kernel->resources);

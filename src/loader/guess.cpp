@@ -1,4 +1,4 @@
-#include "adapter/guess.hpp"
+#include "loader/guess.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -8,10 +8,10 @@
 #include "package/spelling.hpp"
 #include "support/text.hpp"
 
-namespace kpk::adapter {
+namespace kpk {
 namespace {
 
-// Exit and fork wait for a running guess, so it may outlast the wanted unit by only this factor.
+// On threads, exit and fork wait for a running guess, so it may outlast the wanted unit by only this factor.
 constexpr double kLongestGuess = 1.25;
 
 // How many units to either side are looked at. Instances of a template stand together.
@@ -54,7 +54,7 @@ std::optional<double> distance(const Instance& a, const Instance& b) {
   return sum;
 }
 
-double cost_of(const ptx::Unit& unit) { return predict_seconds(unit.instructions, unit.kernels.size()); }
+double seconds_for(const ptx::Unit& unit) { return predict_seconds(unit.instructions, unit.kernels.size()); }
 
 }  // namespace
 
@@ -63,7 +63,7 @@ std::vector<size_t> guess_units(const ptx::Plan& plan, size_t wanted, std::strin
   const Instance instance(name);
   std::multimap<double, size_t> ranked;
   for (size_t i = wanted - std::min(wanted, kReach); i < std::min(wanted + kReach, plan.units.size()); ++i) {
-    if (i == wanted || cost_of(plan.units[i]) > kLongestGuess * cost_of(plan.units[wanted])) continue;
+    if (i == wanted || seconds_for(plan.units[i]) > kLongestGuess * seconds_for(plan.units[wanted])) continue;
     for (const std::string& kernel : plan.units[i].kernels) {
       if (const std::optional<double> apart = distance(instance, Instance(kernel))) ranked.emplace(*apart, i);
     }
@@ -75,4 +75,4 @@ std::vector<size_t> guess_units(const ptx::Plan& plan, size_t wanted, std::strin
   return units;
 }
 
-}  // namespace kpk::adapter
+}  // namespace kpk

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "adapter/decide.hpp"
+#include "loader/loaded_module.hpp"
+
+namespace kpk::adapter {
+
+/// A module that needs nothing of the program's. It lists all the images, but has the bytes of the verdict's only.
+struct ModuleCopy {
+  /// Scans the PTX unless the cache has its plan. Throws if it is damaged.
+  ModuleCopy(Engine& engine, const Module& original, std::string name, const Verdict& verdict);
+
+  Module module;  ///< With the PTX's kernels.
+  std::shared_ptr<PtxSource> source;
+};
+
+/// One library or module of the program's that kpack compiles. If it is whole, the program holds its only unit. If it
+/// is split, the program holds a proxy: a real but empty library or module. Each unit is then another real one, so that
+/// kernels' handles are the driver's own and launches need no hook. Thread-safe.
+class ServedModule {
+ public:
+  /// As in LoadedModule::Options. With a context it is a module there, and without one a library.
+  ServedModule(JobTable& table, ModuleCopy copy, const Decision& decision, CUcontext context,
+               std::function<void(const std::string&)> on_driver_jit);
+
+  bool is_split() const { return is_split_; }
+  bool is_library() const { return destination_.context == nullptr; }
+  const Module& module() const { return copy_.module; }
+  /// By the route of its PTX.
+  const RoutedModule& ptx() const { return ptx_; }
+
+  /// Returns what the program is to hold, which is also the program's to unload. Compiles as much as is needed to fail
+  /// where the driver would. After an error nothing is loaded.
+  void* open(const LoadOptions& options);
+  void close();
+
+  // For a split module.
+
+  struct Place {
+    void* handle;      ///< A library or a module. The proxy for an unknown name, so that the driver answers.
+    std::string name;  ///< As it is known there.
+  };
+  /// Compiles and loads the unit of a kernel or variable.
+  Place locate(std::string_view name);
+  void load_all() { loaded_.load_all(); }
+
+ private:
+  void* open_proxy(const LoadOptions& options);
+  void compile_all();
+  void validate();
+  std::shared_ptr<Job> extra_job(const RoutedModule::Target& target, Hash128 text, UnitSpec spec);
+
+  JobTable& table_;
+  const ModuleCopy copy_;
+  const Destination destination_;
+  const bool is_split_;
+  LoadedModule loaded_;
+  const RoutedModule& ptx_;
+  // Set by open().
+  void* proxy_ = nullptr;
+  Jobs extra_jobs_;
+};
+
+}  // namespace kpk::adapter

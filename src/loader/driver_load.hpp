@@ -1,0 +1,18 @@
+#pragma once
+
+#include "driver/driver.hpp"
+#include "loader/routed_module.hpp"
+
+namespace kpk {
+
+/// Where loaded code lives: as a module in one context, or with no context as a library, which serves them all.
+struct Destination {
+  CUcontext context = nullptr;
+  Driver::Bytes bytes = Driver::Bytes::kCopied;
+
+  /// Returns the CUmodule or CUlibrary. Throws "cannot load `what`: ...".
+  void* load(const Driver& cuda, const UnitCode& code, std::string_view what) const;
+  void unload(const Driver& cuda, void* handle) const;
+};
+
+}  // namespace kpk
