@@ -105,10 +105,18 @@ if(NOT EXISTS "${KPACK_SPDLOG_INCLUDE_DIR}/spdlog/fmt/bundled")
   target_compile_definitions(kpack::spdlog INTERFACE SPDLOG_FMT_EXTERNAL= FMT_HEADER_ONLY=)
 endif()
 
-# The C++ runtime's demangler, in the form that can be stopped. Only its static library has that.
-execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libsupc++.a
-  OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-set(KPACK_DEMANGLER "${PROJECT_BINARY_DIR}/libdemangler.a")
+# GCC's demangler, in the form that can be stopped. The C++ runtime's copy refuses names over 1,024 bytes, and
+# libiberty's does not. The latter is optional, so that a project which fetches kpack needs no further package.
+find_library(KPACK_LIBIBERTY libiberty.a)
+if(KPACK_LIBIBERTY)
+  set(runtime "${KPACK_LIBIBERTY}")
+else()
+  message(STATUS "libiberty was not found, so kernel names over 1,024 bytes will stay mangled.")
+  execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libsupc++.a
+    OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+endif()
+cmake_path(GET runtime STEM origin)
+set(KPACK_DEMANGLER "${PROJECT_BINARY_DIR}/${origin}-demangler.a")
 if(NOT EXISTS "${KPACK_DEMANGLER}")
   execute_process(COMMAND "${CMAKE_AR}" x "${runtime}" cp-demangle.o WORKING_DIRECTORY "${PROJECT_BINARY_DIR}" COMMAND_ERROR_IS_FATAL ANY)
   execute_process(COMMAND "${CMAKE_AR}" rcs "${KPACK_DEMANGLER}" cp-demangle.o WORKING_DIRECTORY "${PROJECT_BINARY_DIR}" COMMAND_ERROR_IS_FATAL ANY)

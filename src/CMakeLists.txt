@@ -15,6 +15,7 @@ target_link_libraries(kpack_objects
   PUBLIC kpack::cuda_headers Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE "${KPACK_DEMANGLER}" kpack::nvptx kpack::zstd kpack::lz4 kpack::xxhash kpack::spdlog nlohmann_json::nlohmann_json)
 set_property(SOURCE api/boundary.cpp PROPERTY COMPILE_DEFINITIONS KPK_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE package/demangler.cpp PROPERTY COMPILE_DEFINITIONS KPK_WITH_LIBIBERTY=$<BOOL:${KPACK_LIBIBERTY}>)
 set_property(SOURCE compiler/nvptx_compiler.cpp PROPERTY COMPILE_DEFINITIONS KPK_NVPTX_VERSION="${KPACK_NVPTX_VERSION}"
   KPK_WITH_NVPTX=$<BOOL:${KPACK_WITH_NVPTXCOMPILER}> KPK_NVPTX_CANCELS=${KPACK_NVPTX_CANCELS})
 

@@ -94,7 +94,7 @@ install_build_tools() {
     has_header:spdlog/spdlog.h:libspdlog-dev has_header:CLI/CLI.hpp:libcli11-dev \
     has_header:nlohmann/json.hpp:nlohmann-json3-dev has_header:gtest/gtest.h:libgtest-dev \
     has_header:gmock/gmock.h:libgmock-dev has_header:benchmark/benchmark.h:libbenchmark-dev \
-    has_file:/usr/share/i18n/locales/de_DE:locales
+    has_header:libiberty/demangle.h:libiberty-dev has_file:/usr/share/i18n/locales/de_DE:locales
   install_remote_libraries
   install_cuda
 }

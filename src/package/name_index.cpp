@@ -9,6 +9,7 @@
 
 #include "package/spelling.hpp"
 #include "ptx/normalise.hpp"
+#include "support/limits.hpp"
 
 namespace kpk {
 namespace {
@@ -138,6 +139,10 @@ std::vector<SymbolRef> NameIndex::match_written(const Selector& selector) const 
 }
 
 std::vector<SymbolRef> NameIndex::match(const Selector& selector) const {
+  if (selector.name.size() > limits::kNameBytes) {
+    fail(ErrorKind::kInvalidArgument, "the name has ", selector.name.size(), " bytes, and no ", noun_,
+         "'s has more than ", limits::kNameBytes);
+  }
   const Lock lock(mutex_);
   std::vector<SymbolRef> found = match_mangled(selector);
   return found.empty() ? match_written(selector) : found;

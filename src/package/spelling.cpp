@@ -1,18 +1,11 @@
 #include "package/spelling.hpp"
 
 #include <algorithm>
-#include <cstdlib>
-#include <memory>
-#include <stdexcept>
 #include <vector>
 
+#include "package/demangler.hpp"
 #include "ptx/normalise.hpp"
-#include "support/limits.hpp"
 #include "support/text.hpp"
-
-// What abi::__cxa_demangle is made of.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
-extern "C" int __gcclibcxx_demangle_callback(const char* name, void (*add)(const char*, size_t, void*), void* data);
 
 namespace kpk {
 namespace {
@@ -73,19 +66,8 @@ size_t start_of_last_group(std::string_view text, char open, char close) {
 
 std::string demangle(std::string_view name) {
   if (!name.starts_with("_Z")) return std::string(name);
-  // Back-references let a short name stand for an endless one, so the demangler is stopped at a limit. In this
-  // form it holds nothing but stack.
-  std::string text;
-  const auto add = [](const char* piece, size_t size, void* out) {
-    if (static_cast<std::string*>(out)->append(piece, size).size() > limits::kNameBytes)
-      throw std::length_error("name");
-  };
-  try {
-    if (__gcclibcxx_demangle_callback(ptx::stable_name(name).c_str(), add, &text) != 0) return std::string(name);
-  } catch (const std::length_error&) {
-    return std::string(name);
-  }
-  return replace_all(text, "_INTERNAL::", "");
+  const std::optional<std::string> text = run_demangler(ptx::stable_name(name));
+  return text ? replace_all(*text, "_INTERNAL::", "") : std::string(name);
 }
 
 std::string short_name(std::string_view name) {

@@ -40,13 +40,24 @@ void take_process_settings() {
 
 }  // namespace
 
+size_t stack_left() {
+  thread_local void* lowest = nullptr;
+  thread_local size_t size = 0;
+  if (pthread_attr_t attributes; lowest == nullptr && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+    pthread_attr_getstack(&attributes, &lowest, &size);
+    pthread_attr_destroy(&attributes);
+  }
+  const uintptr_t left = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) - reinterpret_cast<uintptr_t>(lowest);
+  return left < size ? left : 0;
+}
+
 Seconds read_clock(clockid_t clock) {
   timespec time{};
   clock_gettime(clock, &time);
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
-Thread::Thread(const char* name, std::function<void()> body) : process_(getpid()) {
+Thread::Thread(const char* name, std::function<void()> body, size_t least_stack) : process_(getpid()) {
   auto named_body =
       std::make_unique<std::function<void()>>([name, body = std::move(body), environment = current_environment()] {
         pthread_setname_np(pthread_self(), name);
@@ -57,7 +68,7 @@ Thread::Thread(const char* name, std::function<void()> body) : process_(getpid()
       });
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kStackSize);
+  pthread_attr_setstacksize(&attributes, kStackSize + least_stack);
   // The new thread inherits the mask, so there is no moment at which it could take a signal.
   const ScopedBlockedSignals blocked;
   std::function<void()>* const argument = named_body.release();

@@ -18,7 +18,7 @@ namespace kpk {
 class Thread {
  public:
   /// `name` has at most 15 characters. Throws if the system refuses another thread.
-  Thread(const char* name, std::function<void()> body);
+  Thread(const char* name, std::function<void()> body, size_t least_stack = 0);
   ~Thread();
   Thread(const Thread&) = delete;
   Thread& operator=(const Thread&) = delete;
@@ -37,6 +37,9 @@ class Thread {
   int process_;
   bool detached_ = false;
 };
+
+/// How many bytes the calling thread's stack may still grow by. 0 on a stack that the C library does not know.
+size_t stack_left();
 
 Seconds read_clock(clockid_t clock);
 Seconds process_cpu_time();

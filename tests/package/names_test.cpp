@@ -1,3 +1,5 @@
+#include <pthread.h>
+
 #include "helpers/helpers.hpp"
 #include "package/name_index.hpp"
 #include "package/spelling.hpp"
@@ -19,7 +21,7 @@ class NameIndexTest : public testing::Test {
     for (const SymbolRef& symbol : index.match(Selector::parse(text))) found.push_back(*symbol.name);
     return found;
   }
-  std::string refusal(std::string_view text) const {
+  std::string error_for(std::string_view text) const {
     return error_of([&] { index.match_one(Selector::parse(text)); });
   }
 
@@ -60,14 +62,14 @@ TEST_F(NameIndexTest, ANearMissIsNoMatch) {
 }
 
 TEST_F(NameIndexTest, AnAmbiguousNameGetsItsCandidates) {
-  EXPECT_THAT(refusal("gemm"),
+  EXPECT_THAT(error_for("gemm"),
               AllOf(HasSubstr("matches 2 kernels"), HasSubstr("gemm<float, 64>"), HasSubstr("gemm<__half, 128>")));
-  EXPECT_THAT(refusal("plain"), AllOf(HasSubstr("plain @ a.cu"), HasSubstr("plain @ b.cu")));
+  EXPECT_THAT(error_for("plain"), AllOf(HasSubstr("plain @ a.cu"), HasSubstr("plain @ b.cu")));
   EXPECT_EQ(index.match_one(Selector::parse("plain @ b.cu")).module, 1U);
 }
 
 TEST_F(NameIndexTest, AnUnknownNameGetsTheNearestFirst) {
-  EXPECT_THAT(refusal("gem<float, 64>"), HasSubstr("The nearest are:\n  void gemm<float, 64>"));
+  EXPECT_THAT(error_for("gem<float, 64>"), HasSubstr("The nearest are:\n  void gemm<float, 64>"));
 }
 
 TEST(Profile, HowItWasSavedOrJoinedMakesNoDifference) {
@@ -83,6 +85,33 @@ TEST(Profile, HowItWasSavedOrJoinedMakesNoDifference) {
 
 TEST(Profile, ABinaryFileIsRefused) {
   EXPECT_THAT(error_of([] { parse_profile(std::string("\x89KPK\0\1", 6)); }), HasSubstr("not a profile"));
+}
+
+TEST(LongNames, OneOfManyKilobytesIsFoundByItsTemplate) {
+  std::string name = "_Z4gemmI";
+  for (int i = 0; i < 500; ++i) name += cat("100Tile", std::string(93, 'x'), 100 + i);
+  const std::vector<Module> modules{{"a.cu", {}, {name + "EvPf", "other"}}};
+  EXPECT_THAT(NameIndex(modules, NameIndex::Subject::kKernels).match({"gemm", ""}), SizeIs(1));
+}
+
+TEST(LongNames, DeepOnesNeedNoLargeStackOfTheCallers) {
+  const auto demangle_all = [](void* /*unused*/) -> void* {
+    EXPECT_EQ(demangle("_Z1f" + std::string(1000, 'P') + 'i'), "f(int" + std::string(1000, '*') + ')');
+    const std::string too_deep = "_Z1f" + std::string(65000, 'P') + 'i';
+    EXPECT_EQ(demangle(too_deep), too_deep);
+    return nullptr;
+  };
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 128 << 10);
+  pthread_t thread{};
+  ASSERT_EQ(pthread_create(&thread, &attributes, demangle_all, nullptr), 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&attributes);
+}
+
+TEST_F(NameIndexTest, AQueryPastTheLimitIsRefused) {
+  EXPECT_THAT(error_for(std::string(65537, 'f')), HasSubstr("the name has 65537 bytes"));
 }
 
 }  // namespace
