@@ -23,8 +23,9 @@ Selector Selector::parse(std::string_view text) {
 }
 
 std::string Selector::text() const {
-  // A module is named after a file, and that name must not start a line or a comment of its own.
-  return module.empty() ? name : cat(name, " @ ", replace_all(printable(module), " #", "?#"));
+  // Both come from files, and neither may start a line or a comment of its own.
+  const std::string line = replace_all(module.empty() ? name : cat(name, " @ ", module), "\t", " ");
+  return replace_all(printable(line), " #", "?#");
 }
 
 Profile parse_profile(std::string_view file) {

@@ -25,7 +25,7 @@ class ForwardingSink final : public spdlog::sinks::base_sink<spdlog::details::nu
 
  protected:
   void sink_it_(const spdlog::details::log_msg& message) override {
-    const std::string text(message.payload.data(), message.payload.size());
+    const std::string text = printable_lines({message.payload.data(), message.payload.size()});
     if (sink_) {
       sink_(static_cast<LogLevel>(message.level), text);
       return;

@@ -140,6 +140,13 @@ std::string printable(std::string_view text, size_t limit) {
   return out;
 }
 
+std::string printable_lines(std::string_view text) {
+  std::string out;
+  for (size_t end = 0; (end = text.find('\n')) != std::string_view::npos; text.remove_prefix(end + 1))
+    out += printable(text.substr(0, end)) + '\n';
+  return out + printable(text);
+}
+
 std::string_view decode_text(std::string_view file, std::string& storage) {
   const bool big_endian = consume_prefix(file, "\xFE\xFF");
   if (big_endian || consume_prefix(file, "\xFF\xFE")) {

@@ -72,6 +72,9 @@ std::string count_of(uint64_t count, std::string_view noun);
 /// Text from a file, made safe for a terminal and cut to `limit` characters.
 std::string printable(std::string_view text, size_t limit = std::string::npos);
 
+/// The same for text whose line feeds are kpack's own.
+std::string printable_lines(std::string_view text);
+
 /// A text file's contents without a byte order mark. UTF-16 is converted into `storage`.
 std::string_view decode_text(std::string_view file, std::string& storage);
 

@@ -114,5 +114,9 @@ TEST_F(NameIndexTest, AQueryPastTheLimitIsRefused) {
   EXPECT_THAT(error_for(std::string(65537, 'f')), HasSubstr("the name has 65537 bytes"));
 }
 
+TEST(Profile, ANameWithControlCharactersStaysOnItsLine) {
+  EXPECT_EQ(format_profile({{"a\nb\x1b", "c\rd #e"}, {"f<1,\t2>", ""}}), "a?b? @ c?d?#e\nf<1, 2>\n");
+}
+
 }  // namespace
 }  // namespace kpk::test

@@ -54,3 +54,13 @@ class Manners(ProgramTest):
     def test_a_header_never_replaces_a_file_of_the_users(self):
         flags = (self.write_ptx("k.ptx", "a"), "--namespace", "model")
         self.assertIn("kpack did not make it", self.error("header", "-o", "k.ptx", *flags, status=2))
+
+    def test_control_characters_in_a_path_never_reach_the_terminal(self):
+        path = self.write_ptx("a\x1b[2J.ptx", "k")
+        for command in ("inspect", "verify", "explain", "check", "warm"):
+            for given in (path, f"{path}.absent"):
+                run = subprocess.run(
+                    [TOOL, command, "--device", "sm_90", given], env=self.environment, capture_output=True, check=False
+                )
+                self.assertNotIn(b"\x1b", run.stdout + run.stderr, command)
+                self.assertTrue(run.stdout + run.stderr)

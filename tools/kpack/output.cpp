@@ -9,13 +9,13 @@
 
 namespace kpk::tool {
 
-void print(std::string_view line) { std::cout << line << '\n'; }
+void print(std::string_view line) { std::cout << printable_lines(line) << '\n'; }
 
-void print_json(const Json& json) { print(json.dump(2, ' ', false, Json::error_handler_t::replace)); }
+void print_json(const Json& json) { std::cout << json.dump(2, ' ', false, Json::error_handler_t::replace) << '\n'; }
 
 void print_error(std::string_view message) {
   std::cout.flush();
-  print_line(cat(has_colour(Stream::kError) ? "\x1b[1;31merror:\x1b[0m " : "error: ", message));
+  print_line(cat(has_colour(Stream::kError) ? "\x1b[1;31merror:\x1b[0m " : "error: ", printable_lines(message)));
 }
 
 std::vector<std::string> print_errors(const std::vector<Error>& errors) {
@@ -41,7 +41,8 @@ void print_table(const std::vector<Row>& rows, std::string_view alignment) {
       line += alignment[i] == 'r' ? cat("  ", padding, row[i]) : cat("  ", row[i], padding);
     }
     const std::string text = printable(line.substr(0, line.find_last_not_of(' ') + 1));
-    print(has_colour(Stream::kOutput) ? replace_all(text, "  GAP (", "  \x1b[1;31mGAP\x1b[0m (") : text);
+    std::cout << (has_colour(Stream::kOutput) ? replace_all(text, "  GAP (", "  \x1b[1;31mGAP\x1b[0m (") : text)
+              << '\n';
   }
 }
 
