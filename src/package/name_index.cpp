@@ -37,8 +37,7 @@ Reading best_reading(const std::string& query, const std::string& name, bool is_
   if (ends_with_scope(name, query) || ends_with_scope(parts.qualified, query)) return Reading::kWithoutNamespaces;
   if (query == parts.template_name || ends_with_scope(parts.template_name, query)) return Reading::kTemplate;
   if (!is_glob) return Reading::kNone;
-  const size_t scope = parts.template_name.rfind("::");
-  const std::string_view unqualified = parts.qualified.substr(scope == std::string_view::npos ? 0 : scope + 2);
+  const std::string_view unqualified = name_keys(name)[0];
   const bool matches = glob_matches(query, std::string(parts.qualified)) ||
                        glob_matches(query, std::string(unqualified)) ||
                        (contains(query, "(") && glob_matches(query, name));
@@ -98,13 +97,38 @@ std::vector<SymbolRef> NameIndex::match_mangled(const Selector& selector) const 
   return found;
 }
 
-void NameIndex::index_written_names() const {
-  for (const SymbolRef& symbol : symbols_) {
-    const std::string name = comparable(demangle(*symbol.name));
-    by_written_name_[name].push_back(symbol);
-    if (const std::string qualified(parts_of(name).qualified); qualified != name)
-      by_written_name_[qualified].push_back(symbol);
+const std::string& NameIndex::comparable_name(size_t symbol) const {
+  comparable_names_.resize(symbols_.size());
+  if (comparable_names_[symbol].empty()) comparable_names_[symbol] = comparable(demangle(*symbols_[symbol].name));
+  return comparable_names_[symbol];
+}
+
+/// The symbols that a query could match.
+std::vector<size_t> NameIndex::candidates(const std::string& query, const std::string& module) const {
+  // For a long profile, demangling everything once is cheaper than a search for each line.
+  if (++written_queries_ == kQueriesBeforeIndex) {
+    for (size_t i = 0; i < symbols_.size(); ++i) {
+      const auto [with_arguments, without] = name_keys(comparable_name(i));
+      by_key_[with_arguments].push_back(i);
+      if (without != with_arguments) by_key_[without].push_back(i);
+    }
   }
+  if (!by_key_.empty()) {
+    // A star may be a pointer's, and then the name that has it letter for letter is the best match.
+    const auto known = by_key_.find(name_keys(query)[0]);
+    const auto is_in_full = [&](size_t i) KPK_REQUIRES(mutex_) {
+      return in_module(symbols_[i], module) && best_reading(query, comparable_name(i), false) == Reading::kInFull;
+    };
+    if (known != by_key_.end() && (query_key(query) || (std::ranges::any_of(known->second, is_in_full))))
+      return known->second;
+    if (query_key(query)) return {};
+  }
+  const std::string_view word = key_word(query).size() > 3 ? key_word(query) : "";
+  std::vector<size_t> found;
+  for (size_t i = 0; i < symbols_.size(); ++i) {
+    if (contains(*symbols_[i].name, word)) found.push_back(i);
+  }
+  return found;
 }
 
 std::vector<SymbolRef> NameIndex::match_written(const Selector& selector) const {
@@ -113,26 +137,16 @@ std::vector<SymbolRef> NameIndex::match_written(const Selector& selector) const 
   // Any C++ name would match a short glob by the letters of its mangled form.
   const bool is_mangled_glob = is_glob && query.starts_with("_Z");
   if (!is_glob && query.starts_with("_Z")) return {};
-  // For a long profile, demangling everything once is cheaper than a search for each line.
-  if (++written_queries_ == kQueriesBeforeIndex) index_written_names();
-  if (const auto known = by_written_name_.find(query); known != by_written_name_.end()) {
-    std::vector<SymbolRef> found = known->second;
-    std::erase_if(found, [&](const SymbolRef& symbol) { return !in_module(symbol, selector.module); });
-    if (!found.empty()) return found;
-  }
-  const std::string_view word = key_word(query).size() > 3 ? key_word(query) : "";
-  comparable_names_.resize(symbols_.size());
 
   std::map<Reading, std::vector<SymbolRef>> found;
-  for (size_t i = 0; i < symbols_.size(); ++i) {
+  for (const size_t i : candidates(query, selector.module)) {
     const SymbolRef& symbol = symbols_[i];
-    if (!contains(*symbol.name, word) || !in_module(symbol, selector.module)) continue;
+    if (!in_module(symbol, selector.module)) continue;
     if (is_mangled_glob) {
       if (glob_matches(selector.name, *symbol.name)) found[Reading::kGlob].push_back(symbol);
       continue;
     }
-    if (comparable_names_[i].empty()) comparable_names_[i] = comparable(demangle(*symbol.name));
-    const Reading reading = best_reading(query, comparable_names_[i], is_glob);
+    const Reading reading = best_reading(query, comparable_name(i), is_glob);
     if (reading != Reading::kNone) found[reading].push_back(symbol);
   }
   return found.empty() ? std::vector<SymbolRef>() : found.begin()->second;

@@ -42,7 +42,8 @@ class NameIndex {
  private:
   std::vector<SymbolRef> match_mangled(const Selector& selector) const KPK_REQUIRES(mutex_);
   std::vector<SymbolRef> match_written(const Selector& selector) const KPK_REQUIRES(mutex_);
-  void index_written_names() const KPK_REQUIRES(mutex_);
+  const std::string& comparable_name(size_t symbol) const KPK_REQUIRES(mutex_);
+  std::vector<size_t> candidates(const std::string& query, const std::string& module) const KPK_REQUIRES(mutex_);
   bool in_module(const SymbolRef& symbol, const std::string& module) const;
   std::vector<SymbolRef> lookalikes(const Selector& selector) const;
   std::string describe(const std::vector<SymbolRef>& symbols) const;
@@ -53,7 +54,8 @@ class NameIndex {
 
   mutable Mutex mutex_;
   mutable std::unordered_map<std::string, std::vector<SymbolRef>> by_stable_name_ KPK_GUARDED_BY(mutex_);
-  mutable std::unordered_map<std::string, std::vector<SymbolRef>> by_written_name_ KPK_GUARDED_BY(mutex_);
+  /// By name_keys() of `comparable_names_`.
+  mutable std::unordered_map<std::string_view, std::vector<size_t>> by_key_ KPK_GUARDED_BY(mutex_);
   mutable size_t mangled_queries_ KPK_GUARDED_BY(mutex_) = 0;
   mutable size_t written_queries_ KPK_GUARDED_BY(mutex_) = 0;
   mutable std::vector<std::string> comparable_names_ KPK_GUARDED_BY(mutex_);  ///< Empty where not yet needed.

@@ -93,4 +93,16 @@ NameParts parts_of(std::string_view name) {
   return {qualified, qualified.substr(0, start_of_last_group(qualified, '<', '>'))};
 }
 
+std::array<std::string_view, 2> name_keys(std::string_view name) {
+  const NameParts parts = parts_of(name);
+  const size_t scope = parts.template_name.rfind("::");
+  const size_t start = scope == std::string_view::npos ? 0 : scope + 2;
+  return {parts.qualified.substr(start), parts.template_name.substr(start)};
+}
+
+std::optional<std::string_view> query_key(std::string_view query) {
+  if (parts_of(query).qualified.find_first_of("*?[") != std::string_view::npos) return std::nullopt;
+  return name_keys(query)[0];
+}
+
 }  // namespace kpk

@@ -1,6 +1,8 @@
 // Kernel and variable names as people read and write them.
 #pragma once
 
+#include <array>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -22,5 +24,11 @@ struct NameParts {
   std::string_view template_name;  ///< "ns::gemm"
 };
 NameParts parts_of(std::string_view name);
+
+/// For an index of comparable() names. A query can only mean a name if its key is one of that name's two keys, which
+/// for the name above are "gemm<half,128>" and "gemm".
+std::array<std::string_view, 2> name_keys(std::string_view name);
+/// Empty if the query has a wildcard before its parameters, and so must be tried on every name.
+std::optional<std::string_view> query_key(std::string_view query);
 
 }  // namespace kpk

@@ -1,6 +1,7 @@
 #include <pthread.h>
 
 #include "helpers/helpers.hpp"
+#include "package/line_index.hpp"
 #include "package/name_index.hpp"
 #include "package/spelling.hpp"
 
@@ -116,6 +117,37 @@ TEST_F(NameIndexTest, AQueryPastTheLimitIsRefused) {
 
 TEST(Profile, ANameWithControlCharactersStaysOnItsLine) {
   EXPECT_EQ(format_profile({{"a\nb\x1b", "c\rd #e"}, {"f<1,\t2>", ""}}), "a?b? @ c?d?#e\nf<1, 2>\n");
+}
+
+TEST_F(NameIndexTest, BothIndexesFindWhatASearchFinds) {
+  const Names queries{kGemmHalf,
+                      "gemm<half, 128>",
+                      "gemm<half, 128>(const half *, int)",
+                      "gemm",
+                      "ops::norm<256u>",
+                      "norm",
+                      "ops::norm",
+                      "other::norm",
+                      "copy(int*)",
+                      "copy(*)",
+                      "copy",
+                      "mark",
+                      "mark()",
+                      "nor?<*>",
+                      "_Z4c*",
+                      "gemm<int, 1>",
+                      "gemm<int, 1>(int*)",
+                      "_Z4gonev"};
+  std::vector<Names> searched;
+  for (const std::string& query : queries) searched.push_back(match(query));
+  for (int i = 0; i < 300; ++i) match(cat("absent", i));
+  for (size_t i = 0; i < queries.size(); ++i) {
+    EXPECT_EQ(match(queries[i]), searched[i]) << queries[i];
+    Names by_line;
+    for (const LineIndex::Match& found : LineIndex({{queries[i], ""}}).match(modules[0].kernels))
+      by_line.push_back(found.kernel);
+    EXPECT_EQ(by_line, searched[i]) << queries[i];
+  }
 }
 
 }  // namespace
