@@ -40,7 +40,7 @@ CUresult guarded(const Body& body) {
 SharedBytes read_image_file(const char* path) {
   // The driver reads the file too if it gets the module, which a pipe would not allow.
   const std::optional<FileStatus> status = file_status(path);
-  return status && status->is_regular ? map_file(path) : SharedBytes();
+  return status && status->is_regular ? SharedBytes::own(read_file(path, limits::kImageBytes)) : SharedBytes();
 }
 
 /// `source` is an image in memory, or a path.

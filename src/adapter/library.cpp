@@ -6,6 +6,7 @@
 #include "binary/fatbin.hpp"
 #include "package/import.hpp"
 #include "support/files.hpp"
+#include "support/mapping.hpp"
 #include "support/process.hpp"
 
 namespace kpk::adapter {
@@ -35,6 +36,7 @@ Library::Library(const LoadedObject& object)
 }
 
 Module Library::module(size_t index) const {
+  require_intact({fatbins_[index], file_.owner});  // A library that has been closed may have been built again.
   return {.name = module_name(index), .images = images_of(read_fatbin(fatbins_[index]), file_.owner)};
 }
 

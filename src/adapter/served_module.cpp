@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/mapping.hpp"
+
 namespace kpk::adapter {
 namespace {
 
@@ -39,8 +41,8 @@ ModuleCopy::ModuleCopy(Engine& engine, const Module& original, std::string name,
     const Image* const image = &original.images[i];
     if (image != verdict.ptx && image != verdict.sass) {
       stored = {};
-    } else if (!stored.owner) {
-      stored = SharedBytes::own(std::string(stored.view));
+    } else {
+      stored = stored.owner ? snapshot(stored) : SharedBytes::own(std::string(stored.view));
     }
     if (image == verdict.ptx) source = engine.source_for(module.images[i]);
   }

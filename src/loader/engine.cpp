@@ -1,6 +1,7 @@
 #include "loader/engine.hpp"
 
 #include "ptx/split.hpp"
+#include "support/mapping.hpp"
 
 namespace kpk {
 namespace {
@@ -58,10 +59,13 @@ void Engine::schedule_upkeep() {
   ++unfinished_upkeeps_;
 }
 
-std::shared_ptr<PtxSource> Engine::source_for(const Image& image) {
+std::shared_ptr<PtxSource> Engine::source_for(Image image) {
   if (image.has_current_plan()) return std::make_shared<PtxSource>(*this, image, std::nullopt);
+  const SharedBytes stored = snapshot(image.code.stored);
+  // The file could change before the text is read, which would then be cached under the hash of another.
+  if (is_mapped(image.code.stored) && !image.code.checksum) image.code.checksum = checksum(stored.view);
   // Some options change the plan, so the same text with those is another source.
-  const Hash128 hash = hash128(cat(hash128(image.code.stored.view).hex(), ptx::whole_module_option(image.options)));
+  const Hash128 hash = hash128(cat(hash128(stored.view).hex(), ptx::whole_module_option(image.options)));
   // Borrowed bytes go away with their package, so nobody else may come to rely on them.
   if (!image.code.stored.owner) return std::make_shared<PtxSource>(*this, image, hash);
   const Lock lock(sources_mutex_);

@@ -31,7 +31,7 @@ class Engine {
   Recorder& recorder() { return recorder_; }
 
   /// Those who use the same foreign image at the same time share one, and so scan it once.
-  std::shared_ptr<PtxSource> source_for(const Image& image);
+  std::shared_ptr<PtxSource> source_for(Image image);
   ptx::Plan plan_for(const Image& image) { return source_for(image)->plan(); }
 
   /// What KPACK_PROFILE names. A file that cannot be read costs only a warning.

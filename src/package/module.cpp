@@ -4,6 +4,7 @@
 
 #include "ptx/clean.hpp"
 #include "support/hash.hpp"
+#include "support/mapping.hpp"
 
 namespace kpk {
 
@@ -30,20 +31,18 @@ Blob Blob::delta(std::string_view bytes, const Blob& base, std::string_view base
   return blob;
 }
 
-void Blob::verify() const {
-  if (checksum && *checksum != kpk::checksum(stored.view)) {
+SharedBytes Blob::verify() const {
+  SharedBytes bytes = snapshot(stored);
+  if (checksum && *checksum != kpk::checksum(bytes.view)) {
     fail(ErrorKind::kFormat, "the package is damaged (a checksum does not match); copy or build it again");
   }
+  return bytes;
 }
 
-std::string Blob::read() const {
-  verify();
-  return decode(encoding, stored.view, size, base ? base->read_shared().view : "");
-}
+std::string Blob::read() const { return decode(encoding, verify().view, size, base ? base->read_shared().view : ""); }
 
 SharedBytes Blob::read_shared() const {
-  verify();
-  return decode_shared(encoding, stored.view, size, base ? base->read_shared().view : "");
+  return decode_shared(encoding, verify().view, size, base ? base->read_shared().view : "");
 }
 
 std::string Image::read_ptx() const {

@@ -27,8 +27,8 @@ struct Blob {
   /// `base_bytes` is what `base` reads as.
   static Blob delta(std::string_view bytes, const Blob& base, std::string_view base_bytes);
 
-  /// These three throw if the bytes are damaged.
-  void verify() const;
+  /// These three throw if the bytes are damaged. The first returns the stored bytes that it has checked.
+  SharedBytes verify() const;
   std::string read() const;
   SharedBytes read_shared() const;
 };

@@ -34,6 +34,8 @@ class Descriptor {
   Descriptor(const std::string& path, int flags, mode_t mode = 0)
       : fd_(above_standard_streams(static_cast<int>(TEMP_FAILURE_RETRY(open(path.c_str(), flags | O_CLOEXEC, mode))))) {
   }
+  /// Takes over one that is open.
+  explicit Descriptor(int descriptor) : fd_(above_standard_streams(descriptor)) {}
   ~Descriptor() { close(); }
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,6 +17,7 @@
 #include "support/descriptor.hpp"
 #include "support/hash.hpp"
 #include "support/limits.hpp"
+#include "support/mapping.hpp"
 #include "support/process.hpp"
 #include "support/quiet_write.hpp"
 
@@ -103,11 +103,7 @@ SharedBytes map_file(const std::string& path) {
   if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode))
     fail(ErrorKind::kIo, "cannot read ", path, ": it is a device, not a file");
   if (!S_ISREG(status.st_mode) || size == 0) return SharedBytes::own(read_to_end(file, path, limits::kImageBytes));
-
-  void* const address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (address == MAP_FAILED) fail_errno("map", path);
-  return {{static_cast<const char*>(address), size},
-          std::shared_ptr<void>(address, [size](void* mapped) { munmap(mapped, size); })};
+  return map_descriptor(file.get(), size, path);
 }
 
 FileReplacement::FileReplacement(std::string path, Access access)

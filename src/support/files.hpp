@@ -39,7 +39,7 @@ std::optional<FileStatus> file_status(const std::string& path);
 /// Reads to the end, so it suits pipes and /proc too. Throws past `limit` bytes.
 std::string read_file(const std::string& path, uint64_t limit = UINT64_MAX);
 
-/// Maps a regular file, and reads any other kind.
+/// Maps a regular file, and reads any other kind. See mapping.hpp for the danger.
 SharedBytes map_file(const std::string& path);
 
 /// Up to `size` bytes.

@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <fstream>
 #include <thread>
 
 #include "api/api_fixture.hpp"
@@ -243,6 +244,24 @@ TEST_F(Load, AWrongLaunchIsExplained) {
               HasSubstr("60000 shared bytes: CUDA_ERROR_INVALID_VALUE"));
   kernel.set_attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 60000);
   EXPECT_EQ(status_of([&] { kernel.launch({1, 1, 60000}, nullptr, 1); }), KPK_OK);
+}
+
+TEST_F(Load, APackageThatIsOverwrittenWhileItIsOpenGivesAnError) {
+  Module foreign = make_module("old.cu", module_ptx({"scanned"}));
+  foreign.images[0].splitter_version = 1;
+  std::vector<Module> modules{make_module("sass.cu", module_ptx({"stored"}), {{90}}),
+                              make_module("ptx.cu", module_ptx({"planned"})), foreign};
+  const std::string bytes = package_bytes(modules);
+  const std::string path = cache.path() + "/k.kpk";
+  for (const std::string& replacement : {std::string(), std::string(bytes.size(), '?')}) {
+    write_text(path, bytes);
+    const kpack::Package package = kpack::Loader(options).open(path);
+    std::ofstream(path) << replacement;
+    for (const char* name : {"stored", "planned", "scanned"}) {
+      EXPECT_THAT(error_of([&] { package.kernel(name); }),
+                  HasSubstr(replacement.empty() ? "has been overwritten" : "damaged"));
+    }
+  }
 }
 
 }  // namespace

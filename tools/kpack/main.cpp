@@ -8,6 +8,7 @@
 #include "compiler/nvptx_compiler.hpp"
 #include "compiler/worker_process.hpp"
 #include "output.hpp"
+#include "support/mapping.hpp"
 #include "usage.hpp"
 
 namespace kpk::tool {
@@ -61,6 +62,7 @@ int main(int argc, char** argv) {
     // How kpack starts its own worker processes, with the parent's ID. It is not for users.
     if (argc == 3 && std::string_view(argv[1]) == "worker")
       return kpk::serve_as_worker(static_cast<int>(kpk::parse_number(argv[2]).value_or(0)));
+    kpk::exit_on_truncated_file();
     return kpk::tool::run_tool({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';

@@ -1,0 +1,23 @@
+// Files that are mapped into memory. Reading a part that another program has cut off the file raises SIGBUS, and kpack
+// may have no handler for that. So whatever is read long after the file was opened goes through the functions here.
+#pragma once
+
+#include "support/bytes.hpp"
+
+namespace kpk {
+
+/// Of an open regular file that is not empty. Throws with `path`.
+SharedBytes map_descriptor(int descriptor, size_t size, std::string_view path);
+
+bool is_mapped(const SharedBytes& bytes);
+
+/// A copy if `bytes` lie in a mapped file, and otherwise the same bytes. Throws if the file has been truncated.
+SharedBytes snapshot(const SharedBytes& bytes);
+
+/// Throws if snapshot() would. For bytes of which only a few are going to be read, and at once.
+void require_intact(const SharedBytes& bytes);
+
+/// For the tool, which owns its process and reads mapped files directly: a truncated one then ends it with a message.
+void exit_on_truncated_file();
+
+}  // namespace kpk
