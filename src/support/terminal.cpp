@@ -1,10 +1,13 @@
 #include "support/terminal.hpp"
 
+#include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
+#include <cstdio>
 
 #include "support/process.hpp"
 #include "support/quiet_write.hpp"
@@ -15,8 +18,12 @@ namespace {
 
 std::atomic<bool> transient_shown = false;
 
+// NOLINTNEXTLINE(readability-identifier-naming): it is read as the library is loaded.
+const bool was_closed_at_load = fcntl(STDERR_FILENO, F_GETFD) < 0;
+
 /// Bypasses stdio, whose lock and buffer belong to the host program.
 void emit(std::string_view line, bool transient) {
+  if (!has_standard_error()) return;
   const bool erase = transient_shown.exchange(transient && !line.empty());
   const std::string text = cat(erase ? "\r\x1b[K" : "", line, transient ? "" : "\n");
   for (std::string_view rest = text; !rest.empty();) {
@@ -28,6 +35,14 @@ void emit(std::string_view line, bool transient) {
 }
 
 }  // namespace
+
+bool has_standard_error() {
+  const int flags = fcntl(STDERR_FILENO, F_GETFD);
+  if (was_closed_at_load || flags < 0 || fileno(stderr) != STDERR_FILENO) return false;
+  // A redirection is inherited across exec, and most files that a program opens for itself are not.
+  struct stat status{};
+  return (flags & FD_CLOEXEC) == 0 || (fstat(STDERR_FILENO, &status) == 0 && !S_ISREG(status.st_mode));
+}
 
 std::optional<unsigned> terminal_width() {
   if (isatty(STDERR_FILENO) == 0 || environment_variable("TERM") == "dumb") return std::nullopt;

@@ -6,6 +6,10 @@
 
 namespace kpk {
 
+/// False if the host has closed it, since descriptor 2 may then be one of the host's own files. Nothing is printed
+/// then.
+bool has_standard_error();
+
 /// Empty unless standard error is a terminal that can redraw a line.
 std::optional<unsigned> terminal_width();
 

@@ -170,3 +170,15 @@ input()
             check=False,
         )
         self.assertEqual(run.returncode, 0)
+
+    def test_its_log_stays_out_of_a_file_that_took_descriptor_2(self):
+        self.write_ptx("k.ptx", "a")
+        inherited = "assert os.open('data', os.O_WRONLY | os.O_CREAT) == 2; os.set_inheritable(2, True)"
+        for prefix, opening in (
+            (("sh", "-c", 'exec "$@" 2>&-', "sh"), inherited),
+            ((), "os.close(2); data = open('data', 'w'); assert data.fileno() == 2"),
+        ):
+            self.execute(*prefix, *self.python(f"{opening}; load('k.ptx'); get('a')"))
+            self.assertEqual((self.folder / "data").read_text(), "")
+        self.execute(*self.python("os.dup2(os.open('log', os.O_WRONLY | os.O_CREAT), 2); load('k.ptx'); get('a')"))
+        self.assertIn("1 module served", (self.folder / "log").read_text())

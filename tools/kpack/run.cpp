@@ -4,6 +4,7 @@
 #include "package/profile.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
+#include "support/terminal.hpp"
 
 namespace kpk::tool {
 namespace {
@@ -74,6 +75,10 @@ int run(const RunCommand& command) {
   pass_on_profiles(command);
   preload_adapter();
   allow_address_sanitizer();
+  // By the time that the program loads kpack, one of its files will have taken the descriptor.
+  if (!has_standard_error()) {
+    for (const char* name : {"KPACK_LOG", "KPACK_PROGRESS"}) set_environment_variable(name, "off");
+  }
   // The program takes this process's place, and so gets its signals and gives its exit status.
   replace_process(command.command);
 }
