@@ -2,11 +2,13 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <filesystem>
 #include <random>
@@ -56,6 +58,22 @@ std::string read_to_end(const Descriptor& file, const std::string& path, uint64_
   }
 }
 
+/// Opening a pipe in the usual way would wait for ever for a writer that never comes. Returns what it has read.
+std::string wait_for_writer(const Descriptor& file, const std::string& path) {
+  constexpr int kMilliseconds = 1000;
+  if (S_ISREG(status_of(file, path).st_mode)) return {};
+  std::string start;
+  pollfd watched{.fd = file.get(), .events = POLLIN};
+  if (TEMP_FAILURE_RETRY(poll(&watched, 1, kMilliseconds)) == 0) {
+    char first = 0;
+    const ssize_t count = read(file.get(), &first, 1);
+    if (count == 0) fail(ErrorKind::kIo, "cannot read ", path, ": it is a pipe that nothing writes to");
+    if (count > 0) start += first;
+  }
+  fcntl(file.get(), F_SETFL, 0);
+  return start;
+}
+
 /// Random, because processes in different containers can share both a volume and a process ID.
 std::string temporary_name() {
   std::random_device random;
@@ -90,9 +108,10 @@ std::optional<FileStatus> file_status(const std::string& path) {
 }
 
 std::string read_file(const std::string& path, uint64_t limit) {
-  const Descriptor file(path, O_RDONLY);
+  const Descriptor file(path, O_RDONLY | O_NONBLOCK);
   require_open(file, path);
-  return read_to_end(file, path, limit);
+  const std::string start = wait_for_writer(file, path);
+  return read_to_end(file, path, limit).insert(0, start);
 }
 
 SharedBytes map_file(const std::string& path) {
@@ -135,7 +154,7 @@ void replace_file(const std::string& path, std::string_view bytes, Access access
 }
 
 std::string read_start(const std::string& path, size_t size) {
-  const Descriptor file(path, O_RDONLY);
+  const Descriptor file(path, O_RDONLY | O_NONBLOCK);
   require_open(file, path);
   std::string bytes(size, '\0');
   const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), bytes.data(), size));
@@ -149,10 +168,14 @@ uint64_t append_to_file(const std::string& path, uint64_t offset,
   const Descriptor file(path, O_RDWR | O_CREAT | O_APPEND, file_mode(Access::kDefault));
   require_open(file, path);
   if (!S_ISREG(status_of(file, path).st_mode)) fail(ErrorKind::kIo, "cannot add to ", path, ": it is not a file");
+  constexpr int kLockTries = 1000;
   // Where locks do not work, or their holder has stopped, a single appending write is still whole.
-  constexpr int kMostTries = 1000;
-  for (int i = 0; i < kMostTries && flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++i)
+  static std::atomic<int> patience = kLockTries;  // Once it has run out, a process waits no more until it gets a lock.
+  while (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && patience > 0) {
+    --patience;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) patience = kLockTries;
   lseek(file.get(), static_cast<off_t>(offset), SEEK_SET);
   write_all(file, addition(read_to_end(file, path, limits::kProfileBytes)), path);
   const auto size = static_cast<uint64_t>(status_of(file, path).st_size);

@@ -182,3 +182,17 @@ input()
             self.assertEqual((self.folder / "data").read_text(), "")
         self.execute(*self.python("os.dup2(os.open('log', os.O_WRONLY | os.O_CREAT), 2); load('k.ptx'); get('a')"))
         self.assertIn("1 module served", (self.folder / "log").read_text())
+
+    def test_a_pipe_in_place_of_an_optional_file_blocks_no_load(self):
+        steps = ("init", f"open={self.library('libk.so', one=fatbin(ptx_image('a')))}", "load=one", "kernel=a")
+        self.run_steps(*steps)
+        for path in [*self.cache.rglob("*.kpe"), *self.cache.glob("v1/state/*"), self.status_file]:
+            path.unlink()
+            os.mkfifo(path)
+        for name in ("pipe", "seed/v1/made-by-0"):
+            self.write(name, "").unlink()
+            os.mkfifo(self.folder / name)
+        env = {"KPACK_PROFILE": "pipe", "KPACK_RECORD": "pipe", "KPACK_CACHE_SEED_DIRS": "seed"}
+        log = self.run_steps(*steps, env=env)
+        self.assertEqual(compiled_in(log), ["a"])
+        self.assertIn("it is a pipe that nothing writes to", log)
