@@ -52,10 +52,7 @@ class Adapter::WaitTimer {
 };
 
 Adapter::Adapter(std::shared_ptr<Engine> engine)
-    : engine_(std::move(engine)),
-      table_(*engine_),
-      usage_(engine_->cache()),
-      prefetcher_(*engine_, table_, libraries_, usage_) {
+    : engine_(std::move(engine)), table_(*engine_), usage_(engine_->cache()), prefetcher_(table_, libraries_, usage_) {
   engine_->publisher().annotate([this] { return annotation(); });
   // Registered before the Scheduler's, so it runs when the last compile has ended.
   std::atexit([] { get().finish(); });
@@ -113,7 +110,7 @@ void Adapter::after_init() {
   int nobody = 0;
   process_.compare_exchange_strong(nobody, process_id());
   prefetcher_.look_ahead(distinct_devices());
-  prefetcher_.resume();
+  prefetcher_.start_held_back();
   if (!engine_->settings().status_file.empty()) engine_->publisher().start();
 }
 
@@ -233,7 +230,7 @@ void Adapter::unload(TrackedModule& tracked) {
 
 ServedModule::Place Adapter::locate(ServedModule& module, std::string_view name) {
   const WaitTimer timer(*this);
-  prefetcher_.resume();
+  prefetcher_.start_held_back();
   return module.locate(name);
 }
 
@@ -251,26 +248,10 @@ void Adapter::note_use(const TrackedModule& tracked, const char* kernel) {
 
 std::unique_ptr<Warmup> Adapter::warm_up(const Request& request, const std::vector<Device>& devices,
                                          Reporter::Listener listener) {
-  Mutex mutex;
-  std::vector<Warmup::Item> items;
-  std::set<const Job*> chosen;
-  const auto search = [&](const Profile& lines, Priority priority) {
-    const auto on_found = [&](const RoutedModule& module, const std::vector<size_t>& units) {
-      const Lock lock(mutex);
-      for (const size_t unit : units) {
-        for (const std::shared_ptr<Job>& job : module.jobs(unit)) {
-          if (chosen.insert(job.get()).second) items.push_back({job, priority});
-        }
-      }
-    };
-    for (const std::shared_ptr<Library>& library : libraries_.loaded()) {
-      Search{*engine_, table_, devices, on_found}.run(*library, lines_for(lines, library.get()));
-    }
-  };
-  search(request.profile, Priority::kNeeded);
-  search(request.kernels, Priority::kNeeded);
-  if (request.rest) search({{"*", ""}}, *request.rest);
-  return std::make_unique<Warmup>(*engine_, std::move(items), std::move(listener));
+  auto warmup = std::make_unique<Warmup>(*engine_, select_jobs(table_, libraries_.loaded(), request, devices),
+                                         std::move(listener));
+  prefetcher_.start_held_back();
+  return warmup;
 }
 
 void Adapter::find_unreached() {

@@ -30,6 +30,9 @@ class Library {
   std::string module_name(size_t index) const { return cat(name_, '#', index + 1); }
   /// With its names not yet indexed. Throws if the fatbin is damaged.
   Module module(size_t index) const;
+  /// What scanning a module may take. Its fatbin's size is known without reading it, and PTX compresses about
+  /// eightfold.
+  uint64_t scan_memory(size_t index) const { return 24 * fatbins_[index].size(); }
   /// Of the fatbin that the process has at `address`.
   std::optional<size_t> index_of(const void* address) const;
 

@@ -1,52 +1,33 @@
+// No scan may wait for the driver: a fork waits for running tasks, and the driver may fork as it starts.
 #include "adapter/prefetcher.hpp"
 
 #include <algorithm>
 #include <utility>
 
 #include "compiler/driver_compiler.hpp"
-#include "support/thread.hpp"
+#include "loader/scans.hpp"
+#include "support/mapping.hpp"
 
 namespace kpk::adapter {
 
-Prefetcher::Prefetcher(Engine& engine, JobTable& table, Libraries& libraries, Usage& usage)
-    : engine_(engine), table_(table), libraries_(libraries), usage_(usage), profile_(engine.configured_profile()) {
+Prefetcher::Prefetcher(JobTable& table, Libraries& libraries, Usage& usage)
+    : table_(table),
+      engine_(table.engine()),
+      libraries_(libraries),
+      usage_(usage),
+      profile_(engine_.configured_profile()),
+      in_memory_(lines_for(profile_, nullptr)),
+      held_back_status_(std::make_shared<UnitStatus>(UnitStatus{.counted = false})) {
   for (const Selector& line : profile_) unknown_.insert(line.text());
-}
-
-/// No work here may wait for the driver: a fork waits for running tasks, and the driver may fork as it starts.
-void Prefetcher::submit(std::function<void(Task&)> work) {
-  const auto status =
-      std::make_shared<UnitStatus>(UnitStatus{.counted = false, .state = UnitStatus::State::kQueued, .needed = true});
-  const auto task = std::make_shared<Task>();
-  task->priority = Priority::kNeeded;
-  task->quick = true;
-  task->budget = engine_.settings().budget;
-  task->run = [this, status, own = task.get(), work = std::move(work)](Worker& /*worker*/) {
-    try {
-      work(*own);
-    } catch (const std::exception& error) {
-      engine_.log().warn("cannot compile ahead of the program: ", error.what());
-    }
-    Lock lock(schedule_mutex);
-    status->state = UnitStatus::State::kCached;
-    lock.unlock();
-    engine_.publisher().republish();
-  };
   const Lock lock(schedule_mutex);
-  engine_.scheduler().submit(engine_.scheduler().compute(), task);
-  engine_.tracker().add(status);
+  engine_.tracker().add(held_back_status_);
 }
 
-void Prefetcher::resume() {
-  Lock lock(mutex_);
-  const auto held_back = std::exchange(held_back_, {});
-  lock.unlock();
-  for (const auto& [job, priority] : held_back) job->prepare();
-  lock.lock();
-  for (const auto& [job, priority] : held_back) wanted_.add({job}, priority);
+void Prefetcher::anticipate() {
+  run_scans(engine_, {0}, Priority::kNeeded, [this](size_t) { scan_named_modules(); });
 }
 
-void Prefetcher::scan_named_modules(const Task& task) {
+void Prefetcher::scan_named_modules() {
   std::vector<Image> images;
   for (const std::shared_ptr<Library>& library : libraries_.loaded()) {
     std::set<size_t> named;
@@ -63,89 +44,118 @@ void Prefetcher::scan_named_modules(const Task& task) {
     }
   }
   std::ranges::sort(images, std::greater(), [](const Image& image) { return image.code.size; });
-  parallel_for(images.size(), task.budget.jobs, [&](size_t i) {
-    if (task.cancelled || loads_seen_ != 0) return;
-    const std::shared_ptr<PtxSource> source = engine_.source_for(images[i]);
+  std::vector<uint64_t> memory;
+  for (const Image& image : images) memory.push_back(scan_memory(image));
+  run_scans(engine_, memory, Priority::kNeeded, [this, images](size_t i) {
+    if (loads_seen_ != 0) return;  // The GPU is known by now.
+    Image image = images[i];
+    image.code.stored = snapshot(image.code.stored);
+    const std::shared_ptr<PtxSource> source = engine_.source_for(image);
     source->plan(PtxSource::Afterwards::kKeepText);
     const Lock lock(mutex_);
     if (searched_.empty()) anticipated_.push_back(source);
   });
 }
 
-void Prefetcher::anticipate() {
-  submit([this](const Task& task) { scan_named_modules(task); });
+void Prefetcher::look_ahead(const std::vector<Device>& devices) {
+  const uint64_t loads = loads_so_far();
+  if (loads_seen_.exchange(loads) == loads) return;
+  if (has_profile()) prepare_for_profile(devices);
+  run_scans(engine_, {0}, Priority::kNeeded, [this, devices](size_t) {
+    std::vector<std::shared_ptr<Library>> libraries = libraries_.loaded();
+    Lock lock(mutex_);
+    std::erase_if(libraries,
+                  [&](const auto& library) KPK_REQUIRES(mutex_) { return !searched_.insert(library.get()).second; });
+    lock.unlock();
+    for (const std::shared_ptr<Library>& library : libraries) search(library, devices);
+    // This is queued behind the searches, so the anticipated sources last until those have taken what is of use.
+    lock.lock();
+    run_scans(engine_, {0}, Priority::kBackground, [unused = std::exchange(anticipated_, {})](size_t) {});
+  });
 }
 
-void Prefetcher::want(const RoutedModule& module, const std::vector<size_t>& units, Priority priority) {
-  const Lock lock(mutex_);
-  for (const size_t unit : units) {
-    for (const std::shared_ptr<Job>& job : module.jobs(unit)) {
-      if (job->is_prepared() || job->is_available()) {
-        wanted_.add({job}, priority);
-      } else {
-        held_back_.emplace_back(job, priority);
-      }
+/// So that the profile's jobs need not be held back. With several GPUs it is not yet known where a context may be made.
+void Prefetcher::prepare_for_profile(const std::vector<Device>& devices) {
+  if (RemoteClient* const remote = engine_.producer().remote()) remote->open();
+  const Rules& rules = engine_.settings().rules;
+  const Module any_ptx{.images = {{.kind = Image::Kind::kPtx, .arch = {50}}}};
+  if (all_devices().size() == 1 && rules.policy != Policy::kNoCompile && !driver_compiler().is_prepared() &&
+      choose_route(any_ptx, devices[0], rules).route == Route::kDriver) {
+    prepare_compiler(driver_compiler(), devices[0].arch, devices[0].ordinal);
+  }
+}
+
+void Prefetcher::search(const std::shared_ptr<Library>& library, const std::vector<Device>& devices) {
+  using Outcomes = std::vector<Search::Outcome>;
+  const auto on_found = [this](const Jobs& jobs, Priority priority) { want(jobs, priority); };
+  const auto count_unknown = [this](const Profile& lines, const Outcomes& outcomes) {
+    for (size_t i = 0; i < lines.size(); ++i) {
+      if (outcomes[i] != Search::Outcome::kUnknown) mark_known(lines[i]);
+    }
+  };
+  start_search(
+      {table_, devices, library, lines_for(profile_, library.get()), Priority::kNeeded, on_found, count_unknown});
+
+  if (engine_.settings().rules.policy == Policy::kNoCompile) return;
+  const auto forget_stale = [this, library](const Profile& lines, const Outcomes& outcomes) {
+    for (size_t i = 0; i < lines.size(); ++i) {
+      if (outcomes[i] != Search::Outcome::kFound) usage_.remove(library->name(), lines[i]);
+    }
+  };
+  start_search(
+      {table_, devices, library, usage_.recall(library->name()), Priority::kBackground, on_found, forget_stale});
+}
+
+void Prefetcher::add_from_memory(const RoutedModule& module) {
+  if (in_memory_.lines().empty()) return;
+  const Matches matches = match_jobs(module, in_memory_);
+  want(matches.jobs, Priority::kNeeded);
+  for (const size_t line : matches.lines) mark_known(in_memory_.lines()[line]);
+  start_held_back();
+}
+
+void Prefetcher::want(const Jobs& jobs, Priority priority) {
+  for (const std::shared_ptr<Job>& job : jobs) {
+    const bool can_start = job->is_prepared() || job->is_available();
+    const Lock lock(mutex_);
+    if (can_start) {
+      wanted_.add({job}, priority);
+    } else {
+      held_back_.emplace_back(job, priority);
+      show_held_back();
     }
   }
   engine_.publisher().start();
 }
 
-void Prefetcher::search(const Library& library, const std::vector<Device>& devices, const Task& task) {
-  const auto run = [&](const Profile& lines, Priority priority) {
-    const auto on_found = [&](const RoutedModule& module, const std::vector<size_t>& units) {
-      want(module, units, priority);
-    };
-    return Search{engine_, table_, devices, on_found, &task.cancelled}.run(library, lines);
-  };
-  const Profile lines = lines_for(profile_, &library);
-  const std::vector<Search::Outcome> found = run(lines, Priority::kNeeded);
-  for (size_t i = 0; i < lines.size(); ++i) {
-    const Lock lock(mutex_);
-    if (found[i] != Search::Outcome::kUnknown) unknown_.erase(lines[i].text());
+void Prefetcher::start_held_back() {
+  Lock lock(mutex_);
+  const auto waiting = held_back_;
+  lock.unlock();
+  if (waiting.empty() || !(waiting[0].first->is_prepared() || has_chosen_device())) return;
+  for (const auto& entry : waiting) {
+    if (!entry.first->is_prepared()) entry.first->prepare();
   }
-
-  if (engine_.settings().rules.policy == Policy::kNoCompile) return;
-  const Profile used = usage_.recall(library.name());
-  const std::vector<Search::Outcome> recalled = run(used, Priority::kBackground);
-  for (size_t i = 0; i < used.size() && !task.cancelled; ++i) {
-    if (recalled[i] != Search::Outcome::kFound) usage_.remove(library.name(), used[i]);
-  }
-}
-
-void Prefetcher::look_ahead(const std::vector<Device>& devices) {
-  const uint64_t loads = loads_so_far();
-  if (loads_seen_.exchange(loads) == loads) return;
-  if (RemoteClient* const remote = engine_.producer().remote(); remote != nullptr && has_profile()) remote->open();
-  if (has_profile() && engine_.settings().rules.compiler == CompilerKind::kDriver && has_chosen_device()) {
-    driver_compiler().prepare(devices[0].arch, -1);
-    Scheduler::hook_exit();
-  }
-  submit([this, devices](const Task& task) {
-    std::vector<std::shared_ptr<Library>> libraries = libraries_.loaded();
-    std::vector<std::shared_ptr<PtxSource>> anticipated;  // Those that turn out to be of no use end here.
-    {
-      const Lock lock(mutex_);
-      std::erase_if(libraries, [&](const auto& library) { return !searched_.insert(library.get()).second; });
-      anticipated.swap(anticipated_);
-    }
-    for (const std::shared_ptr<Library>& library : libraries) search(*library, devices, task);
+  lock.lock();
+  std::erase_if(held_back_, [&](const auto& entry) KPK_REQUIRES(mutex_) {
+    if (!entry.first->is_prepared()) return false;
+    wanted_.add({entry.first}, entry.second);
+    return true;
   });
+  show_held_back();
 }
 
-void Prefetcher::add_from_memory(const RoutedModule& module) {
-  const Profile lines = lines_for(profile_, nullptr);
-  if (lines.empty()) return;
-  std::vector<bool> matched;
-  want(module, match_units(module, lines, matched), Priority::kNeeded);
-  const Lock lock(mutex_);
-  for (size_t i = 0; i < lines.size(); ++i) {
-    if (matched[i]) unknown_.erase(lines[i].text());
-  }
+void Prefetcher::show_held_back() {
+  const Lock lock(schedule_mutex);
+  held_back_status_->state = held_back_.empty() ? UnitStatus::State::kIdle : UnitStatus::State::kQueued;
+  held_back_status_->needed =
+      std::ranges::any_of(held_back_, [](const auto& entry) { return entry.second == Priority::kNeeded; });
+  engine_.scheduler().announce_change();
 }
 
 void Prefetcher::mark_known(const Selector& kernel) {
   const Lock lock(mutex_);
-  unknown_.erase(kernel.text());
+  if (!unknown_.empty()) unknown_.erase(kernel.text());
 }
 
 size_t Prefetcher::unknown_names() {

@@ -7,20 +7,22 @@
 
 namespace kpk::adapter {
 
-/// Starts compiling before the program asks: the profile's kernels as needed work, and those that earlier runs
-/// used in the background. It works on the executors, so it must live as long as the process. Thread-safe.
+/// Starts compiling before the program asks: the profile's kernels as needed work, and those that earlier runs used in
+/// the background. It works on the executors, so it must live as long as the process. Thread-safe.
 class Prefetcher {
  public:
-  Prefetcher(Engine& engine, JobTable& table, Libraries& libraries, Usage& usage);
+  Prefetcher(JobTable& table, Libraries& libraries, Usage& usage);
 
   /// While the driver starts, the GPU is unknown. This uses the time to scan the PTX that it will probably get.
   void anticipate();
   /// Searches the libraries that have been loaded since the last call. Until that is done, nothing is ready.
   void look_ahead(const std::vector<Device>& devices);
-  /// Starts the jobs that had to wait for Job::prepare(). For the application's threads.
-  void resume();
   /// For a module that no search could have found.
   void add_from_memory(const RoutedModule& module);
+  /// Starts the jobs that a search has found and could not start, since only the application's threads may call
+  /// Job::prepare(). They also wait until the program has chosen its GPU, on which the driver's compiler needs a
+  /// context.
+  void start_held_back();
 
   bool has_profile() const { return !profile_.empty(); }
   /// The lines of the profile that have matched no kernel so far.
@@ -29,25 +31,29 @@ class Prefetcher {
   void mark_known(const Selector& kernel);
 
  private:
-  void submit(std::function<void(Task&)> work);
+  void scan_named_modules();
+  void prepare_for_profile(const std::vector<Device>& devices);
+  void search(const std::shared_ptr<Library>& library, const std::vector<Device>& devices);
+  void want(const Jobs& jobs, Priority priority);
+  void show_held_back() KPK_REQUIRES(mutex_);
 
-  void scan_named_modules(const Task& task);
-  void search(const Library& library, const std::vector<Device>& devices, const Task& task);
-  void want(const RoutedModule& module, const std::vector<size_t>& units, Priority priority);
-
-  Engine& engine_;
   JobTable& table_;
+  Engine& engine_;
   Libraries& libraries_;
   Usage& usage_;
   const Profile profile_;
+  const LineIndex in_memory_;
   std::atomic<uint64_t> loads_seen_ = 0;
+  /// Keeps the loader from being ready or done while jobs are held back.
+  const std::shared_ptr<UnitStatus> held_back_status_;
 
   Mutex mutex_;
-  std::set<const Library*> searched_;
-  std::set<std::string> unknown_;
-  std::vector<std::shared_ptr<PtxSource>> anticipated_;
-  std::vector<std::pair<std::shared_ptr<Job>, Priority>> held_back_;
-  Wants wanted_;  ///< The jobs also keep their modules' plans, which the program is about to need.
+  std::set<const Library*> searched_ KPK_GUARDED_BY(mutex_);
+  std::set<std::string> unknown_ KPK_GUARDED_BY(mutex_);
+  std::vector<std::shared_ptr<PtxSource>> anticipated_ KPK_GUARDED_BY(mutex_);
+  std::vector<std::pair<std::shared_ptr<Job>, Priority>> held_back_ KPK_GUARDED_BY(mutex_);
+  /// The jobs also keep their modules' plans, which the program is about to need.
+  Wants wanted_ KPK_GUARDED_BY(mutex_);
 };
 
 }  // namespace kpk::adapter

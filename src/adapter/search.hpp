@@ -1,10 +1,10 @@
-#pragma once
-
 // Finds the code that a profile names in the program's libraries, before the program shows it to the driver.
+#pragma once
 
 #include "adapter/library.hpp"
 #include "adapter/served_module.hpp"
-#include "package/profile.hpp"
+#include "loader/package.hpp"
+#include "package/line_index.hpp"
 
 namespace kpk::adapter {
 
@@ -14,24 +14,36 @@ Profile lines_for(const Profile& profile, const Library* library);
 /// The module that a line names by its number.
 std::optional<size_t> named_module(const Selector& line, const Library& library);
 
-/// The units of the kernels that `lines` mean, whatever modules they name. `matched` says which lines had any.
-std::vector<size_t> match_units(const RoutedModule& module, const Profile& lines, std::vector<bool>& matched);
+struct Matches {
+  Jobs jobs;  ///< In the order of the lines.
+  std::vector<size_t> lines;
+};
+Matches match_jobs(const RoutedModule& module, const LineIndex& lines);
 
+/// Looks for each line in the module that it names, and then for what is left in all the others.
 struct Search {
-  Engine& engine;
-  JobTable& table;
-  std::vector<Device> devices;
-  /// Given each module in which something is found, with the units, on any thread and as soon as they are known.
-  std::function<void(const RoutedModule&, const std::vector<size_t>&)> on_found;
-  const std::atomic<bool>* cancelled = nullptr;
-
   enum class Outcome {
     kUnknown,
     kFound,  ///< Or it needs no compiler.
     kMoved,  ///< Found, but not in the module that it names.
   };
-  /// Looks for each line in the module that it names, and then for what is left in all the others.
-  std::vector<Outcome> run(const Library& library, const Profile& lines) const;
+
+  JobTable& table;
+  std::vector<Device> devices;
+  std::shared_ptr<const Library> library;
+  Profile lines;
+  Priority priority;
+  /// Given a module's jobs as soon as they are known. The priority is the search's, or background for an upgrade.
+  std::function<void(const Jobs&, Priority)> on_found;
+  /// Given each line with its outcome.
+  std::function<void(const Profile&, const std::vector<Outcome>&)> on_end;
 };
+
+/// Returns at once. The callbacks come on any thread.
+void start_search(Search search);
+
+/// As Package::select(), for libraries. It waits for the searches, and ignores names that match nothing.
+std::vector<Warmup::Item> select_jobs(JobTable& table, const std::vector<std::shared_ptr<Library>>& libraries,
+                                      const Request& request, const std::vector<Device>& devices);
 
 }  // namespace kpk::adapter

@@ -24,6 +24,13 @@ std::shared_ptr<UnitStatus> status_for(const UnitSpec& unit) {
 
 }  // namespace
 
+void prepare_compiler(const Compiler& compiler, Arch target, int ordinal) {
+  const bool is_first = !compiler.is_prepared();
+  compiler.prepare(target, ordinal);
+  // The driver and its compiler have now registered their exit handlers, which must not run beside a compile.
+  if (is_first) Scheduler::hook_exit();
+}
+
 /// One stage of a job, on an executor.
 struct Job::Attempt : Task {
   Stage stage = Stage::kLocal;
@@ -40,11 +47,7 @@ Job::Job(Engine& engine, UnitSpec unit, int ordinal)
 
 void Job::prepare() {
   if (RemoteClient* const remote = engine_.producer().remote()) remote->open();
-  if (!unit_.may_compile) return;
-  const bool is_first = !unit_.compiler->is_prepared();
-  unit_.compiler->prepare(unit_.options.target, ordinal_);
-  // The driver and its compiler have now registered their exit handlers, which must not run beside a compile.
-  if (is_first) Scheduler::hook_exit();
+  if (unit_.may_compile) prepare_compiler(*unit_.compiler, unit_.options.target, ordinal_);
 }
 
 bool Job::is_prepared() const {

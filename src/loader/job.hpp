@@ -7,6 +7,9 @@
 
 namespace kpk {
 
+/// Compiler::prepare(), and what the scheduler must do after the first call.
+void prepare_compiler(const Compiler& compiler, Arch target, int ordinal);
+
 /// Has one unit's cubin produced on the executors: it looks in the local cache, then in the remote one, and then
 /// compiles. It runs at the highest priority at which anybody wants it, and not at all while nobody does. Thread-safe.
 class Job : public std::enable_shared_from_this<Job> {

@@ -6,6 +6,7 @@
 
 #include "arch/compatibility.hpp"
 #include "compiler/ptxas_options.hpp"
+#include "input.hpp"
 #include "output.hpp"
 #include "package/name_index.hpp"
 #include "support/thread.hpp"
@@ -65,7 +66,7 @@ ColdStart estimate_cold_start(Engine& engine, const std::vector<Module>& modules
                               const Profile& profile) {
   std::vector<Planned> planned(modules.size());
   std::vector<Module> named(modules.size());
-  in_steps("scanning", modules.size(), engine.settings().budget.jobs, [&](size_t i) {
+  in_steps("scanning", modules.size(), scans_at_once(modules, engine.settings().budget), [&](size_t i) {
     planned[i].choice = choose_route(modules[i], device, engine.settings().rules);
     named[i].name = modules[i].name;
     if (!planned[i].choice.compiles()) return;

@@ -7,6 +7,7 @@
 #include "arch/catalogue.hpp"
 #include "arch/compatibility.hpp"
 #include "binary/cubin.hpp"
+#include "loader/scans.hpp"
 #include "output.hpp"
 #include "package/format.hpp"
 #include "package/pack.hpp"
@@ -61,11 +62,19 @@ Input::Input(const std::string& path, const Log& log, Use use) {
   });
 }
 
+unsigned scans_at_once(const std::vector<Module>& modules, const Budget& budget) {
+  uint64_t largest = 1;
+  for (const Module& module : modules) {
+    for (const Image& image : module.images) largest = std::max(largest, scan_memory(image));
+  }
+  return static_cast<unsigned>(std::clamp<uint64_t>(budget.memory / largest, 1, budget.jobs));
+}
+
 Input read_indexed(const std::string& path, Engine& engine, const std::vector<Device>& devices) {
   Input input(path, engine.log());
   if (input.is_package) return input;
   std::vector<Module>& modules = input.contents.modules;
-  in_steps("scanning", modules.size(), engine.settings().budget.jobs, [&](size_t i) {
+  in_steps("scanning", modules.size(), scans_at_once(modules, engine.settings().budget), [&](size_t i) {
     drop_useless_images(modules[i], devices, engine.settings().rules);
     index_module(modules[i], [&](const Image& image) { return engine.plan_for(image); });
   });

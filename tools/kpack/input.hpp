@@ -40,4 +40,7 @@ std::vector<Device> given_or_local_devices(const DeviceFlags& flags);
 /// known and so could matter.
 void note_toolkits(Contents& contents, const std::vector<Device>& devices, unsigned jobs);
 
+/// How many of the modules may be scanned side by side.
+unsigned scans_at_once(const std::vector<Module>& modules, const Budget& budget);
+
 }  // namespace kpk::tool

@@ -90,7 +90,7 @@ void add_compiled_resources(ModuleReport& report, const RoutedModule& routed) {
 std::vector<ModuleReport> study(Package& package, const Device* device, bool with_resources) {
   const std::vector<Module>& modules = package.contents().modules;
   std::vector<ModuleReport> reports(modules.size());
-  parallel_for(modules.size(), package.engine().settings().budget.jobs, [&](size_t i) {
+  parallel_for(modules.size(), scans_at_once(modules, package.engine().settings().budget), [&](size_t i) {
     reports[i].module = &modules[i];
     if (device != nullptr) reports[i].choice = choose_route(modules[i], *device, package.engine().settings().rules);
     with_context(printable(modules[i].name), [&] {

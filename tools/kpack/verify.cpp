@@ -72,7 +72,7 @@ int run(const VerifyCommand& command) {
   const auto engine = std::make_shared<Engine>(settings);
   const Contents contents = Input(command.file, engine->log()).contents;
 
-  std::vector<Error> errors = check_images(contents, settings.budget.jobs);
+  std::vector<Error> errors = check_images(contents, scans_at_once(contents.modules, settings.budget));
   uint64_t units = 0;
   if (errors.empty()) {
     for (const Device& device : devices) units += assemble(engine, contents, device, errors);
