@@ -52,7 +52,10 @@ class Adapter::WaitTimer {
 };
 
 Adapter::Adapter(std::shared_ptr<Engine> engine)
-    : engine_(std::move(engine)), table_(*engine_), usage_(engine_->cache()), prefetcher_(table_, libraries_, usage_) {
+    : engine_(std::move(engine)),
+      table_(*engine_),
+      usage_(engine_->cache(), program_identity()),
+      prefetcher_(table_, libraries_, usage_) {
   engine_->publisher().annotate([this] { return annotation(); });
   // Registered before the Scheduler's, so it runs when the last compile has ended.
   std::atexit([] { get().finish(); });

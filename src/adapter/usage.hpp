@@ -8,13 +8,15 @@
 
 namespace kpk::adapter {
 
-/// The kernels that earlier runs used from each library, kept in the cache under the library's name so that they
-/// outlive its code. It only saves time, so of two processes that write at once, one may lose. Thread-safe.
+/// The kernels that earlier runs used from each library. The cache keeps them under the library's name, so that they
+/// outlive its code: one list for each program, and one for all. It only saves time, so of two processes that write at
+/// once, one may lose. Thread-safe.
 class Usage {
  public:
-  explicit Usage(Cache& cache) : cache_(cache) {}
+  Usage(Cache& cache, std::string program) : cache_(cache), program_(std::move(program)) {}
 
-  Profile recall(const std::string& library);
+  /// The program's own list, or at its first run that of all programs.
+  Profile recall(const std::string& library) const;
   void add(const std::string& library, const Selector& kernel);
   /// For a kernel that the library no longer has there.
   void remove(const std::string& library, const Selector& kernel);
@@ -28,12 +30,15 @@ class Usage {
     std::set<std::string> removed;
   };
 
-  Record& record(const std::string& library) KPK_REQUIRES(mutex_);
+  std::array<CacheKey, 2> keys_of(const std::string& library) const;
+  Profile read(CacheKey key) const;
+  Record& record(CacheKey key) KPK_REQUIRES(mutex_);
   void write_changes() KPK_REQUIRES(mutex_);
 
   Cache& cache_;
+  const std::string program_;
   Mutex mutex_;
-  std::map<std::string, Record> records_ KPK_GUARDED_BY(mutex_);
+  std::map<CacheKey, Record> records_ KPK_GUARDED_BY(mutex_);
   Clock::time_point saved_ KPK_GUARDED_BY(mutex_);
 };
 

@@ -83,6 +83,21 @@ std::string program_path() {
   return std::filesystem::read_symlink("/proc/self/exe", ignored);
 }
 
+std::string program_identity() {
+  std::string name(base_name(program_path()));
+  if (!name.starts_with("python")) return name;
+  try {
+    const std::string line = read_file("/proc/self/cmdline");
+    const std::vector<std::string_view> arguments = split(line, {"\0", 1});
+    for (size_t i = 1; i < arguments.size(); ++i) {
+      if (!arguments[i].starts_with('-')) return cat("python ", base_name(arguments[i]));
+    }
+  } catch (const Error&) {
+    return name;
+  }
+  return name;
+}
+
 ProcessResult run_process(const std::vector<std::string>& command) {
   const std::vector<char*> arguments = argument_vector(command);
   std::array<int, 2> ends{};

@@ -32,6 +32,9 @@ std::optional<uint64_t> process_start(int process);
 /// The path of the running program.
 std::string program_path();
 
+/// Tells one program from another, wherever it is installed: its file's name, and for Python also the script's.
+std::string program_identity();
+
 struct ProcessResult {
   int status = 0;      ///< The exit status, or 128 plus the signal.
   std::string output;  ///< Standard output and standard error together.

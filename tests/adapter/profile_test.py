@@ -104,3 +104,13 @@ class Profiles(AdapterTest):
         upgraded = self.release("2.0/libk.so.2", 3, new=("fresh",), one=(GEMM, SPARE), two=(NORM,))
         self.assertEqual(self.compiled_ahead(f"open={upgraded}", "init", goal="done"), BOTH)
         self.assertEqual(self.status()["background"]["done"], 2)
+
+    def test_a_program_prefers_the_kernels_that_it_has_used_itself(self):
+        programs = {name: shutil.copy(SCRIPTED, self.folder / name) for name in ("first", "second", "new")}
+        self.kpack("run", "--", programs["first"], f"open={self.first}", "init", *self.use[:2])
+        self.kpack("run", "--", programs["second"], f"open={self.first}", "init", *self.use[2:])
+        for steps, (name, expected) in enumerate({"first": ["norm"], "second": ["gemm<8>"], "new": BOTH}.items()):
+            upgraded = self.release(f"{name}.0/libk.so.2", steps + 1, one=(GEMM, SPARE), two=(NORM,))
+            self.assertEqual(
+                self.compiled_ahead(f"open={upgraded}", "init", goal="done", program=programs[name]), expected
+            )

@@ -70,10 +70,10 @@ class AdapterTest(ProgramTest):
         return json.loads(self.status_file.read_text())
 
     @contextmanager
-    def paused(self, *steps, flags=(), env=None):
+    def paused(self, *steps, flags=(), env=None, program=SCRIPTED):
         """Holds the program at its step `pause`. Afterwards self.log is its standard error."""
         self.status_file.unlink(missing_ok=True)
-        command = [str(part) for part in (TOOL, "run", *flags, "--", SCRIPTED, *steps)]
+        command = [str(part) for part in (TOOL, "run", *flags, "--", program, *steps)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with subprocess.Popen(
             command, env=self.environment | (env or {}), cwd=self.folder, text=True, **pipes
