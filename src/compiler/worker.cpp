@@ -14,6 +14,13 @@ std::string Worker::compile(const Compiler& compiler, WorkerProgram& program, co
   return thread != nullptr ? thread->compile(compiler, input, supervision) : compiler.compile(input);
 }
 
+std::string Worker::compile_once(const Compiler& compiler, WorkerProgram& program, const CompileInput& input) {
+  Worker worker;
+  std::string cubin = worker.compile(compiler, program, input);
+  worker.end_processes();
+  return cubin;
+}
+
 /// Null if the system refuses another thread.
 WorkerThread* Worker::thread_for(bool is_low_priority) {
   const Lock lock(mutex_);

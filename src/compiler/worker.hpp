@@ -15,6 +15,9 @@ class Worker {
   std::string compile(const Compiler& compiler, WorkerProgram& program, const CompileInput& input,
                       const Supervision& supervision = {});
 
+  /// For a thread that has a single compile to make, outside any executor. Afterwards no worker is left.
+  static std::string compile_once(const Compiler& compiler, WorkerProgram& program, const CompileInput& input);
+
   /// An ending thread runs the compiler's clean-up, which takes the compiler's locks, so the process must not fork.
   void end_threads();
   /// Waits for them. Destruction only kills them.

@@ -91,6 +91,8 @@ class Isolation(AdapterTest):
         run = self.kpack("warm", "--json", "--device", "sm_90", module, status=1, env={"KPACK_JOBS": "1"})
         self.assertEqual((json.loads(run.stdout)["failed"], compiled_in(run.stderr)), (1, ["good"]))
         self.assertIn("cannot compile bad in k.ptx: the compiler crashed (SIGFPE)", run.stderr)
+        self.assertIn("k.ptx: the compiler crashed", self.error("build", "--arch", "sm_90", "-o", "k.kpk", module))
+        self.kpack("explain", "--device", "sm_90", module)
 
     def test_a_worker_that_is_killed_or_stopped_fails_its_unit(self):
         for sent, cause in ((signal.SIGKILL, "probably for lack of memory"), (signal.SIGSTOP, "has stopped running")):

@@ -154,7 +154,8 @@ std::vector<Assembly> missing_sass(std::vector<Part>& parts, const ArchList& arc
 }
 
 /// Whole modules are compiled, so that the SASS is what nvcc would have made.
-void add_sass(const std::vector<Assembly>& assemblies, const Budget& budget) {
+void add_sass(const std::vector<Assembly>& assemblies, Engine& engine) {
+  const Budget& budget = engine.settings().budget;
   uint64_t largest = 0;
   for (const Assembly& assembly : assemblies) largest = std::max(largest, assembly.ptx.code.size);
   const uint64_t fitting = std::min<uint64_t>(budget.memory / predict_memory(largest), assemblies.size());
@@ -169,7 +170,8 @@ void add_sass(const std::vector<Assembly>& assemblies, const Budget& budget) {
         options.kernels.insert(options.kernels.end(), unit.kernels.begin(), unit.kernels.end());
       }
       // On one thread: the cubin records the thread count, and would differ between machines.
-      return bare_image(SharedBytes::own(compile_ptx(assembly.ptx.read_ptx(), options)));
+      return bare_image(SharedBytes::own(Worker::compile_once(nvptx_compiler(), engine.producer().worker_program(),
+                                                              {assembly.ptx.read_ptx(), options})));
     });
     images[i].arch = assembly.target;
   });
@@ -207,7 +209,7 @@ void warn_of_gaps(const Contents& contents, const Log& log) {
 int run(const BuildCommand& command) {
   Settings settings = read_settings(Settings::talkative());
   settings.cache_disabled = true;
-  const Engine engine(settings);
+  Engine engine(settings);
   const ArchList archs = read_archs(command.archs);
   std::vector<MinimumPtx> minimums;
   std::ranges::transform(command.minimum_ptx, std::back_inserter(minimums), read_minimum);
@@ -224,7 +226,7 @@ int run(const BuildCommand& command) {
 
   std::vector<Part> parts = read_parts(command, archs, engine);
   merge_bare_images(parts);
-  add_sass(missing_sass(parts, archs, engine.log()), settings.budget);
+  add_sass(missing_sass(parts, archs, engine.log()), engine);
   std::vector<Module> relocatable;
   for (Part& part : parts) {
     std::ranges::move(part.relocatable, std::back_inserter(relocatable));

@@ -26,7 +26,8 @@ struct Planned {
 };
 
 /// Measured over predicted time, or nothing if no unit can be compiled here.
-std::optional<double> measure_slowness(const std::vector<Planned>& modules, const Device& device) {
+std::optional<double> measure_slowness(const std::vector<Planned>& modules, const Device& device,
+                                       WorkerProgram& program) {
   std::multimap<double, std::pair<const Planned*, size_t>> by_fitness;
   for (const Planned& module : modules) {
     for (size_t i = 0; module.choice.route == Route::kPtx && i < module.source->plan().unit_count(); ++i) {
@@ -35,6 +36,7 @@ std::optional<double> measure_slowness(const std::vector<Planned>& modules, cons
         by_fitness.emplace(std::abs(seconds - kSampleUnitSeconds), std::pair(&module, i));
     }
   }
+  Worker worker;
   double expected = 0;
   Seconds measured{};
   for (auto at = by_fitness.begin();
@@ -42,9 +44,12 @@ std::optional<double> measure_slowness(const std::vector<Planned>& modules, cons
     const auto [module, unit] = at->second;
     const Image& image = *module->choice.image;
     const SharedBytes text = module->source->read(unit);
-    const Clock::time_point start = Clock::now();
+    Clock::time_point start;
     try {
-      compile_ptx(text.view, {compile_target(image.arch, device.arch), translate_ptxas_options(image.options)});
+      const CompileOptions options{compile_target(image.arch, device.arch), translate_ptxas_options(image.options)};
+      worker.compile(nvptx_compiler(), program, {kEmptyModule, options});  // The worker's start is not measured.
+      start = Clock::now();
+      worker.compile(nvptx_compiler(), program, {text.view, options});
     } catch (const Error&) {
       continue;  // Finding those is the job of `kpack verify`.
     }
@@ -83,7 +88,7 @@ ColdStart estimate_cold_start(Engine& engine, const std::vector<Module>& modules
     for (const SymbolRef& kernel : kernels.match_line(line)) wanted.emplace(kernel.module, *kernel.name);
   }
 
-  const std::optional<double> slowness = measure_slowness(planned, device);
+  const std::optional<double> slowness = measure_slowness(planned, device, engine.producer().worker_program());
   ColdStart start{.by_module = std::vector<Cost>(modules.size()), .is_measured = slowness.has_value()};
   for (size_t i = 0; i < modules.size(); ++i) {
     for (size_t u = 0; planned[i].source && u < planned[i].source->plan().unit_count(); ++u) {
