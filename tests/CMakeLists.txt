@@ -10,7 +10,9 @@ include_directories(.)
 # The tests' own code need not be fast, and this halves the time that it takes to compile.
 add_compile_options(-O0)
 
-add_library(fake_driver SHARED fake_driver/devices.cpp fake_driver/compiler.cpp fake_driver/libraries.cpp)
+add_library(fake_driver SHARED fake_driver/devices.cpp fake_driver/compiler.cpp fake_driver/images.cpp
+  fake_driver/libraries.cpp)
+target_link_libraries(fake_driver PRIVATE kpack::zstd kpack::lz4)
 add_library(stub_driver SHARED fake_driver/stub_driver.cpp)
 foreach(kind fake stub)
   # As in the real driver, its calls to itself do not come out through the adapter.

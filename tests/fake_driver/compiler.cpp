@@ -1,14 +1,15 @@
 // The fake driver's own compiler, which is nvPTXCompiler underneath.
 
+#include <dlfcn.h>
 #include <elf.h>
 
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
 
-#include "binary/fatbin.hpp"
 #include "compiler/nvptx_compiler.hpp"
 #include "compiler/ptxas_options.hpp"
+#include "fake_driver/images.hpp"
 #include "fake_driver/state.hpp"
 #include "ptx/clean.hpp"
 #include "support/bytes.hpp"
@@ -27,9 +28,8 @@ namespace {
 
 std::atomic<int> open_links = 0;
 
-bool runs_on(kpk::Arch built, unsigned arch) {
-  if (built.suffix == kpk::Arch::Suffix::kSpecific) return built.number == arch;
-  return built.number / 10 == arch / 10 && built.number <= arch;
+bool runs_on(unsigned built, bool is_arch_specific, unsigned arch) {
+  return is_arch_specific ? built == arch : built / 10 == arch / 10 && built <= arch;
 }
 
 /// The driver is given no length, and trusts the header.
@@ -42,7 +42,8 @@ std::string_view cubin_at(const char* image) {
 CUresult compile(std::string_view text, std::string_view options, unsigned arch, std::string& cubin, std::string* log) {
   if (kpk::environment_variable("CUDA_DISABLE_PTX_JIT") == "1") return CUDA_ERROR_JIT_COMPILATION_DISABLED;
   try {
-    cubin = kpk::compile_ptx(kpk::ptx::clean(text), {{arch}, kpk::translate_ptxas_options(options)});
+    cubin = kpk::compile_ptx(kpk::replace_all(kpk::ptx::clean(text), kDriverOnlyInstruction, ""),
+                             {{arch}, kpk::translate_ptxas_options(options)});
     return CUDA_SUCCESS;
   } catch (const kpk::Error& error) {
     if (log != nullptr) *log = error.what();
@@ -50,16 +51,18 @@ CUresult compile(std::string_view text, std::string_view options, unsigned arch,
   }
 }
 
-CUresult choose(const kpk::Fatbin& fatbin, unsigned arch, std::string& cubin, std::string* log) {
-  const kpk::FatbinEntry* ptx = nullptr;
-  for (const kpk::FatbinEntry& entry : fatbin) {
-    if (entry.kind == kpk::FatbinEntry::Kind::kPtx && entry.arch.number <= arch) ptx = &entry;
-    if (entry.kind != kpk::FatbinEntry::Kind::kSass || !runs_on(entry.arch, arch)) continue;
-    cubin = kpk::decode(entry.encoding, entry.stored, entry.size);
+CUresult choose(const std::vector<Image>& images, unsigned arch, std::string& cubin, std::string* log) {
+  const Image* ptx = nullptr;
+  for (const Image& image : images) {
+    if (image.is_ptx && image.arch <= arch) ptx = &image;
+    if (image.is_ptx || !runs_on(image.arch, image.is_arch_specific, arch)) continue;
+    cubin = image.code;
     return CUDA_SUCCESS;
   }
   if (ptx == nullptr) return CUDA_ERROR_NO_BINARY_FOR_GPU;
-  return compile(kpk::decode(ptx->encoding, ptx->stored, ptx->size), ptx->options, arch, cubin, log);
+  // The real driver reads PTX up to its NUL.
+  if (ptx->code.find('\0') == std::string::npos) return CUDA_ERROR_INVALID_PTX;
+  return compile(ptx->code, ptx->options, arch, cubin, log);
 }
 
 }  // namespace
@@ -68,14 +71,19 @@ CUresult fake::code_for(const void* image, unsigned arch, std::string& cubin, st
   const auto* const bytes = static_cast<const char*>(image);
   const std::string_view magic(bytes, strnlen(bytes, 4));
   if (magic == "\xB1\x43\x62\x46") return code_for(static_cast<const void* const*>(image)[1], arch, cubin, log);
-  if (kpk::looks_like_fatbin(magic)) return choose(kpk::read_fatbin(kpk::fatbin_at(image)), arch, cubin, log);
+  if (is_fatbin(image)) return choose(unpack_fatbin(image), arch, cubin, log);
   if (magic != ELFMAG)
     return kpk::ptx::looks_like_ptx(bytes) ? compile(bytes, "", arch, cubin, log) : CUDA_ERROR_INVALID_IMAGE;
   cubin = cubin_at(bytes);
-  return runs_on(kpk::read_cubin(cubin).arch, arch) ? CUDA_SUCCESS : CUDA_ERROR_NO_BINARY_FOR_GPU;
+  const kpk::Arch built = kpk::read_cubin(cubin).arch;
+  return runs_on(built.number, built.suffix == kpk::Arch::Suffix::kSpecific, arch) ? CUDA_SUCCESS
+                                                                                   : CUDA_ERROR_NO_BINARY_FOR_GPU;
 }
 
 CUresult cuLinkCreate(unsigned count, CUjit_option* options, void** values, CUlinkState* link) {
+  // The real driver opens its compiler's library now, and so waits for any thread that is inside dlopen.
+  static std::atomic<bool> has_compiler = false;
+  if (!has_compiler) has_compiler = dlopen("libm.so.6", RTLD_NOW) != nullptr;
   return call([&](State& s) {
     if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
     // The real driver shuts down at exit too, and a link that is running then corrupts the heap.

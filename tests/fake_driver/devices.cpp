@@ -1,5 +1,6 @@
 // The fake driver's start, devices and contexts.
 
+#include <fstream>
 #include <utility>
 
 #include "fake_driver/state.hpp"
@@ -17,6 +18,16 @@ struct ContextStack {
 };
 thread_local ContextStack stack;
 
+[[gnu::destructor]] void write_books() {
+  const std::optional<std::string> path = kpk::environment_variable("FAKE_CUDA_BOOKS");
+  if (!path) return;
+  call([&](State& s) {
+    std::ofstream books(*path);
+    for (const CUctx_st& context : s.primary_contexts) books << context.retained << ' ' << context.times_made << '\n';
+    return CUDA_SUCCESS;
+  });
+}
+
 }  // namespace
 
 State& fake::state() {
@@ -31,9 +42,10 @@ Record fake::record() {
   return state().record;
 }
 
-void fake::refuse_loads(int count) {
+void fake::refuse_loads(int count, int result) {
   const std::lock_guard lock(state().mutex);
   state().loads_to_refuse = count;
+  state().refusal_result = static_cast<CUresult>(result);
 }
 
 void fake::fake_refuse_unload() {
@@ -115,7 +127,10 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
-  return on_device(device, [&](State& s) { ++(*context = &s.primary_contexts[device])->retained; });
+  return on_device(device, [&](State& s) {
+    *context = &s.primary_contexts[device];
+    if ((*context)->retained++ == 0) ++(*context)->times_made;
+  });
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) {

@@ -1,6 +1,7 @@
 // A double of libcuda.so.1. It runs no kernel, but keeps the driver's books and refuses what the driver
 // refuses: driver/conformance_test.cpp runs against both. FAKE_CUDA_DEVICES lists its GPUs, and FAKE_CUDA_VERSION
-// is its version, such as 12040.
+// is its version, such as 12040. At exit it writes to the file that FAKE_CUDA_BOOKS names a line for each GPU: how many
+// references its primary context has, and how often that has been made.
 #pragma once
 
 #include <string>
@@ -10,6 +11,9 @@
 namespace fake {
 
 constexpr const char* kDefaultDevices = "90,86,120,90";
+
+/// nvPTXCompiler refuses it, and the fake driver's compiler ignores it.
+constexpr const char* kDriverOnlyInstruction = "driver.only;";
 
 struct Launch {
   std::string kernel;
@@ -31,8 +35,8 @@ struct Record {
 
 [[gnu::visibility("default")]] Record record();
 
-/// The next `count` images are refused as invalid.
-[[gnu::visibility("default")]] void refuse_loads(int count);
+/// The next `count` images are refused with that CUresult, which by default calls them invalid.
+[[gnu::visibility("default")]] void refuse_loads(int count, int result = 200);
 
 /// The next cuLibraryUnload fails. It has a C name so that a program can look for it.
 extern "C" [[gnu::visibility("default")]] void fake_refuse_unload();

@@ -22,7 +22,7 @@ CUlib_st& add_library(State& s, const void* image, const std::vector<int>& devic
   const bool is_refused = s.loads_to_refuse-- > 0;
   for (const int device : devices) {
     std::string cubin;
-    const CUresult result = is_refused ? CUDA_ERROR_INVALID_IMAGE : code_for(image, s.archs[device], cubin, log);
+    const CUresult result = is_refused ? s.refusal_result : code_for(image, s.archs[device], cubin, log);
     if (result == CUDA_SUCCESS) library.cubins[device] = kpk::read_cubin(cubin);
     if (result != CUDA_SUCCESS) library.fault = result;
   }

@@ -20,6 +20,7 @@ struct CUctx_st {
   int retained = 0;
   int generation = 0;     ///< Raised when it is reset or destroyed, which ends its modules.
   bool is_green = false;  ///< Its modules are then the primary context's.
+  int times_made = 0;
 };
 
 /// Also what a CUfunction points to.
@@ -58,6 +59,7 @@ struct State {
   Record record;
   pid_t process = 0;
   int loads_to_refuse = 0;
+  CUresult refusal_result = CUDA_ERROR_INVALID_IMAGE;
   bool refuses_unload = false;
   std::vector<unsigned> archs;
   std::vector<CUctx_st> primary_contexts;
