@@ -101,6 +101,28 @@ class Serving(AdapterTest):
             self.run_steps(*steps, *first, "kernel=bad", env=WITH_JIT, status=218)
             self.assertRegex(self.status()["adapter"]["left_to_driver"][0]["reason"], reason)
 
+    def test_the_drivers_compiler_takes_a_unit_that_nvptxcompiler_refuses_and_it_is_cached(self):
+        steps = (*self.start(ptx_image("odd", extra="driver.only;\n")), "kernel=odd")
+        self.assertIn("Trying compute_80 by route driver", self.run_steps(*steps, env=WITH_JIT))
+        self.assertEqual((self.status()["ready"], self.status()["adapter"]["left_to_driver"]), (True, []))
+        self.assertEqual(self.compiled(*steps), [])
+
+    def test_ptx_that_is_older_than_the_sass_is_warned_of(self):
+        log = self.run_steps(*self.start(self.sass_image(89, "a"), ptx_image("a")), "kernel=a")
+        self.assertIn("libk.so#1 runs on sm_90 from compute_80, which is older than its sm_89 SASS", log)
+
+    def test_compatible_sass_starts_at_once_and_is_upgraded_for_the_next_start(self):
+        steps = (*self.start(self.sass_image(80, "used", "unused"), ptx_image("used", "unused")), "kernel=used")
+        for split in ("always", "never"):
+            shutil.rmtree(self.cache, ignore_errors=True)
+            env = {"FAKE_CUDA_DEVICES": "86", "KPACK_POLICY": "upgrade", "KPACK_SPLIT": split}
+            with self.paused(*steps, "pause", env=env):
+                while self.wait_for_status("background")["background"]["done"] == 0:
+                    time.sleep(0.01)
+            self.assertEqual((compiled_in(self.log), self.status()["needed"]["total"]), (["used"], 0))
+            self.assertEqual(self.compiled(*steps, env=env), [])
+            self.assertEqual(self.status()["needed"]["cached"], 1)
+
     def test_no_compile_uses_the_cache_and_keeps_the_driver_from_compiling_too(self):
         steps = self.start(ptx_image("a", "b"))
         self.warm("libk.so", "--kernel", "a")

@@ -1,9 +1,12 @@
 // Each way for code to reach a device, through the API and on the fake driver.
 
+#include <thread>
+
 #include "api/api_fixture.hpp"
 #include "binary/fatbin.hpp"
 #include "compiler/driver_compiler.hpp"
 #include "compiler/nvptx_compiler.hpp"
+#include "driver/device.hpp"
 #include "driver/driver.hpp"
 #include "fake_driver/fake_driver.hpp"
 #include "helpers/sample_ptx.hpp"
@@ -116,6 +119,50 @@ TEST_F(Routes, CodeFromMemoryIsCopiedAndSharesTheCacheWithPackages) {
   EXPECT_THAT(error_of([&] { kpack::Loader(options).open_code("__global__ void k() {}"); }),
               HasSubstr("no kind that kpack reads"));
   EXPECT_EQ(kpack::compile_option("sm_120", {80, 90}), "--gpu-architecture=compute_90");
+}
+
+TEST_F(Routes, TheDriverCompilesAUnitThatNvptxCompilerRefusesAndTheLoaderBecomesReady) {
+  const std::string bytes =
+      package_bytes({make_module("m.cu", module_ptx({"usual"}) + kernel_ptx("odd", fake::kDriverOnlyInstruction))});
+  const kpack::Loader loader(options);
+  const kpack::Package package = loader.open(bytes.data(), bytes.size());
+  const kpack::Warmup warmup = package.warm_up({.kernels = {"*"}});
+  EXPECT_EQ(status_of([&] { warmup.wait(); }), KPK_ERROR_COMPILE);
+  EXPECT_FALSE(loader.progress().ready);
+  EXPECT_STREQ(package.kernel("odd").info().route, "driver");
+  EXPECT_STREQ(package.kernel("usual").info().route, "ptx");
+  EXPECT_THAT(warnings.all(), ElementsAre(AllOf(HasSubstr("cannot compile odd"), HasSubstr("by route driver"))));
+  EXPECT_TRUE(loader.progress().ready);
+  EXPECT_TRUE(warmup.progress().ready);
+  EXPECT_EQ(status_of([&] { loader.open(bytes.data(), bytes.size()).load(); }), KPK_OK);
+}
+
+TEST_F(Routes, AnErrorThatIsNotAboutTheImageCostsNeitherTheCachedCubinNorTheRoute) {
+  open_kernels({"a"}).kernel("a");
+  const kpack::Package package = open_kernels({"a"});
+  fake::refuse_loads(1, CUDA_ERROR_ILLEGAL_ADDRESS);
+  EXPECT_EQ(status_of([&] { package.kernel("a"); }), KPK_ERROR_DRIVER);
+  EXPECT_STREQ(package.kernel("a").info().route, "ptx");
+  EXPECT_THAT(compiled.all(), SizeIs(1));
+  EXPECT_THAT(warnings.all(), IsEmpty());
+}
+
+TEST_F(Routes, IdleCoresCompileTheSiblingsOfAKernelThatIsAskedFor) {
+  options.jobs = 4;
+  held_kernel = "gemm<8>";
+  const kpack::Package package = open_kernels({"_Z4gemmILi8EEvPj", "_Z4gemmILi16EEvPj", "_Z5otherPj"});
+  const std::jthread asker([&] { package.kernel("gemm<8>"); });
+  eventually([&] { return compiled.all().size() == 2; });
+  gate.open();
+  EXPECT_THAT(compiled.all(), UnorderedElementsAre("gemm<8>", "gemm<16>"));
+}
+
+TEST_F(Routes, LookUpsFromAThreadWithNoContextRetainItOnlyOnce) {
+  constexpr int kOtherwiseUnused = 3;
+  const kpack::Package package = open_kernels({"a"});
+  for (int i = 0; i < 3; ++i) package.kernel("a", kOtherwiseUnused);
+  driver().cuDevicePrimaryCtxRelease(kOtherwiseUnused);
+  EXPECT_EQ(active_primary_context(kOtherwiseUnused), nullptr);
 }
 
 }  // namespace
