@@ -48,6 +48,12 @@ foreach(source IN LISTS case_sources)
   list(APPEND cases ${name})
 endforeach()
 
+nvcc_fixture(constructor.o kernels/constructor.cu -c ${ptx80} -Xcompiler=-fPIC)
+list(POP_BACK fixtures)
+add_library(constructor MODULE constructor.o)
+set_target_properties(constructor PROPERTIES LINKER_LANGUAGE CXX)
+target_link_libraries(constructor PRIVATE kpack::cudart)
+
 # A locale with a decimal comma, which few machines have installed.
 add_custom_command(OUTPUT locales/de_DE/LC_NUMERIC
   COMMAND "${CMAKE_COMMAND}" -E make_directory locales

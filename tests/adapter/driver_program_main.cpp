@@ -11,6 +11,7 @@
 #include <set>
 #include <thread>
 
+#include "helpers/balance.hpp"
 #include "helpers/sample_ptx.hpp"
 
 namespace {
@@ -358,6 +359,13 @@ TEST_F(Driver, ARegisterLimitIsHonoured) {
                                                                            function));
     EXPECT_EQ(registers > 32, limit > 32) << registers;
   }
+}
+
+const Balance kAtStart(Balance::Front::kAdapter);
+
+TEST_F(Driver, AfterTheTestsAboveNoThreadDescriptorOrChildIsLeft) {
+  if (is_real || std::getenv("TEST_BALANCE") == nullptr) GTEST_SKIP() << "this takes TEST_BALANCE and the fake driver";
+  EXPECT_EQ(kAtStart.leftovers(), "");
 }
 
 /// These need the driver's own compiler.

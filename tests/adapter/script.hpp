@@ -3,6 +3,7 @@
 // Reaches the driver as the CUDA runtime does, and does what a list of steps says:
 //   init            open=LIBRARY     close         load=SYMBOL (a fatbin in that library)
 //   kernel=NAME     unload           pause (prints "paused" and reads a line)
+//   use=DEVICE (retains its context and makes that current)      release=DEVICE      balance (fails on leftovers)
 // A call that fails ends the process with its result, modulo 256.
 
 #include <cuda.h>
@@ -11,6 +12,8 @@
 #include <cstdlib>
 #include <iostream>
 #include <string>
+
+#include "helpers/balance.hpp"
 
 class Script {
  public:
@@ -32,6 +35,16 @@ class Script {
       call<decltype(cuLibraryGetKernel)>("cuLibraryGetKernel", &kernel, library_, object.c_str());
     } else if (verb == "unload") {
       call<decltype(cuLibraryUnload)>("cuLibraryUnload", library_);
+    } else if (verb == "use") {
+      CUcontext context = nullptr;
+      call<decltype(cuDevicePrimaryCtxRetain)>("cuDevicePrimaryCtxRetain", &context, std::stoi(object));
+      call<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent", context);
+    } else if (verb == "release") {
+      call<decltype(cuDevicePrimaryCtxRelease)>("cuDevicePrimaryCtxRelease", std::stoi(object));
+    } else if (verb == "balance") {
+      const std::string left = balance_.leftovers();
+      std::cerr << left;
+      if (!left.empty()) std::exit(1);
     } else {
       std::string line;
       std::cout << "paused\n" << std::flush;
@@ -63,6 +76,7 @@ class Script {
       std::exit(result);
   }
 
+  kpk::test::Balance balance_{kpk::test::Balance::Front::kAdapter};
   void* opened_ = nullptr;
   CUlibrary library_ = nullptr;
 };

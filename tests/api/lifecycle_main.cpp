@@ -10,6 +10,8 @@
 #include <kpack/kpack.hpp>
 #include <thread>
 
+#include "helpers/balance.hpp"
+
 namespace {
 
 std::string setting(const char* name) {
@@ -47,6 +49,44 @@ std::optional<kpack::Warmup> destroyed_after_main;
   if (setting("HOW") == "static-constructor") leave_running();
 }
 
+/// Its destructor runs after kpack's own handler for exit, which is registered later.
+struct LateUser {
+  std::optional<kpack::Package> package;
+
+  ~LateUser() {
+    if (package && package->kernel("k1").info().parameter_count != 1) std::abort();
+  }
+} late_user;
+
+/// Uses a loader in each way and releases it in the middle of its work.
+int use_and_release() {
+  const kpk::test::Balance balance(kpk::test::Balance::Front::kApi);
+  {
+    const auto on_log = [](int /*level*/, std::string_view /*line*/) {
+      if (is_destroyed) std::abort();
+    };
+    const kpack::Package package = kpack::Loader({.log = "debug", .on_log = on_log}).open(setting("PACKAGE"));
+    const kpack::Warmup cancelled = package.warm_up({}, [](const kpack::Progress&) {});
+    package.kernel("k0");
+    cancelled.cancel();
+    package.warm_up();
+    package.kernel("k1");
+  }
+  is_destroyed = true;
+  const std::string left = balance.leftovers();
+  std::cerr << left;
+  return left.empty() ? 0 : 1;
+}
+
+bool fails_for_want_of_cuda(const kpack::Warmup& warmup) {
+  try {
+    warmup.wait();
+  } catch (const kpack::Error& error) {
+    return std::string_view(error.what()).find("does not work in a child") != std::string_view::npos;
+  }
+  return false;
+}
+
 int fork_and_wait(bool child_compiles) {
   const kpack::Warmup warmup = start_compiling();
   const pid_t child = fork();
@@ -54,6 +94,7 @@ int fork_and_wait(bool child_compiles) {
     alarm(60);
     if (holds_a_lock_file()) std::abort();
     if (!child_compiles) std::exit(0);
+    if (setting("KPACK_COMPILER") == "driver") return fails_for_want_of_cuda(warmup) ? 0 : 1;
     warmup.wait();
     return warmup.progress().ready != 0 ? 0 : 1;
   }
@@ -79,6 +120,12 @@ int main() try {
     usleep(2000);
   } else if (how == "static-destructor") {
     destroyed_after_main = start_compiling();
+  } else if (how == "cold-static-destructor") {
+    late_user.package = kpack::Loader().open(setting("PACKAGE"));
+    late_user.package->kernel("k0");
+    return 0;
+  } else if (how == "release") {
+    return use_and_release();
   } else if (how == "fork-exit" || how == "fork-compile") {
     return fork_and_wait(how == "fork-compile");
   }

@@ -82,6 +82,16 @@ class Adapter(GpuTest):
         self.kpack("run", "--", program)
         self.kpack("run", "--", program, env={"KPACK_COMPILER": "driver"})
 
+    def test_a_kernel_in_a_librarys_constructor_by_each_compiler(self):
+        command = ("timeout", "-s", "KILL", "60", BUILD / "bin/scripted", f"open={BUILD / 'lib/libconstructor.so'}")
+        remote = {"KPACK_REMOTE": "none://unopened", "KPACK_REMOTE_UNSIGNED": "1"}
+        for compiler in ("nvptx", "driver"):
+            for more in ({}, remote, {"KPACK_PROFILE": str(self.write("p", "answer"))}):
+                run = self.kpack(
+                    "run", "--", *command, env={"KPACK_COMPILER": compiler, "KPACK_CACHE_DISABLE": "1"} | more
+                )
+                self.assertEqual((run.stdout, compiled_in(run.stderr)), ("ok\n", ["answer"]))
+
     def test_eager_loading(self):
         run = self.kpack("run", "--", BUILD / "tests/cases/device_reset", env=NO_JIT | {"CUDA_MODULE_LOADING": "EAGER"})
         self.assertEqual(compiled_in(run.stderr), ["count", "never_launched", "unrelated"])

@@ -1,0 +1,64 @@
+// Whether kpack has given back what it took from the process.
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+#include <string>
+#include <thread>
+
+namespace kpk::test {
+
+/// Make it before kpack is used.
+class Balance {
+ public:
+  /// The adapter lives as long as its process, and keeps its progress thread and its connection to a server.
+  enum class Front { kApi, kAdapter };
+
+  explicit Balance(Front front) : front_(front), before_(holdings()) {}
+
+  /// Waits for idle workers to leave. Empty, or the threads, descriptors and children that are still there.
+  std::string leftovers() const {
+    std::string left;
+    for (int tries = 0; tries < 3000; ++tries) {
+      left.clear();
+      for (const std::string& each : holdings()) left += before_.contains(each) ? "" : each + '\n';
+      if (left.empty()) break;
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+    return left;
+  }
+
+ private:
+  static bool is_connection(int descriptor) {
+    sockaddr_storage address{};
+    socklen_t size = sizeof address;
+    return getsockname(descriptor, reinterpret_cast<sockaddr*>(&address), &size) == 0 && address.ss_family != AF_UNIX;
+  }
+
+  std::set<std::string> holdings() const {
+    std::set<std::string> found;
+    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+      std::string name;
+      std::ifstream(task.path() / "comm") >> name;
+      if (name.starts_with("kpack-") && (front_ == Front::kApi || name != "kpack-progress"))
+        found.insert("thread " + name);
+    }
+    for (const auto& link : std::filesystem::directory_iterator("/proc/self/fd")) {
+      std::error_code gone;
+      const std::string target = std::filesystem::read_symlink(link, gone);
+      const bool is_kept = front_ == Front::kAdapter && is_connection(std::stoi(link.path().filename()));
+      if (!gone && !is_kept && !target.ends_with("/fd")) found.insert("descriptor of " + target);
+    }
+    if (siginfo_t child{}; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0) found.insert("a child");
+    return found;
+  }
+
+  Front front_;
+  std::set<std::string> before_;
+};
+
+}  // namespace kpk::test
