@@ -41,19 +41,20 @@ target_link_libraries(unit_tests PRIVATE conformance fake_driver kpack::nvptx)
 target_link_options(unit_tests PRIVATE "LINKER:--disable-new-dtags")  # It must win over LD_LIBRARY_PATH.
 gtest_discover_tests(unit_tests DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
 
-add_executable(file_faults cache/file_faults_main.cpp)
-target_link_libraries(file_faults PRIVATE test_helpers GTest::gtest_main fake_driver)
-# The compiler is slow under a sanitizer, so there each error gets every seventh call.
+add_executable(faults faults/injection.cpp faults/file_faults.cpp faults/seeded_faults.cpp)
+target_link_libraries(faults PRIVATE test_helpers GTest::gtest_main fake_driver)
+add_dependencies(faults kpack_tool)
+# The compiler is slow under a sanitizer, so there the tests make a seventh of their faults.
 set(stride 1)
 if(KPACK_SANITIZE)
   set(stride 7)
 endif()
-target_compile_definitions(file_faults PRIVATE KPK_TEST_STRIDE=${stride})
-set(file_calls open read pread write pwrite ftruncate fcntl stat fstat mkdir rename unlink fchmod chmod futimens utimensat
-  opendir readdir close)
-list(TRANSFORM file_calls PREPEND "LINKER:--wrap=")
-target_link_options(file_faults PRIVATE ${file_calls} "LINKER:--disable-new-dtags")
-gtest_discover_tests(file_faults DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
+target_compile_definitions(faults PRIVATE KPK_TEST_STRIDE=${stride})
+set(faulty_calls open read pread write pwrite ftruncate fcntl stat fstat mkdir rename unlink fchmod chmod futimens utimensat
+  opendir readdir close pthread_create posix_spawn send poll)
+list(TRANSFORM faulty_calls PREPEND "LINKER:--wrap=")
+target_link_options(faults PRIVATE ${faulty_calls} "LINKER:--disable-new-dtags")
+gtest_discover_tests(faults DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
 
 file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*_test.cpp)
 add_executable(gpu_tests ${gpu_sources})

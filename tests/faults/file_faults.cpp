@@ -1,16 +1,13 @@
-// The linker sends each of the library's file calls through here, where any one can be made to fail.
-
-#include <dirent.h>
-#include <fcntl.h>
-#include <sys/stat.h>
+// Each of the library's file calls fails in turn.
 
 #include <atomic>
 #include <cerrno>
-#include <set>
 
 #include "api/api_fixture.hpp"
 #include "cache/entry.hpp"
+#include "faults/injection.hpp"
 
+namespace kpk::test {
 namespace {
 
 struct Faults {
@@ -21,47 +18,13 @@ struct Faults {
   std::atomic<bool> writes_only = false;
 } faults;
 
-bool is_to_fail(std::string_view function) {
+int fail_in_turn(std::string_view function) {
   const bool takes_room = function == "write" || function == "pwrite" || function == "mkdir" || function == "rename" ||
                           function == "close" || function == "open";
-  if (faults.writes_only && !takes_room) return false;
+  if (faults.writes_only && !takes_room) return 0;
   const int call = faults.calls++;
-  if (call < faults.first || call > faults.last) return false;
-  errno = faults.code;
-  return true;
+  return call < faults.first || call > faults.last ? 0 : faults.code.load();
 }
-
-}  // namespace
-
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,bugprone-macro-parentheses)
-#define WRAP(name, Result, failure, parameters, arguments) \
-  extern "C" Result __real_##name parameters;              \
-  extern "C" Result __wrap_##name parameters { return is_to_fail(#name) ? failure : __real_##name arguments; }
-WRAP(open, int, -1, (const char* path, int flags, mode_t mode), (path, flags, mode))
-WRAP(read, ssize_t, -1, (int fd, void* bytes, size_t size), (fd, bytes, size))
-WRAP(pread, ssize_t, -1, (int fd, void* bytes, size_t size, off_t at), (fd, bytes, size, at))
-WRAP(write, ssize_t, -1, (int fd, const void* bytes, size_t size), (fd, bytes, size))
-WRAP(pwrite, ssize_t, -1, (int fd, const void* bytes, size_t size, off_t at), (fd, bytes, size, at))
-WRAP(ftruncate, int, -1, (int fd, off_t size), (fd, size))
-WRAP(fcntl, int, -1, (int fd, int command, void* argument), (fd, command, argument))
-WRAP(stat, int, -1, (const char* path, struct stat* status), (path, status))
-WRAP(fstat, int, -1, (int fd, struct stat* status), (fd, status))
-WRAP(mkdir, int, -1, (const char* path, mode_t mode), (path, mode))
-WRAP(rename, int, -1, (const char* from, const char* to), (from, to))
-WRAP(unlink, int, -1, (const char* path), (path))
-WRAP(fchmod, int, -1, (int fd, mode_t mode), (fd, mode))
-WRAP(chmod, int, -1, (const char* path, mode_t mode), (path, mode))
-WRAP(futimens, int, -1, (int fd, const timespec* times), (fd, times))
-WRAP(utimensat, int, -1, (int folder, const char* path, const timespec* times, int flags), (folder, path, times, flags))
-WRAP(opendir, DIR*, nullptr, (const char* path), (path))
-WRAP(readdir, dirent*, nullptr, (DIR * folder), (folder))
-
-extern "C" int __real_close(int fd);
-extern "C" int __wrap_close(int fd) { return __real_close(fd) != 0 || is_to_fail("close") ? -1 : 0; }
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming,bugprone-macro-parentheses)
-
-namespace kpk::test {
-namespace {
 
 class FileFaults : public ApiTest, public testing::WithParamInterface<int> {
  protected:
@@ -95,6 +58,8 @@ class FileFaults : public ApiTest, public testing::WithParamInterface<int> {
 
 TEST_P(FileFaults, TheKernelArrivesWhicheverCallFailsOnceOrFromThenOn) {
   kpack::device_info();
+  static const auto* const in_turn = new Injection{fail_in_turn};
+  inject(in_turn);
   faults.code = GetParam();
   faults.writes_only = GetParam() == ENOSPC || GetParam() == EDQUOT;
   const int calls = start_twice(-1, -1);

@@ -1,0 +1,149 @@
+// Rounds of look-ups and warm-ups while workers are killed, stopped and starved, files fail and threads are refused.
+// TEST_FAULTS says how many faults to make, and TEST_SEED where to start. A seed fixes a round's settings and steps and
+// the series of chances, but not which thread meets which.
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <csignal>
+#include <iostream>
+#include <map>
+#include <random>
+
+#include "api/api_fixture.hpp"
+#include "cache/entry.hpp"
+#include "faults/injection.hpp"
+#include "helpers/balance.hpp"
+#include "support/process.hpp"
+
+namespace kpk::test {
+namespace {
+
+enum Fault : uint8_t { kKill, kStop, kStarve, kFile, kThread, kFaultKinds };
+constexpr std::array kFaultNames{"workers killed", "workers stopped", "workers starved", "file calls failed",
+                                 "threads refused"};
+constexpr uint32_t kKernels = 3;
+
+std::array<std::atomic<uint64_t>, kFaultKinds> made{};
+std::array<std::atomic<unsigned>, kFaultKinds> percent{};
+std::atomic<uint64_t> draws = 0;
+
+uint64_t draw() { return hash128(cat(draws++)).low; }
+
+bool happens(Fault fault) {
+  if (draw() % 100 >= percent[fault]) return false;
+  ++made[fault];
+  return true;
+}
+
+int fail_at_random(std::string_view /*function*/) {
+  constexpr std::array kCodes{EIO, ENOSPC, EMFILE, ESTALE, ENOENT, ENOLCK, EACCES, ENOMEM};
+  return happens(kFile) ? kCodes[draw() % kCodes.size()] : 0;
+}
+
+bool harm_at_random(int worker) {
+  if (happens(kStop)) return kill(worker, SIGSTOP) == 0;
+  if (happens(kKill)) {
+    kill(worker, SIGKILL);
+  } else if (happens(kStarve)) {
+    const rlimit little{draw() % (12 * kMiB), RLIM_INFINITY};
+    prlimit(worker, RLIMIT_DATA, &little, nullptr);
+  }
+  return false;
+}
+
+uint64_t number_from(const char* variable, uint64_t usual) {
+  return parse_number(environment_variable(variable).value_or("")).value_or(usual);
+}
+
+class SeededFaults : public ApiTest {
+ protected:
+  /// Kernel i has i + 1 parameters.
+  static std::string module_text() {
+    std::string text = kPtxHeader;
+    for (uint32_t i = 0; i < kKernels; ++i) {
+      std::string parameters = ".param .u64 out";
+      for (uint32_t more = 0; more < i; ++more) parameters += cat(", .param .u32 p", more);
+      text += replace_all(kernel_ptx(cat('k', i), busy_work(10)), ".param .u64 out", parameters);
+    }
+    return text;
+  }
+
+  static std::map<std::string, std::string> cubins_in(const std::string& folder) {
+    std::map<std::string, std::string> cubins;
+    for (const std::string& file : entries_in(folder)) {
+      if (file.ends_with(".kpe")) cubins[std::string(base_name(file))] = decode_entry(read_file(file));
+    }
+    return cubins;
+  }
+
+  /// A look-up may fail only if a worker has been harmed, and then says so.
+  static void look_up(const kpack::Package& package, uint32_t kernel, bool may_fail) {
+    try {
+      EXPECT_EQ(package.kernel(cat('k', kernel)).info().parameter_count, kernel + 1);
+    } catch (const kpack::Error& error) {
+      EXPECT_TRUE(may_fail) << error.what();
+      EXPECT_THAT(error.what(),
+                  testing::ContainsRegex(cat("cannot compile k", kernel, " in m.cu: .*(memory|crashed)")));
+    }
+  }
+
+  void run_round(uint64_t seed) {
+    SCOPED_TRACE(cat("TEST_SEED=", seed));
+    std::mt19937_64 random(seed);
+    const TemporaryDirectory folder;
+    const bool is_isolated = random() % 4 != 0;
+    options = {.cache_dir = folder.path(), .jobs = static_cast<uint32_t>(1 + random() % 3), .compiler = "nvptx"};
+    options.settings = {{"isolation", is_isolated ? "process" : "thread"}};
+    draws = seed << 20;
+    for (const Fault fault : {kKill, kStop, kStarve}) percent[fault] = random() % 2 * 40;
+    percent[kFile] = random() % 2 * 2;
+    percent[kThread] = std::array{0, 0, 30, 100}[random() % 4];
+    const bool may_fail = is_isolated && percent[kKill] + percent[kStop] + percent[kStarve] > 0;
+    {
+      const kpack::Package package = open({module});
+      inject(kInjection);
+      for (int step = 0; step < 5; ++step) {
+        const uint64_t choice = random() % 6;
+        if (choice == 0) package.warm_up();
+        if (choice == 1) package.warm_up({.kernels = {"*"}}).cancel();
+        if (choice > 1) look_up(package, static_cast<uint32_t>(random() % kKernels), may_fail);
+      }
+    }
+    inject(nullptr);
+    packages.clear();
+    for (const auto& [name, cubin] : cubins_in(folder.path())) EXPECT_TRUE(cubin == right_cubins.at(name)) << name;
+    // Whatever the faults have left in the cache does the next start no harm.
+    if (seed % 8 == 0) look_up(open({module}), static_cast<uint32_t>(random() % kKernels), false);
+  }
+
+  const Module module = make_module("m.cu", module_text());
+  static inline const Injection* const kInjection =
+      new Injection{fail_at_random, [] { return happens(kThread); }, harm_at_random};
+  std::map<std::string, std::string> right_cubins;
+};
+
+TEST_F(SeededFaults, GiveNoWrongKernelHangOrLeak) {
+  const Balance balance(Balance::Front::kApi);
+  open({module}).load();
+  right_cubins = cubins_in(cache.path());
+  const int libraries = fake::record().live_libraries;
+
+  // Of each kind, so that the frequent ones do not make up the number.
+  const uint64_t wanted = number_from("TEST_FAULTS", 200 / KPK_TEST_STRIDE) / kFaultKinds;
+  const uint64_t first = number_from("TEST_SEED", 0);
+  uint64_t seed = first;
+  for (; !HasFailure() && std::ranges::any_of(made, [&](const auto& count) { return count < wanted; }); ++seed) {
+    run_round(seed);
+    if (seed % 100 == 99) {
+      EXPECT_EQ(balance.leftovers(), "") << "after seed " << seed;
+    }
+  }
+  EXPECT_EQ(balance.leftovers(), "");
+  EXPECT_EQ(fake::record().live_libraries, libraries);
+  std::cout << seed - first << " rounds\n";
+  for (size_t kind = 0; kind < kFaultKinds; ++kind) std::cout << made[kind] << ' ' << kFaultNames[kind] << '\n';
+}
+
+}  // namespace
+}  // namespace kpk::test
