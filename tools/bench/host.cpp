@@ -13,6 +13,7 @@ namespace kpk::bench {
 namespace {
 
 constexpr std::chrono::milliseconds kSampleEvery{10};
+constexpr std::chrono::seconds kUntilWorkersLeave{2};
 
 /// Without mapped files, whose pages the system can take back at any time.
 double resident_mib() {
@@ -41,6 +42,7 @@ void warm_all(Counters& counters, const std::string& path) {
   const TemporaryDirectory cache;
   const Settings settings = settings_with(cache.path());
   Package package(std::make_shared<Engine>(settings), read_package(map_file(path)));
+  const double before = resident_mib();
   const Clock::time_point start = Clock::now();
   const Selection all = package.select({.rest = Priority::kNeeded}, {kTarget});
   const auto warmup = package.warm_up(all);
@@ -60,6 +62,8 @@ void warm_all(Counters& counters, const std::string& path) {
   counters["ideal_s"] = std::max(longest, sum / settings.budget.jobs).count();
   counters["longest_s"] = longest.count();
   counters["workers"] = settings.budget.jobs;
+  std::this_thread::sleep_for(kUntilWorkersLeave);
+  counters["after_mib"] = resident_mib() - before;
   counters["hit_ms"] = milliseconds_a_hit(all, settings.cache);
 }
 
@@ -76,7 +80,7 @@ void warm_in_budget(Counters& counters, const std::string& path) {
     while (!warmup->wait(Tracker::Goal::kDone, Clock::now() + kSampleEvery)) peak = std::max(peak, resident_mib());
     warmup->throw_errors(Tracker::Goal::kDone);
   }
-  std::this_thread::sleep_for(std::chrono::seconds(2));  // Until the workers have left.
+  std::this_thread::sleep_for(kUntilWorkersLeave);
   counters["budget_mib"] = static_cast<double>(settings.budget.memory) / kMiB;
   counters["peak_mib"] = peak - before;
   counters["after_mib"] = resident_mib() - before;

@@ -17,7 +17,19 @@ from pathlib import Path
 
 import chart
 import start
-from targets import PEERS, Medians, Row, gpu_rows, host_rows, memory_rows, ratio, start_rows, tenth_rows, time_rows
+from targets import (
+    PEERS,
+    Medians,
+    Row,
+    gpu_rows,
+    host_rows,
+    isolation_rows,
+    memory_rows,
+    ratio,
+    start_rows,
+    tenth_rows,
+    time_rows,
+)
 
 PROGRAMS = Path(__file__).resolve().parents[2] / "build/bin"
 # The shape of llama.cpp's CUDA library.
@@ -114,7 +126,9 @@ def run(given: argparse.Namespace, scratch: Path) -> Iterator[Row]:
     if "parts" not in given.skip:
         yield from host_rows(inputs.measure("-gpu_|whole_|tenth_"))
     if "time" not in given.skip:
-        yield from time_rows(inputs.measure("whole_time"))
+        threads, processes = (inputs.measure("whole_time", KPACK_ISOLATION=mode) for mode in ("thread", "process"))
+        yield from time_rows(threads)
+        yield from isolation_rows(threads["whole_time"], processes["whole_time"])
     if "memory" not in given.skip:
         yield from memory_rows(inputs.measure("whole_memory"))
     if given.program:

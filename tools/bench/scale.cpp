@@ -143,11 +143,37 @@ void measure_waits(Counters& counters) {
       }).first;
 }
 
+/// With worker processes, during a background compile that would take over ten seconds.
+void measure_isolated_waits(Counters& counters) {
+  const TemporaryDirectory cache;
+  const std::string results = cache.path() + "/results";
+  const auto now = [] {
+    return static_cast<uint64_t>(std::chrono::nanoseconds(Clock::now().time_since_epoch()).count());
+  };
+  in_child([&] {
+    const kpack::Loader loader({.cache_dir = cache.path(), .settings = {{"isolation", "process"}}});
+    const kpack::Warmup warmup = once_compiling(loader.open_code(module_of(1, 40'000)).warm_up({.arch = "sm_90"}));
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    const uint64_t start = now();
+    if (fork() == 0) _exit(0);
+    const uint64_t fork_time = now() - start;
+    if (warmup.progress().compiling_count == 0) _exit(1);
+    replace_file(results, cat(fork_time, ' ', now()), Access::kPrivate);
+    std::exit(0);
+  });
+  const uint64_t ended = now();
+  const std::string text = read_file(results);
+  const std::vector<std::string_view> numbers = split(text, " ");
+  counters["fork_ms"] = static_cast<double>(parse_number(numbers[0]).value()) / 1e6;
+  counters["exit_ms"] = static_cast<double>(ended - parse_number(numbers[1]).value()) / 1e6;
+}
+
 }  // namespace
 
 void add_scale_benchmarks() {
   add("input_size", 3, compare_inputs);
   add("waits", 3, measure_waits);
+  add("isolated_waits", 5, measure_isolated_waits);
   add("takeover", 3, measure_takeover);
   add("cache_size", 9, compare_hits);
 }

@@ -44,6 +44,8 @@ def host_rows(m: Medians) -> list[Row]:
         ratio("Memory for 44,320 kernels, against 4,432", inputs["mib_10"], inputs["mib_1"], "MiB", 15),
         ratio("Fork as a compile starts, against the compile", waits["fork_ms"], waits["compile_ms"], "ms", 1.2),
         ratio("Exit a third into a compile, against it", waits["exit_ms"], waits["compile_ms"], "ms", 1.2),
+        Row("With processes: fork during a long compile, ms", m["isolated_waits"]["fork_ms"], 50),
+        Row("With processes: exit during a long compile, ms", m["isolated_waits"]["exit_ms"], 50),
         Row("Take a killed process's unit over, ms", m["takeover"]["takeover_ms"], 1000),
     ]
 
@@ -61,6 +63,18 @@ def time_rows(m: Medians) -> list[Row]:
         ),
         Row("Its ETA's error at a fifth", abs(time["eta_s"] / time["left_s"] - 1), 0.25, forecast),
         Row("A warm hit for the median kernel, ms", time["hit_ms"], 0.3),
+    ]
+
+
+def isolation_rows(threads: dict[str, float], processes: dict[str, float]) -> list[Row]:
+    return [
+        ratio("A full warm-up in processes, against threads", processes["wall_s"], threads["wall_s"], "s", 1.03),
+        Row(
+            "The host's memory afterwards, MiB",
+            processes["after_mib"],
+            round(threads["after_mib"], 1),
+            "The target is that with threads",
+        ),
     ]
 
 
