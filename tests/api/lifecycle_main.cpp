@@ -78,13 +78,14 @@ int use_and_release() {
   return left.empty() ? 0 : 1;
 }
 
-bool fails_for_want_of_cuda(const kpack::Warmup& warmup) {
+/// In a child, which cannot use the driver's compiler, and so finishes only if its parent compiles every unit for it.
+bool finishes_or_says_why(const kpack::Warmup& warmup) {
   try {
     warmup.wait();
   } catch (const kpack::Error& error) {
     return std::string_view(error.what()).find("does not work in a child") != std::string_view::npos;
   }
-  return false;
+  return true;
 }
 
 int fork_and_wait(bool child_compiles) {
@@ -94,7 +95,7 @@ int fork_and_wait(bool child_compiles) {
     alarm(60);
     if (holds_a_lock_file()) std::abort();
     if (!child_compiles) std::exit(0);
-    if (setting("KPACK_COMPILER") == "driver") return fails_for_want_of_cuda(warmup) ? 0 : 1;
+    if (setting("KPACK_COMPILER") == "driver") return finishes_or_says_why(warmup) ? 0 : 1;
     warmup.wait();
     return warmup.progress().ready != 0 ? 0 : 1;
   }

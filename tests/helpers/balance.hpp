@@ -1,9 +1,9 @@
 // Whether kpack has given back what it took from the process.
 #pragma once
 
-#include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <set>
@@ -15,7 +15,7 @@ namespace kpk::test {
 /// Make it before kpack is used.
 class Balance {
  public:
-  /// The adapter lives as long as its process, and keeps its progress thread and its connection to a server.
+  /// The adapter lives as long as its process, and keeps its progress thread and its connections to a server.
   enum class Front { kApi, kAdapter };
 
   explicit Balance(Front front) : front_(front), before_(holdings()) {}
@@ -33,10 +33,9 @@ class Balance {
   }
 
  private:
-  static bool is_connection(int descriptor) {
-    sockaddr_storage address{};
-    socklen_t size = sizeof address;
-    return getsockname(descriptor, reinterpret_cast<sockaddr*>(&address), &size) == 0 && address.ss_family != AF_UNIX;
+  /// libcurl has further descriptors for each connection.
+  bool may_keep(const std::string& target) const {
+    return front_ == Front::kAdapter && std::getenv("KPACK_REMOTE") != nullptr && !target.starts_with('/');
   }
 
   std::set<std::string> holdings() const {
@@ -50,8 +49,7 @@ class Balance {
     for (const auto& link : std::filesystem::directory_iterator("/proc/self/fd")) {
       std::error_code gone;
       const std::string target = std::filesystem::read_symlink(link, gone);
-      const bool is_kept = front_ == Front::kAdapter && is_connection(std::stoi(link.path().filename()));
-      if (!gone && !is_kept && !target.ends_with("/fd")) found.insert("descriptor of " + target);
+      if (!gone && !may_keep(target) && !target.ends_with("/fd")) found.insert("descriptor of " + target);
     }
     if (siginfo_t child{}; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0) found.insert("a child");
     return found;
