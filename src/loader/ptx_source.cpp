@@ -43,6 +43,7 @@ SharedBytes PtxSource::read(size_t unit) {
   };
   auto texts = std::make_shared<Texts>(Texts{text(), {}});
   free_text();
+  if (image_.needs_link()) return {*texts->module, texts};  // These are fatbins, to which nothing may be added.
   const ptx::Plan& cuts = plan();
   texts->unit = ptx::compiler_input(*texts->module, cuts, cuts.units[unit]);
   return {texts->unit, texts};
