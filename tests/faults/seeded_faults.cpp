@@ -8,6 +8,7 @@
 #include <csignal>
 #include <iostream>
 #include <map>
+#include <mutex>
 #include <random>
 
 #include "api/api_fixture.hpp"
@@ -41,13 +42,24 @@ int fail_at_random(std::string_view /*function*/) {
   return happens(kFile) ? kCodes[draw() % kCodes.size()] : 0;
 }
 
+std::mutex harmed_mutex;
+std::vector<int> harmed;
+
+/// Workers outlive a round, so one that has been stopped or starved may fail a unit of the next.
+bool has_harmed_worker() {
+  const std::lock_guard lock(harmed_mutex);
+  std::erase_if(harmed, [](int worker) { return kill(worker, 0) != 0; });
+  return !harmed.empty();
+}
+
 bool harm_at_random(int worker) {
-  if (happens(kStop)) return kill(worker, SIGSTOP) == 0;
+  const std::lock_guard lock(harmed_mutex);
+  if (happens(kStop)) return kill(harmed.emplace_back(worker), SIGSTOP) == 0;
   if (happens(kKill)) {
     kill(worker, SIGKILL);
   } else if (happens(kStarve)) {
     const rlimit little{draw() % (12 * kMiB), RLIM_INFINITY};
-    prlimit(worker, RLIMIT_DATA, &little, nullptr);
+    prlimit(harmed.emplace_back(worker), RLIMIT_DATA, &little, nullptr);
   }
   return false;
 }
@@ -99,7 +111,8 @@ class SeededFaults : public ApiTest {
     for (const Fault fault : {kKill, kStop, kStarve}) percent[fault] = random() % 2 * 40;
     percent[kFile] = random() % 2 * 2;
     percent[kThread] = std::array{0, 0, 30, 100}[random() % 4];
-    const bool may_fail = is_isolated && percent[kKill] + percent[kStop] + percent[kStarve] > 0;
+    const bool may_fail =
+        is_isolated && (has_harmed_worker() || percent[kKill] + percent[kStop] + percent[kStarve] > 0);
     {
       const kpack::Package package = open({module});
       inject(kInjection);
@@ -114,7 +127,7 @@ class SeededFaults : public ApiTest {
     packages.clear();
     for (const auto& [name, cubin] : cubins_in(folder.path())) EXPECT_TRUE(cubin == right_cubins.at(name)) << name;
     // Whatever the faults have left in the cache does the next start no harm.
-    if (seed % 8 == 0) look_up(open({module}), static_cast<uint32_t>(random() % kKernels), false);
+    if (seed % 8 == 0) look_up(open({module}), static_cast<uint32_t>(random() % kKernels), has_harmed_worker());
   }
 
   const Module module = make_module("m.cu", module_text());
