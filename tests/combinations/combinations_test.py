@@ -78,10 +78,12 @@ class Combinations(ContextTest):
         self.assertEqual(self.references(), [1, 0, 0])
 
         self.cold()
-        self.assertEqual(compiled_in(self.lifecycle("cold-static-destructor", KPACK_LOG="info")), ["k0", "k1"])
+        # The double's own compiler ends with its statics, so those must be made before the program's.
+        late = {"KPACK_LOG": "info", "LD_PRELOAD": "libcuda.so.1"}
+        self.assertEqual(compiled_in(self.lifecycle("cold-static-destructor", **late)), ["k0", "k1"])
         if self.port:  # Both were uploaded before the process ended.
             self.new_disk()
-            self.assertEqual(compiled_in(self.lifecycle("cold-static-destructor", KPACK_LOG="info")), [])
+            self.assertEqual(compiled_in(self.lifecycle("cold-static-destructor", **late)), [])
 
     def check_adapter(self):
         self.execute(DRIVER_PROGRAM)
