@@ -156,5 +156,5 @@ foreach(script IN LISTS scripts)
   endforeach()
 endforeach()
 set_property(TEST install.OnGpu.test_the_installed_consumer_gives_the_right_results APPEND PROPERTY LABELS gpu)
-# The longest go first.
-set_tests_properties(install.FromGit.test_fetch_content install.FromGit.test_a_wheel_in_a_clean_environment PROPERTIES COST 100)
+# Each of these builds the whole project again.
+set_property(TEST install.FromGit.test_fetch_content install.FromGit.test_a_wheel_in_a_clean_environment APPEND PROPERTY LABELS from_git)

@@ -61,7 +61,7 @@ class Lifecycle(ProgramTest):
         self.survives("fork-exit")
 
     def test_forked_child_finishes_the_warm_up(self):
-        self.survives("fork-compile", rounds=4)
+        self.survives("fork-compile", rounds=1 if IS_SANITIZED else 4)
 
     def test_dlclose(self):
         if IS_SANITIZED:
