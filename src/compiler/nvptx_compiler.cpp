@@ -9,6 +9,7 @@
 
 #include "compiler/ptxas_options.hpp"
 #include "support/error.hpp"
+#include "support/resources.hpp"
 
 namespace kpk {
 
@@ -74,8 +75,9 @@ std::string read_log(const Handle& compiler, std::string_view text) {
   if (result == NVPTXCOMPILE_ERROR_CANCELLED) fail(ErrorKind::kCancelled, "the compile was cancelled");
 #endif
   const std::string who = describe_nvptx();
-  // It reports a failed allocation as a failed compile, and puts the reason on stderr.
-  if (result == NVPTXCOMPILE_ERROR_OUT_OF_MEMORY || log.empty() || contains(log, "Memory allocation failure")) {
+  // It reports a failed allocation as a failed compile, with the reason on stderr, or as a fault of its own.
+  if (result == NVPTXCOMPILE_ERROR_OUT_OF_MEMORY || log.empty() || contains(log, "Memory allocation failure") ||
+      (contains(log, "Internal compiler error") && has_memory_rlimit())) {
     fail(ErrorKind::kOutOfMemory, who, " failed with result ", static_cast<int>(result),
          ", probably for lack of memory. Lower KPACK_COMPILE_MEMORY or KPACK_JOBS.", log);
   }
