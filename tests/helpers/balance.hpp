@@ -1,7 +1,7 @@
 // Whether kpack has given back what it took from the process.
 #pragma once
 
-#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <filesystem>
@@ -51,7 +51,17 @@ class Balance {
       const std::string target = std::filesystem::read_symlink(link, gone);
       if (!gone && !may_keep(target) && !target.ends_with("/fd")) found.insert("descriptor of " + target);
     }
-    if (siginfo_t child{}; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0) found.insert("a child");
+    for (const auto& process : std::filesystem::directory_iterator("/proc")) {
+      std::string id;
+      std::string name;
+      std::string state;
+      pid_t parent = 0;
+      std::ifstream(process.path() / "stat") >> id >> name >> state >> parent;
+      if (parent == getpid()) found.insert("child " + name);
+    }
+    // ThreadSanitizer starts it to see whether a report is to be suppressed.
+    if (found.erase("child (llvm-symbolizer)") > 0)
+      std::erase_if(found, [](const std::string& each) { return each.starts_with("descriptor of pipe:"); });
     return found;
   }
 
