@@ -139,7 +139,7 @@ install_arm_tools() {
   rm -rf "$incoming"
   mkdir -p "$incoming/lists/partial"
   apt-get "${options[@]}" update
-  (cd "$incoming" && apt-get "${options[@]}" download libzstd-dev liblz4-dev libgtest-dev libgmock-dev)
+  (cd "$incoming" && apt-get "${options[@]}" download libzstd-dev liblz4-dev libiberty-dev libgtest-dev libgmock-dev)
   for deb in "$incoming"/*.deb; do dpkg -x "$deb" "$incoming/root"; done
   mv "$incoming/root" "$deps/arm64"
   rm -rf "$incoming"
