@@ -4,7 +4,7 @@
 
 cuda_version=13.0.88
 toolkit_wheels=("nvidia-cuda-nvcc==$cuda_version" "nvidia-nvvm==$cuda_version" "nvidia-cuda-crt==$cuda_version"
-  "nvidia-cuda-nvrtc==$cuda_version" nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85)
+  "nvidia-cuda-nvrtc==$cuda_version" "nvidia-nvjitlink==$cuda_version" nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85)
 python_tool_versions=(ruff==0.17.8 mypy==2.5.0)
 llvm_versions=(22 21 20 19) # The newest that the system offers. Older ones format differently.
 
@@ -142,6 +142,24 @@ install_arm_tools() {
   (cd "$incoming" && apt-get "${options[@]}" download libzstd-dev liblz4-dev libiberty-dev libgtest-dev libgmock-dev)
   for deb in "$incoming"/*.deb; do dpkg -x "$deb" "$incoming/root"; done
   mv "$incoming/root" "$deps/arm64"
+  rm -rf "$incoming"
+}
+
+# NVIDIA's wheels for CUDA 11 have no nvcc. Debian 12 has it in non-free, which need not be among the system's sources.
+install_cuda_11() {
+  install_packages has_program:g++-11:g++-11
+  [[ ! -d $deps/cuda11 ]] || return 0
+  local incoming=$deps/incoming deb
+  local options=(-qq "-oDir::Etc::SourceList=$incoming/sources.list" -oDir::Etc::SourceParts=/dev/null
+    "-oDir::State::Lists=$incoming/lists" "-oDir::Cache=$incoming" -oAPT::Sandbox::User=root)
+  rm -rf "$incoming"
+  mkdir -p "$incoming/lists/partial"
+  # shellcheck disable=SC2016  # The name is apt's.
+  echo "deb $(apt-get indextargets --format '$(REPO_URI)' 'Codename: bookworm' | head -1) bookworm main non-free" >"$incoming/sources.list"
+  apt-get "${options[@]}" update
+  (cd "$incoming" && apt-get "${options[@]}" download nvidia-cuda-toolkit nvidia-cuda-dev libcudart11.0 libcub-dev libthrust-dev libcu++-dev)
+  for deb in "$incoming"/*.deb; do dpkg -x "$deb" "$incoming/root"; done
+  mv "$incoming/root" "$deps/cuda11"
   rm -rf "$incoming"
 }
 

@@ -100,15 +100,19 @@ void write_entry(const FatbinEntry& entry, ByteWriter& out) {
   uint64_t flags = kLinux64Flags;
   if (entry.arch.suffix == Arch::Suffix::kSpecific) flags |= kSpecificFlag;
   if (entry.arch.suffix == Arch::Suffix::kFamily) flags |= kFamilyFlag;
+  const bool is_compressed = entry.encoding != Encoding::kRaw;
+  if (is_compressed) flags |= entry.encoding == Encoding::kZstd ? kZstdFlag : kLz4Flag;
   out.put<EntryHeader>({.kind = static_cast<uint16_t>(is_ptx ? 1 : 2),
                         .version = 0x0101,
                         .header_size = static_cast<uint32_t>(sizeof(EntryHeader) + options.bytes().size()),
                         .padded_size = payload.size(),
+                        .compressed_size = static_cast<uint32_t>(is_compressed ? entry.stored.size() : 0),
                         .options_descriptor = static_cast<uint32_t>(is_ptx ? sizeof(EntryHeader) : 0),
                         .minor = static_cast<uint16_t>(version % 100),
                         .major = static_cast<uint16_t>(version / 100),
                         .arch = entry.arch.number,
-                        .flags = flags});
+                        .flags = flags,
+                        .decoded_size = is_compressed ? entry.size : 0});
   out.raw(options.bytes());
   out.raw(payload);
 }

@@ -28,6 +28,19 @@ struct FatbinEntry {
 /// The images of one translation unit.
 using Fatbin = std::vector<FatbinEntry>;
 
+/// What a program registers with the CUDA runtime, as in fatbinary_section.h.
+struct FatbinWrapper {
+  static constexpr int32_t kMagic = 0x466243B1;
+  static constexpr int32_t kPlain = 1;
+  static constexpr int32_t kLinked = 2;
+
+  int32_t magic = kMagic;
+  int32_t version = kPlain;
+  const void* fatbin = nullptr;
+  /// After a device link: the fatbins that went into it, and then null. The program's constructors fill the list in.
+  const void* const* pieces = nullptr;
+};
+
 bool looks_like_fatbin(std::string_view bytes);
 
 /// The bytes of each of the fatbins that stand back to back, as in a `.nv_fatbin` section. It reads only their
@@ -41,7 +54,7 @@ std::vector<Fatbin> read_fatbins(std::string_view bytes);
 /// A fatbin whose length only its header tells, as the driver takes them.
 std::string_view fatbin_at(const void* address);
 
-/// A fatbin for the driver, of uncompressed PTX and SASS entries.
+/// A fatbin of PTX and SASS entries. Only PTX may be compressed.
 std::string write_fatbin(const Fatbin& entries);
 
 }  // namespace kpk

@@ -37,13 +37,14 @@ void check_address_space(uint64_t ptx_bytes, unsigned threads) {
 }  // namespace
 
 std::string Compiler::compile(const CompileInput& input) const {
-  check_address_space(input.text.size(), input.threads);
+  const bool is_link = looks_like_fatbin(input.text);
+  check_address_space(input.text.size() / (is_link ? kLinkCostDivisor : 1), input.threads);
   // Under de_DE the compiler reads 2.7 as 2, and it folds constants in the thread's rounding mode. Both
   // give wrong code and no error.
   const ScopedPlainNumbers plain_numbers;
   std::string cubin = run(input);
   // A device link may drop the kernels of a library that nothing calls.
-  check_kernels(cubin, looks_like_fatbin(input.text) ? std::vector<std::string>() : input.options.kernels);
+  check_kernels(cubin, is_link ? std::vector<std::string>() : input.options.kernels);
   return cubin;
 }
 

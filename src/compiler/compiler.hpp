@@ -15,6 +15,9 @@ namespace kpk {
 /// PTX with nothing in it, which any compiler takes for any GPU.
 constexpr std::string_view kEmptyModule = ".version 7.0\n.target sm_50\n.address_size 64\n";
 
+/// Joining the compiled pieces of a device link takes less time and memory than compiling this share of them.
+constexpr uint64_t kLinkCostDivisor = 32;
+
 struct CompileOptions {
   Arch target;
   std::vector<std::string> ptxas;    ///< From Compiler::translate_options().
@@ -22,7 +25,7 @@ struct CompileOptions {
 };
 
 struct CompileInput {
-  std::string_view text;  ///< Clean PTX. The driver also takes the pieces of a device link.
+  std::string_view text;  ///< Clean PTX, or for a device link a fatbin for each piece.
   const CompileOptions& options;
   unsigned threads = 1;  ///< They do not change the code.
   /// nvPTXCompiler looks at it only a few times in each kernel, and the driver never.
@@ -60,6 +63,8 @@ class Compiler {
 
 /// Usually right within a factor of two.
 double predict_seconds(uint64_t instructions, size_t kernels);
+/// For all the pieces of a device link, whose work is mostly in functions that no plan counts.
+inline double predict_link_seconds(uint64_t instructions) { return predict_seconds(instructions, instructions / 4000); }
 
 /// A bound that no measured compile has passed. `data_bytes` is the size of the initialised variables.
 uint64_t predict_memory(uint64_t ptx_bytes, uint64_t data_bytes = 0);

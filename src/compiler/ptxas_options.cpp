@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 
+#include "package/link_set.hpp"
 #include "support/error.hpp"
 
 namespace kpk {
@@ -96,6 +97,12 @@ std::vector<std::string> translate_ptxas_options(std::string_view recorded) {
   std::vector<std::string> options;
   options.reserve(chosen.size());
   for (auto& entry : chosen) options.push_back(std::move(entry.second));
+  return options;
+}
+
+std::vector<std::string> translate_piece_options(std::string_view recorded) {
+  std::vector<std::string> options = translate_ptxas_options(replace_all(recorded, kRelocatableOption, ""));
+  options.emplace_back(kRelocatableOption);
   return options;
 }
 

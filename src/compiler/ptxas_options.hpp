@@ -11,4 +11,7 @@ namespace kpk {
 /// since some print, read files or choose another GPU.
 std::vector<std::string> translate_ptxas_options(std::string_view recorded);
 
+/// The same for a piece of a device link, whether or not `recorded` says that it is one.
+std::vector<std::string> translate_piece_options(std::string_view recorded);
+
 }  // namespace kpk

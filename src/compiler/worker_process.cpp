@@ -1,10 +1,12 @@
 // greeting = the compiler's identity
-// request  = target:arch ptxas:list(string) kernels:list(string) threads:u32 <the PTX>
+// request  = is_link:u8 target:arch ptxas:list(string) kernels:list(string) threads:u32 <the PTX>
 // reply    = 0:u32 <the cubin>  |  1 or 2:u32 kind:u32 <the error's message>
 #include "compiler/worker_process.hpp"
 
 #include <algorithm>
 
+#include "binary/fatbin.hpp"
+#include "compiler/linker.hpp"
 #include "compiler/nvptx_compiler.hpp"
 #include "support/bytes.hpp"
 #include "support/files.hpp"
@@ -21,7 +23,7 @@ constexpr uint32_t kSucceeded = 0;
 constexpr uint32_t kFailed = 1;
 constexpr uint32_t kRefused = 2;
 
-std::string greeting() { return "kpack worker 2, " + nvptx_compiler().identity(); }
+std::string greeting() { return "kpack worker 3, " + nvptx_compiler().identity(); }
 
 /// A Channel::Wait that throws once there is no point in waiting for the worker.
 class Watchdog {
@@ -81,6 +83,7 @@ class Watchdog {
 
 std::string encode_request(const CompileInput& input) {
   ByteWriter out;
+  out.put<uint8_t>(looks_like_fatbin(input.text) ? 1 : 0);
   out.put<Arch>(input.options.target);
   out.strings(input.options.ptxas);
   out.strings(input.options.kernels);
@@ -93,9 +96,11 @@ std::string answer_request(std::string_view request) {
   ByteWriter out;
   try {
     ByteReader in(request);
+    const Compiler& compiler = in.get<uint8_t>() != 0 ? nvjitlink() : nvptx_compiler();
     const CompileOptions options{.target = in.get<Arch>(), .ptxas = in.strings(), .kernels = in.strings()};
     const auto threads = in.get<uint32_t>();
-    const std::string cubin = nvptx_compiler().compile({in.rest(), options, threads});
+    compiler.prepare(options.target, -1);
+    const std::string cubin = compiler.compile({in.rest(), options, threads});
     out.put<uint32_t>(kSucceeded);
     out.raw(cubin);
   } catch (const std::exception&) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "binary/fatbin.hpp"
+
 namespace kpk {
 namespace {
 
@@ -17,9 +19,9 @@ constexpr std::chrono::milliseconds kRetry{50};
 std::shared_ptr<UnitStatus> status_for(const UnitSpec& unit) {
   const std::vector<std::string>& kernels = unit.options.kernels;
   return std::make_shared<UnitStatus>(
-      UnitStatus{.counted = !kernels.empty(),
+      UnitStatus{.counted = !kernels.empty() || !unit.label.empty(),
                  .predicted_seconds = predict_seconds(unit.instructions, kernels.size()),
-                 .label = kernels.empty() ? "" : kernels[0]});
+                 .label = kernels.empty() ? unit.label : kernels[0]});
 }
 
 }  // namespace
@@ -45,14 +47,20 @@ Job::Job(Engine& engine, UnitSpec unit, int ordinal)
   engine_.tracker().add(status_);
 }
 
+/// A worker process prepares its compiler itself.
+bool Job::needs_compiler_here() const {
+  const bool is_isolated = unit_.compiler->runs_in_worker_process() && engine_.producer().worker_program().is_usable();
+  return unit_.may_compile && (!is_isolated || unit_.compiler->is_prepared());
+}
+
 void Job::prepare() {
   if (RemoteClient* const remote = engine_.producer().remote()) remote->open();
-  if (unit_.may_compile) prepare_compiler(*unit_.compiler, unit_.options.target, ordinal_);
+  if (needs_compiler_here()) prepare_compiler(*unit_.compiler, unit_.options.target, ordinal_);
 }
 
 bool Job::is_prepared() const {
   const RemoteClient* const remote = engine_.producer().remote();
-  return (remote == nullptr || remote->store() != nullptr) && (!unit_.may_compile || unit_.compiler->is_prepared());
+  return (remote == nullptr || remote->store() != nullptr) && (!needs_compiler_here() || unit_.compiler->is_prepared());
 }
 
 std::optional<Priority> Job::wanted() const {
@@ -83,19 +91,49 @@ void Job::mark_needed(Priority priority) {
 
 void Job::unwant(Priority priority, Unwanted running) {
   --wants_[static_cast<size_t>(priority)];
-  if (!wanted() && running == Unwanted::kStop) {
-    for (const auto& attempt : attempts_) attempt->cancelled = true;
-  }
+  if (!wanted() && running == Unwanted::kStop) cancel_attempts();
   reschedule();
+}
+
+void Job::cancel_attempts() {
+  for (const auto& attempt : attempts_) attempt->cancelled = true;
+  for (const auto& piece : pieces_) piece->cancel_attempts();
 }
 
 void Job::close() {
   is_closed_ = true;
+  for (const auto& piece : pieces_) piece->close();
   reschedule();
+}
+
+bool Job::is_idle() const {
+  return attempts_.empty() &&
+         std::ranges::all_of(pieces_, [](const auto& piece) KPK_REQUIRES(schedule_mutex) { return piece->is_idle(); });
+}
+
+/// Wants the pieces as much as this job is wanted, and fails it if one of them has failed.
+bool Job::awaits_pieces() {
+  bool awaits = false;
+  const std::optional<Priority> now = wanted();
+  const std::optional<Priority> before = std::exchange(pieces_priority_, now);
+  for (const std::shared_ptr<Job>& piece : pieces_) {
+    piece->is_expected_ = is_expected_;
+    if (now && now != before) piece->want(*now);
+    if (before && now != before) piece->unwant(*before, Unwanted::kFinish);
+    if (now && piece->status_->error) {
+      status_->error = piece->status_->error;
+      status_->state = State::kFailed;
+    }
+    awaits = awaits || !piece->entry_;
+  }
+  if (wanted() != now) return awaits_pieces();
+  if (entry_) std::erase_if(pieces_, [](const auto& piece) KPK_REQUIRES(schedule_mutex) { return piece->is_idle(); });
+  return awaits;
 }
 
 /// Brings the attempts and the status in line with what is wanted.
 void Job::reschedule() {
+  const bool is_held_up = awaits_pieces();
   const std::optional<Priority> priority = wanted();
   bool is_compiling = false;
   std::erase_if(attempts_, [&](const std::shared_ptr<Attempt>& attempt) KPK_REQUIRES(schedule_mutex) {
@@ -105,9 +143,9 @@ void Job::reschedule() {
     attempt->executor->withdraw(attempt);
     return true;
   });
-  if (priority && !raise_attempt(*priority)) submit(*priority);
+  if (priority && !is_held_up && !raise_attempt(*priority)) submit(*priority);
   if (!status_->finished()) {
-    const State waiting = attempts_.empty() ? State::kIdle : State::kQueued;
+    const State waiting = attempts_.empty() && !priority ? State::kIdle : State::kQueued;
     if (is_compiling && status_->state != State::kCompiling) status_->started = Clock::now();
     status_->state = is_compiling ? State::kCompiling : waiting;
   }
@@ -150,8 +188,10 @@ void Job::submit(Priority priority) {
       attempt->gives_way = priority == Priority::kBackground && !is_expected_;
       attempt->memory = predict_memory(unit_.bytes, unit_.data_bytes);
       attempt->cost = status_->predicted_seconds;
-      if (attempt->cost >= kWorthSplitting) attempt->max_threads = static_cast<unsigned>(unit_.options.kernels.size());
-    } else if (RemoteClient* const remote = engine_.producer().remote()) {
+      if (attempt->cost >= kWorthSplitting && !unit_.list_pieces)
+        attempt->max_threads = std::max(static_cast<unsigned>(unit_.options.kernels.size()), 1U);
+    } else if (RemoteClient* const remote = engine_.producer().remote();
+               remote != nullptr && stage_ <= Stage::kRemote) {
       remote->expect(unit_.key);
     }
     attempts_.reserve(attempts_.size() + 1);
@@ -178,6 +218,7 @@ void Job::run(Attempt& attempt, Worker& worker) {
   try {
     if (attempt.stage == Stage::kLocal) read_local();
     if (attempt.stage == Stage::kRemote) accept(Stage::kRemote, engine_.producer().read_remote(unit_.key));
+    if (attempt.stage == Stage::kListPieces) list_pieces();
     if (attempt.stage == Stage::kCompile) compile(attempt, worker);
     engine_.schedule_upkeep();
   } catch (...) {
@@ -190,16 +231,59 @@ void Job::run(Attempt& attempt, Worker& worker) {
   std::erase_if(attempts_, [&](const std::shared_ptr<Attempt>& each) { return each.get() == &attempt; });
   if (error && !attempt.cancelled) finish(State::kFailed, nullptr, std::move(error));
   reschedule();
+  if (const std::shared_ptr<Job> link = link_.lock()) link->reschedule();
 }
 
-bool Job::read_local() { return trusts_cache_ && accept(Stage::kLocal, engine_.producer().read_local(unit_.key)); }
+bool Job::read_local() {
+  if (!trusts_cache_) return false;
+  Entry entry = engine_.producer().read_local(unit_.key);
+  for (const CacheKey key : unit_.other_keys) entry = entry ? entry : engine_.producer().read_local(key);
+  return accept(Stage::kLocal, entry);
+}
+
+bool Job::seems_available() {
+  const auto is_cached = [&](CacheKey key) { return engine_.cache().contains(key); };
+  return entry() || is_cached(unit_.key) || std::ranges::any_of(unit_.other_keys, is_cached);
+}
+
+void Job::list_pieces() {
+  Jobs pieces;
+  for (UnitSpec& piece : unit_.list_pieces())
+    pieces.push_back(std::make_shared<Job>(engine_, std::move(piece), ordinal_));
+  // They are queued in the order in which they are wanted, so the longest go first.
+  Jobs by_cost = pieces;
+  std::ranges::stable_sort(by_cost, std::greater(), &Job::predicted_seconds);
+  const Lock lock(schedule_mutex);
+  stage_ = Stage::kCompile;
+  if (!pieces_.empty()) return;
+  pieces_ = std::move(pieces);
+  pieces_priority_ = wanted();
+  for (const std::shared_ptr<Job>& piece : by_cost) {
+    piece->link_ = weak_from_this();
+    piece->status_->superseded = true;  // The link reports a failure for it.
+    piece->is_expected_ = is_expected_;
+    if (pieces_priority_) piece->want(*pieces_priority_);
+  }
+}
+
+SharedBytes Job::read_pieces() {
+  Lock lock(schedule_mutex);
+  const Jobs pieces = pieces_;
+  lock.unlock();
+  std::string fatbins;
+  for (const std::shared_ptr<Job>& piece : pieces) {
+    const std::string cubin = decode_entry(*piece->entry());
+    fatbins += write_fatbin({{.kind = FatbinEntry::Kind::kSass, .arch = unit_.options.target, .stored = cubin}});
+  }
+  return SharedBytes::own(std::move(fatbins));
+}
 
 /// Finishes with what a stage has found in a cache, or after a miss moves on to the next stage.
 bool Job::accept(Stage stage, const Entry& entry) {
   Lock lock(schedule_mutex);
   if (!entry || !trusts_cache_) {
     const bool has_remote = engine_.producer().remote() != nullptr;
-    stage_ = std::max(stage_, stage == Stage::kLocal && has_remote ? Stage::kRemote : Stage::kCompile);
+    stage_ = std::max(stage_, stage == Stage::kLocal && has_remote ? Stage::kRemote : first_stage_of_compile());
     return false;
   }
   const bool is_first = !status_->finished() && status_->counted;
@@ -228,9 +312,11 @@ void Job::compile(Attempt& attempt, Worker& worker) {
     return attempt.priority == Priority::kBackground;
   };
   const auto allow_fork = [&](const std::function<void()>& block) { attempt.executor->allow_fork(block); };
+  UnitSpec unit = unit_;
+  if (unit.list_pieces) unit.read_text = [this] { return read_pieces(); };
   const Produced produced = engine_.producer().compile(
-      unit_, {worker, demand, attempt.budget, attempt.spare_threads, trusts_cache_, lease_holder, attempt.cancelled,
-              attempt.worker_id, allow_fork, priority, on_start});
+      unit, {worker, demand, attempt.budget, attempt.spare_threads, trusts_cache_, lease_holder, attempt.cancelled,
+             attempt.worker_id, allow_fork, priority, on_start});
 
   if (produced.outcome == Produced::Outcome::kCached) accept(Stage::kCompile, produced.entry);
   lock.lock();
@@ -292,7 +378,7 @@ void Job::distrust_cache() {
   const Lock lock(schedule_mutex);
   if (status_->state != State::kCached) return;
   trusts_cache_ = false;
-  stage_ = Stage::kCompile;
+  stage_ = first_stage_of_compile();
   entry_.reset();
   status_->state = State::kIdle;
   reschedule();

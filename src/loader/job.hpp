@@ -11,7 +11,8 @@ namespace kpk {
 void prepare_compiler(const Compiler& compiler, Arch target, int ordinal);
 
 /// Has one unit's cubin produced on the executors: it looks in the local cache, then in the remote one, and then
-/// compiles. It runs at the highest priority at which anybody wants it, and not at all while nobody does. Thread-safe.
+/// compiles. For a device link it first has a job of its own compile each piece. It runs at the highest priority at
+/// which anybody wants it, and not at all while nobody does. Thread-safe.
 class Job : public std::enable_shared_from_this<Job> {
  public:
   /// What happens to a running compile that nobody wants any more.
@@ -46,13 +47,15 @@ class Job : public std::enable_shared_from_this<Job> {
   void distrust_cache() KPK_EXCLUDES(schedule_mutex);
 
   /// Whether no compile would be needed, by a quick look or by checking the whole entry.
-  bool seems_available() { return entry() || engine_.cache().contains(unit_.key); }
+  bool seems_available();
   bool is_available() { return entry() || read_local(); }
   bool came_from_cache() KPK_EXCLUDES(schedule_mutex);
   /// Null until it has succeeded.
   Entry entry() KPK_EXCLUDES(schedule_mutex);
   /// Whether it is neither queued nor running.
-  bool is_idle() const KPK_REQUIRES(schedule_mutex) { return attempts_.empty(); }
+  bool is_idle() const KPK_REQUIRES(schedule_mutex);
+  /// With its pieces, if it has any.
+  double predicted_seconds() const { return status_->predicted_seconds + unit_.pieces_seconds; }
 
   /// Ends all work for good. The unit's text must stay readable until the job is idle.
   void close() KPK_REQUIRES(schedule_mutex);
@@ -61,11 +64,15 @@ class Job : public std::enable_shared_from_this<Job> {
 
  private:
   using State = UnitStatus::State;
-  enum class Stage { kLocal, kRemote, kCompile };
+  enum class Stage { kLocal, kRemote, kListPieces, kCompile };
   struct Attempt;
 
   std::optional<Priority> wanted() const KPK_REQUIRES(schedule_mutex);
   void mark_needed(Priority priority) KPK_REQUIRES(schedule_mutex);
+  bool needs_compiler_here() const;
+  Stage first_stage_of_compile() const { return unit_.list_pieces ? Stage::kListPieces : Stage::kCompile; }
+  bool awaits_pieces() KPK_REQUIRES(schedule_mutex);
+  void cancel_attempts() KPK_REQUIRES(schedule_mutex);
   void reschedule() KPK_REQUIRES(schedule_mutex);
   bool raise_attempt(Priority priority) KPK_REQUIRES(schedule_mutex);
   void submit(Priority priority) KPK_REQUIRES(schedule_mutex);
@@ -74,6 +81,8 @@ class Job : public std::enable_shared_from_this<Job> {
   void run(Attempt& attempt, Worker& worker) KPK_EXCLUDES(schedule_mutex);
   bool read_local() KPK_EXCLUDES(schedule_mutex);
   bool accept(Stage stage, const Entry& entry) KPK_EXCLUDES(schedule_mutex);
+  void list_pieces() KPK_EXCLUDES(schedule_mutex);
+  SharedBytes read_pieces() KPK_EXCLUDES(schedule_mutex);
   void compile(Attempt& attempt, Worker& worker) KPK_EXCLUDES(schedule_mutex);
 
   Engine& engine_;
@@ -86,6 +95,9 @@ class Job : public std::enable_shared_from_this<Job> {
   std::array<unsigned, kPriorityCount> wants_ KPK_GUARDED_BY(schedule_mutex){};
   /// Usually one or none. See raise_attempt() for the second.
   std::vector<std::shared_ptr<Attempt>> attempts_ KPK_GUARDED_BY(schedule_mutex);
+  std::vector<std::shared_ptr<Job>> pieces_ KPK_GUARDED_BY(schedule_mutex);
+  std::optional<Priority> pieces_priority_ KPK_GUARDED_BY(schedule_mutex);  ///< At which this job wants them.
+  std::weak_ptr<Job> link_ KPK_GUARDED_BY(schedule_mutex);                  ///< The job whose piece this is.
   /// Compressed, and kept so that nothing depends on reading the cache again.
   Entry entry_ KPK_GUARDED_BY(schedule_mutex);
   uint64_t order_ KPK_GUARDED_BY(schedule_mutex) = 0;

@@ -7,7 +7,7 @@
 namespace kpk {
 namespace {
 
-double cost_of(const Warmup::Item& item) { return item.job->status()->predicted_seconds; }
+double cost_of(const Warmup::Item& item) { return item.job->predicted_seconds(); }
 
 }  // namespace
 
@@ -96,7 +96,7 @@ kpk_estimate Package::estimate(const Selection& selection) const {
     if (item.job->seems_available()) continue;
     estimate.units_to_compile += units;
     estimate.cpu_seconds += cost_of(item);
-    longest = std::max(longest, cost_of(item));
+    longest = std::max(longest, item.job->status()->predicted_seconds);
   }
   estimate.wall_seconds = std::max(longest, estimate.cpu_seconds / engine_->settings().budget.jobs);
   return estimate;

@@ -75,7 +75,6 @@ const char* route_name(Route route) {
 Reason why_not_nvptx(const Image& image, const Device& device, const Rules& rules) {
   if (rules.compiler == CompilerKind::kDriver) return "KPACK_COMPILER=driver";
   if (rules.nvptx == 0) return "this kpack was built without nvPTXCompiler";
-  if (image.needs_link()) return "nvPTXCompiler cannot do a device link";
   const std::string who = "nvPTXCompiler " + format_version(rules.nvptx);
   const Arch target = compile_target(image.arch, device.arch);
   if (!toolkit_targets(rules.nvptx, target)) return cat(who, " cannot target ", target.sm_name());
@@ -166,6 +165,7 @@ std::string explain_choice(const Module& module, const Device& device, const Rul
   }
   const bool has_sass = !choose_route(module, device, {Policy::kAuto, rules.compiler, rules.nvptx}).compiles();
   return cat(has_sass ? "KPACK_POLICY puts PTX first" : "no SASS fits",
+             choice.image->needs_link() ? ", so its pieces are compiled and linked" : "",
              choice.route == Route::kDriver ? ", and " + *why_not_nvptx(*choice.image, device, rules) : "");
 }
 

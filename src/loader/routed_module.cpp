@@ -6,6 +6,7 @@
 #include "arch/compatibility.hpp"
 #include "binary/fatbin.hpp"
 #include "compiler/driver_compiler.hpp"
+#include "loader/device_link.hpp"
 #include "loader/guess.hpp"
 
 namespace kpk {
@@ -49,7 +50,8 @@ RoutedModule::RoutedModule(JobTable& table, const Module& module, const std::vec
   for (const Device& device : devices) {
     engine.log().debug(printable(module.name), " reaches ", device.describe(), " by ", route_name(route()), " from ",
                        image().name());
-    if (!step.choice.compiles() || step.is_driver_jit) continue;
+    // The driver takes the pieces of a link only through its linker.
+    if (!step.choice.compiles() || (step.is_driver_jit && !image().needs_link())) continue;
     const Compiler& compiler = compiler_for(module, device, step.choice, engine.settings().rules);
     targets_.push_back({&compiler,
                         {compile_target(image().arch, device.arch), compiler.translate_options(image().options)},
@@ -118,20 +120,24 @@ Jobs RoutedModule::jobs(size_t unit) const {
   Hash128 text;
   UnitSpec spec = is_cut() || is_its_only_unit() ? unit_spec(unit, text) : whole_spec(text);
   spec.module = module_.name;
-  spec.may_compile = table_.engine().settings().rules.policy != Policy::kNoCompile;
+  // A piece that only declares variables has no code, and no profile can name it.
+  const bool has_code = !spec.options.kernels.empty() || spec.instructions > 0;
+  spec.may_compile = !has_code || table_.engine().settings().rules.policy != Policy::kNoCompile;
   Jobs made;
   for (const Target& target : targets_) {
     spec.compiler = target.compiler;
     spec.options.target = target.options.target;
     spec.options.ptxas = target.options.ptxas;
     spec.key = target.compiler->key_for(text, spec.options);
-    made.push_back(table_.find_or_add(spec, target.ordinal));
+    const bool has_pieces = image().needs_link() && target.compiler == &nvptx_compiler();
+    made.push_back(
+        table_.find_or_add(has_pieces ? link_spec(table_.engine(), spec, text, target.ordinal) : spec, target.ordinal));
   }
   return jobs_[unit] = std::move(made);
 }
 
 UnitCode RoutedModule::code(size_t unit, std::string_view name) const {
-  if (step_.is_driver_jit) {
+  if (step_.is_driver_jit && targets_.empty()) {
     return {SharedBytes::own(is_cut() ? wrap_for_driver(source_->read(unit).view, image().options)
                                       : wrap_for_driver(*source_->text(), image().options))};
   }

@@ -1,6 +1,7 @@
 #include "package/import.hpp"
 
 #include <algorithm>
+#include <set>
 #include <span>
 #include <unordered_map>
 #include <unordered_set>
@@ -21,11 +22,12 @@ namespace {
 constexpr std::string_view kNeedsLink =
     "relocatable device code (-rdc) with no PTX; add PTX to its -gencode flags, or import the linked program or "
     "library";
-constexpr std::string_view kOnlyLtoIr = "only LTO-IR, which needs a device link; add PTX or SASS to its -gencode flags";
+constexpr std::string_view kOnlyLtoIr =
+    "only LTO-IR, which needs a device link; make a package of it with 'kpack build'";
 
 bool is_relocatable(const Module& module) {
   const auto ptx = std::ranges::find_if(module.images, &Image::is_ptx);
-  if (ptx != module.images.end()) return contains(ptx->options, "--compile-only");
+  if (ptx != module.images.end()) return contains(ptx->options, kRelocatableOption);
   return module.images[0].is_known() && read_cubin(module.images[0].code.read()).relocatable;
 }
 
@@ -34,7 +36,7 @@ bool is_blanked(const Image& image) { return image.code.stored.view.find_first_n
 
 /// The SASS that a device link made of the same code: it has no PTX, and some of the same kernels.
 Module* find_linked(std::span<Module> modules, const Image& link_set) {
-  const std::vector<std::string> kernels = plan_link_set(link_set.code.stored.view).units[0].kernels;
+  const std::vector<std::string> kernels = plan_link_set(link_set.read_ptx()).units[0].kernels;
   const auto found = std::ranges::find_if(modules, [&](const Module& module) {
     if (std::ranges::any_of(module.images, &Image::is_ptx) || !module.images[0].is_known()) return false;
     return std::ranges::any_of(read_cubin(module.images[0].code.read()).kernels, [&](const CubinKernel& kernel) {
@@ -50,6 +52,7 @@ class Importer {
 
   void add_fatbin_file(std::string_view bytes, std::string_view name) {
     std::vector<Module> modules = read_modules(bytes, name);
+    add_lto_pieces(bytes, name);
     for (Module& module : modules)
       (is_relocatable(module) ? result_.pieces : result_.modules).push_back(std::move(module));
   }
@@ -92,9 +95,7 @@ class Importer {
       blanked += std::erase_if(module.images, is_blanked);
       if (const Image* const opaque = module.opaque_image())
         warn(name, cat(describe_unreadable(*opaque), ". Such a module is left to the driver, whole"));
-      if (module.images.empty()) {
-        if (std::ranges::count(fatbin, FatbinEntry::Kind::kLtoIr, &FatbinEntry::kind) > 0) warn(name, kOnlyLtoIr);
-      } else if (!is_link_stub(module.images) || is_relocatable(module)) {
+      if (!module.images.empty() && (!is_link_stub(module.images) || is_relocatable(module))) {
         module.name =
             fatbin[0].source.empty() ? cat(stem_of(name), '#', position) : std::string(base_name(fatbin[0].source));
         modules.push_back(std::move(module));
@@ -105,10 +106,23 @@ class Importer {
     return modules;
   }
 
+  void add_lto_pieces(std::string_view bytes, std::string_view name) {
+    for (const Fatbin& fatbin : read_fatbins(bytes)) {
+      std::set<Arch> archs;
+      for (const FatbinEntry& entry : fatbin) {
+        if (entry.kind == FatbinEntry::Kind::kLtoIr) archs.insert(entry.arch);
+      }
+      if (archs.empty()) continue;
+      result_.lto_pieces.push_back(
+          {std::string(name), {fatbin[0].container, owner_}, *archs.begin(), !images_of(fatbin, owner_).empty()});
+    }
+  }
+
   /// A linked file keeps its relocatable code beside the linked SASS, as the way to other GPUs.
   void add_sections(std::string_view ready, std::string_view relocatable, std::string_view name) {
     std::vector<Module> modules = read_modules(ready, name);
     std::vector<Module> pieces = read_modules(relocatable, name);
+    if (modules.empty()) add_lto_pieces(relocatable.empty() ? ready : relocatable, name);
     const std::vector<Image> link_sets = modules.empty() ? std::vector<Image>() : make_link_sets(pieces);
     if (Module* const linked = link_sets.empty() ? nullptr : find_linked(modules, link_sets[0])) {
       linked->images.insert(linked->images.end(), link_sets.begin(), link_sets.end());
@@ -195,18 +209,23 @@ Import scan_file(const SharedBytes& file, std::string_view name) {
 }
 
 Module link_pieces(const std::vector<Module>& pieces) {
-  Module module{.name = pieces[0].name + (pieces.size() > 1 ? cat('+', pieces.size() - 1) : ""),
-                .images = make_link_sets(pieces)};
+  Module module{.name = name_of_link(pieces[0].name, pieces.size()), .images = make_link_sets(pieces)};
   if (module.images.empty()) fail(ErrorKind::kFormat, printable(module.name), " holds ", kNeedsLink);
   return module;
 }
 
 void Import::require_code() const {
-  if (modules.empty() && pieces.empty())
+  if (modules.empty() && pieces.empty() && lto_pieces.empty())
     fail(ErrorKind::kFormat, warnings.empty() ? "it holds no CUDA code" : warnings[0]);
 }
 
 void Import::link() {
+  for (const LtoPiece& piece : std::exchange(lto_pieces, {})) {
+    if (piece.has_other_code) continue;
+    if (modules.empty() && pieces.empty()) fail(ErrorKind::kFormat, "it holds ", kOnlyLtoIr);
+    warnings.push_back(cat(printable(piece.name), " holds ", kOnlyLtoIr));
+    break;
+  }
   if (!pieces.empty()) modules.push_back(link_pieces(std::exchange(pieces, {})));
 }
 

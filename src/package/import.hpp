@@ -9,19 +9,28 @@
 
 namespace kpk {
 
+/// A relocatable translation unit that has LTO-IR, which only nvJitLink can read.
+struct LtoPiece {
+  std::string name;
+  SharedBytes fatbin;
+  Arch arch;                    ///< Of its oldest LTO-IR.
+  bool has_other_code = false;  ///< It is then among the pieces too.
+};
+
 struct Import {
   /// Their images are as they were found, and their names not yet indexed.
   std::vector<Module> modules;
   /// Relocatable translation units (-rdc) that no device link has taken yet.
   std::vector<Module> pieces;
+  std::vector<LtoPiece> lto_pieces;
   /// Code that had to be left out, and why.
   std::vector<std::string> warnings;
   /// The file was one PTX or cubin image, which may be one of several files for the same module.
   bool is_bare_image = false;
 
-  /// Throws if there is none that kpack can load.
+  /// Throws if there is none.
   void require_code() const;
-  /// Makes one module of the pieces, if there are any.
+  /// Makes one module of the pieces, if there are any. LTO-IR is left out.
   void link();
 };
 
@@ -32,7 +41,7 @@ Import scan_file(const SharedBytes& file, std::string_view name);
 /// The same for a file that stands alone: it must hold code, and its pieces are linked.
 Import import_file(const SharedBytes& file, std::string_view name);
 
-/// One module of relocatable pieces, for the driver to link. Throws if one of them has no PTX.
+/// One module of relocatable pieces, which is linked for each GPU. Throws if one of them has no PTX.
 Module link_pieces(const std::vector<Module>& pieces);
 
 /// The PTX and SASS of a fatbin that lies in what `owner` keeps alive.

@@ -5,6 +5,7 @@
 
 #include "arch/compatibility.hpp"
 #include "binary/fatbin.hpp"
+#include "package/import.hpp"
 #include "ptx/split.hpp"
 
 namespace kpk {
@@ -17,6 +18,16 @@ const Image* newest_ptx(const Module& piece, Arch limit) {
     if (fits && (newest == nullptr || image.arch > newest->arch)) newest = &image;
   }
   return newest;
+}
+
+std::string write_piece(const Image& image, const Blob& code) {
+  return write_fatbin({{.kind = FatbinEntry::Kind::kPtx,
+                        .arch = image.arch,
+                        .isa = image.version,
+                        .options = cat(' ', image.options, ' '),
+                        .encoding = code.encoding,
+                        .stored = code.verify().view,
+                        .size = code.size}});
 }
 
 }  // namespace
@@ -36,11 +47,7 @@ std::vector<Image> make_link_sets(const std::vector<Module>& pieces) {
     for (const Module& piece : pieces) {
       const Image& image = *newest_ptx(piece, arch);
       set.version = std::max(set.version, image.version);
-      bytes += write_fatbin({{.kind = FatbinEntry::Kind::kPtx,
-                              .arch = image.arch,
-                              .isa = image.version,
-                              .options = cat(' ', image.options, ' '),
-                              .stored = image.read_ptx()}});
+      bytes += write_piece(image, image.code);
     }
     set.code = Blob::raw(SharedBytes::own(std::move(bytes)));
     sets.push_back(std::move(set));
@@ -48,16 +55,31 @@ std::vector<Image> make_link_sets(const std::vector<Module>& pieces) {
   return sets;
 }
 
-ptx::Plan plan_link_set(std::string_view link_set) {
-  ptx::Unit whole{.hash = hash128(link_set),
-                  .bytes = link_set.size(),
+std::vector<Image> pieces_of(const SharedBytes& link_set) {
+  std::vector<Image> pieces;
+  for (const Fatbin& piece : read_fatbins(link_set.view)) {
+    if (piece.size() != 1 || piece[0].kind != FatbinEntry::Kind::kPtx)
+      fail(ErrorKind::kFormat, "a piece of a device link is damaged");
+    pieces.push_back(images_of(piece, link_set.owner)[0]);
+  }
+  return pieces;
+}
+
+std::string clean_link_set(std::string_view link_set) {
+  std::string bytes;
+  for (const Image& piece : pieces_of({link_set})) bytes += write_piece(piece, Blob::raw({piece.read_ptx()}));
+  return bytes;
+}
+
+ptx::Plan plan_link_set(std::string_view clean_set) {
+  ptx::Unit whole{.hash = hash128(clean_set),
+                  .bytes = clean_set.size(),
                   .reason = "the module needs a device link",
-                  .spans = {{0, link_set.size()}}};
+                  .spans = {{0, clean_set.size()}}};
   std::set<std::string> kernels;  // A template's instance can be in several pieces.
   std::set<std::string> variables;
-  for (const Fatbin& piece : read_fatbins(link_set)) {
-    if (piece.size() != 1) fail(ErrorKind::kFormat, "a piece of a device link is damaged");
-    for (const ptx::Unit& unit : ptx::split_module(c_string_at(piece[0].stored, 0)).units) {
+  for (const Image& piece : pieces_of({clean_set})) {
+    for (const ptx::Unit& unit : ptx::split_module(c_string_at(piece.code.stored.view, 0)).units) {
       whole.instructions += unit.instructions;
       kernels.insert(unit.kernels.begin(), unit.kernels.end());
       variables.insert(unit.variables.begin(), unit.variables.end());

@@ -1,4 +1,4 @@
-// Relocatable device code (-rdc), which becomes one module that the driver links for each GPU.
+// Relocatable device code (-rdc), whose pieces become one module that is linked for each GPU.
 #pragma once
 
 #include <string_view>
@@ -8,11 +8,25 @@
 
 namespace kpk {
 
+/// The ptxas option that makes a piece, which nvcc records beside the piece's PTX.
+constexpr std::string_view kRelocatableOption = "--compile-only";
+
 /// A link set for each PTX architecture that all `pieces` can serve, where each gives its newest PTX that is no
-/// newer. None if a piece has no PTX.
+/// newer. None if a piece has no PTX. Nothing is decompressed.
 std::vector<Image> make_link_sets(const std::vector<Module>& pieces);
 
+/// "gemm.cu+2".
+inline std::string name_of_link(const std::string& first_piece, size_t pieces) {
+  return first_piece + (pieces > 1 ? cat('+', pieces - 1) : "");
+}
+
+/// The PTX images in a link set's bytes.
+std::vector<Image> pieces_of(const SharedBytes& link_set);
+
+/// The same link set with clean, uncompressed PTX: the form that is hashed, packaged and compiled.
+std::string clean_link_set(std::string_view link_set);
+
 /// A single unit, with the names of all pieces.
-ptx::Plan plan_link_set(std::string_view link_set);
+ptx::Plan plan_link_set(std::string_view clean_set);
 
 }  // namespace kpk

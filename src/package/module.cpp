@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "package/link_set.hpp"
 #include "ptx/clean.hpp"
 #include "support/hash.hpp"
 #include "support/mapping.hpp"
@@ -46,7 +47,8 @@ SharedBytes Blob::read_shared() const {
 }
 
 std::string Image::read_ptx() const {
-  return has_current_plan() || needs_link() ? code.read() : ptx::clean(code.read());
+  if (has_current_plan()) return code.read();
+  return needs_link() ? clean_link_set(code.read()) : ptx::clean(code.read());
 }
 
 std::string Image::name() const {

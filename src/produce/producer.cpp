@@ -7,6 +7,7 @@
 namespace kpk {
 
 std::string UnitSpec::describe() const {
+  if (!label.empty()) return cat(label, " in ", printable(module));
   const std::vector<std::string>& kernels = options.kernels;
   const std::string what = kernels.empty() ? "the variables" : printable(short_name(kernels[0]), 200);
   return cat(what, kernels.size() > 1 ? cat(" and ", kernels.size() - 1, " more") : "", " in ", printable(module));

@@ -21,6 +21,14 @@ struct UnitSpec {
   uint64_t instructions = 0;
   uint64_t data_bytes = 0;
 
+  /// For a piece of a device link, which counts as a unit even with no kernel: "piece 3 of 217".
+  std::string label;
+  /// For a device link. It is called after a miss, and what the pieces compile to takes the place of read_text().
+  std::function<std::vector<UnitSpec>()> list_pieces;
+  double pieces_seconds = 0;
+  /// Of local entries that serve as well.
+  std::vector<CacheKey> other_keys;
+
   /// "gemm<float> and 2 more in gemm.cu".
   std::string describe() const;
 };

@@ -52,8 +52,6 @@ TEST(Selection, TheDriverTakesWhatTheLinkedCompilerCannot) {
   EXPECT_THAT(why({{90}}, {.nvptx = 0}), HasSubstr("built without nvPTXCompiler"));
   module.images[0].version = 902;
   EXPECT_THAT(why({{90}, 1302}), HasSubstr("PTX 9.2 is too new for nvPTXCompiler 13.0"));
-  module.images[0].kind = Image::Kind::kLinkSet;
-  EXPECT_THAT(why({{90}}), HasSubstr("device link"));
 }
 
 TEST(Selection, PtxTooNewForTheDriverIsCompiledInProcessOrElseAllThreeVersionsAreNamed) {

@@ -1,0 +1,71 @@
+#include "loader/device_link.hpp"
+
+#include <algorithm>
+
+#include "arch/compatibility.hpp"
+#include "compiler/driver_compiler.hpp"
+#include "compiler/linker.hpp"
+#include "compiler/ptxas_options.hpp"
+#include "package/link_set.hpp"
+#include "ptx/outline.hpp"
+
+namespace kpk {
+namespace {
+
+std::vector<UnitSpec> list_pieces(const UnitSpec& whole) {
+  const std::vector<Image> images = pieces_of(whole.read_text());
+  std::vector<UnitSpec> pieces;
+  for (const Image& image : images) {
+    const std::string label = cat("piece ", pieces.size() + 1, " of ", images.size());
+    pieces.push_back(piece_spec(image, {whole.options.target.number}, label, whole.module));
+    pieces.back().may_compile = whole.may_compile;
+  }
+  return pieces;
+}
+
+}  // namespace
+
+UnitSpec piece_spec(const Image& ptx, Arch device, std::string label, std::string module) {
+  const SharedBytes text = SharedBytes::own(ptx.read_ptx() + '\n');
+  UnitSpec spec{.compiler = &nvptx_compiler(),
+                .options = {compile_target(ptx.arch, device)},
+                .read_text = [text] { return SharedBytes(text); },
+                .module = std::move(module),
+                .bytes = text.view.size(),
+                .instructions = static_cast<uint64_t>(std::ranges::count(text.view, ';')),
+                .label = std::move(label)};
+  try {
+    spec.options.ptxas = translate_piece_options(ptx.options);
+  } catch (const Error& error) {
+    refuse_ptx(spec.label, ' ', error.what());
+  }
+  for (const ptx::Item& item : ptx::read_outline(text.view).items) {
+    if (item.kind == ptx::Item::Kind::kKernel && !item.body.empty()) spec.options.kernels.emplace_back(item.name);
+  }
+  spec.key = spec.compiler->key_for(hash128(text.view), spec.options);
+  return spec;
+}
+
+UnitSpec link_spec(Engine& engine, UnitSpec whole, Hash128 text, int ordinal) {
+  UnitSpec link = whole;
+  link.pieces_seconds = predict_link_seconds(whole.instructions);
+  link.bytes /= kLinkCostDivisor;
+  link.instructions /= kLinkCostDivisor;
+  link.compiler = &nvjitlink();
+  link.key = link.compiler->key_for(text, link.options);
+  link.list_pieces = [whole = std::move(whole)] { return list_pieces(whole); };
+  if (ordinal < 0) return link;
+
+  // The driver can join the cubins too. It does so where nvJitLink is missing, or would have to be opened in a program
+  // that may come to need another version of it.
+  const CacheKey by_driver = driver_compiler().key_for(hash128(link.key.hash.hex()), link.options);
+  const CacheKey all_by_driver = driver_compiler().key_for(text, link.options);
+  link.other_keys = {by_driver, all_by_driver};
+  if (!has_nvjitlink() || !engine.producer().worker_program().is_usable()) {
+    link.compiler = &driver_compiler();
+    std::swap(link.key, link.other_keys[0]);
+  }
+  return link;
+}
+
+}  // namespace kpk
