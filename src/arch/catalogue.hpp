@@ -10,6 +10,10 @@
 
 namespace kpk {
 
+// The version of the PTX that the first of these toolkits writes.
+constexpr uint32_t kIsaOfCuda11 = 700;
+constexpr uint32_t kIsaOfCuda12 = 800;
+
 struct ArchFacts {
   uint32_t number;
   std::string_view generation;

@@ -98,19 +98,15 @@ class Answers(AdapterTest):
         self.assertIn("names no module", self.error("build", "-o", "k.kpk", "--min-ptx", "80@c", *inputs, status=2))
         self.assertIn("--min-ptx takes", self.error("build", "-o", "k.kpk", "--min-ptx", "new", *inputs, status=2))
 
-    def test_relocatable_code_is_one_module_for_the_drivers_linker(self):
+    def test_relocatable_code_is_one_module(self):
         self.write("a.cu", "extern __device__ int twice(int); __global__ void call(int* x) { *x = twice(*x); }")
         self.write("b.cu", "__device__ int twice(int x) { return 2 * x; }")
         self.execute(NVCC, *RDC, "-c", "a.cu", "b.cu")
         self.execute(NVCC, *RDC, f"-L{BUILD / 'tests/cudart'}", "-shared", "-o", "lib.so", "a.o", "b.o")
-        for inputs, on_sm_80 in (
-            (("a.o", "b.o"), "driver"),
-            (("--arch", "80", "a.cu", "b.cu", "--", "-rdc=true"), "driver"),
-            (("lib.so",), "exact-sass"),
-        ):
+        for inputs in (("a.o", "b.o"), ("--arch", "80", "a.cu", "b.cu", "--", "-rdc=true"), ("lib.so",)):
             self.kpack("build", "-o", "k.kpk", *inputs)
             self.assertEqual(
-                [route for route, _ in self.routes("k.kpk", "--device", "sm_80,sm_90")], [on_sm_80, "driver"]
+                [route for route, _ in self.routes("k.kpk", "--device", "sm_80,sm_90")], ["exact-sass", "ptx"]
             )
             self.assertEqual(self.json("inspect", "k.kpk")["kernel_count"], 1)
 

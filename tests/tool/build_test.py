@@ -134,10 +134,6 @@ class Failures(ProgramTest):
     def test_each_names_its_cause_and_leaves_the_output_untouched(self):
         self.kpack("build", "-o", "out.kpk", self.write_ptx("good.ptx", "a"))
         intact = (self.folder / "out.kpk").read_bytes()
-        self.write("k.cu", "__global__ void k() {}")
-        self.execute(NVCC, "-c", "-rdc=true", "-gencode=arch=compute_80,code=sm_80", "-o", "rdc.o", "k.cu")
-        self.execute(NVCC, "-fatbin", "-rdc=true", "-gencode=arch=compute_80,code=sm_80", "-o", "rdc.fatbin", "k.cu")
-        self.execute(NVCC, "-fatbin", "-rdc=true", "-gencode=arch=compute_80,code=lto_80", "-o", "lto.fatbin", "k.cu")
         causes = {
             "absent.ptx": "cannot open absent.ptx: No such file",
             "absent.cu": "cannot open absent.cu: No such file",
@@ -149,9 +145,6 @@ class Failures(ProgramTest):
             self.write("cut.kpk", intact[:-1]): "truncated",
             self.write("bad.cu", "__global__ void k() { undeclared(); }"): "undeclared",
             shutil.which("sh"): "holds no CUDA code",
-            "rdc.o": "relocatable device code (-rdc) with no PTX",
-            "rdc.fatbin": "relocatable device code (-rdc) with no PTX",
-            "lto.fatbin": "only LTO-IR",
         }
         files = set(self.folder.iterdir())
         for path, cause in causes.items():

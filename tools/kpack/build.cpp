@@ -3,11 +3,14 @@
 #include <map>
 
 #include "arch/compatibility.hpp"
+#include "compiler/linker.hpp"
 #include "compiler/ptxas_options.hpp"
 #include "input.hpp"
+#include "link.hpp"
 #include "nvcc.hpp"
 #include "output.hpp"
 #include "package/format.hpp"
+#include "package/link_set.hpp"
 #include "package/name_index.hpp"
 #include "package/pack.hpp"
 #include "support/files.hpp"
@@ -19,7 +22,8 @@ namespace {
 struct Part {
   Contents contents;
   std::vector<Module> relocatable;
-  bool is_source = false;
+  std::vector<LtoPiece> lto_pieces;
+  bool has_wanted_sass = false;
   bool is_bare_image = false;
 };
 
@@ -92,12 +96,13 @@ std::vector<Part> read_parts(const BuildCommand& command, const ArchList& archs,
       Import made = with_context(path, [&] { return scan_file(fatbin, base_name(path)); });
       with_context(path, [&] { made.require_code(); });
       for (const std::string& warning : made.warnings) engine.log().warn(warning);
-      (made.modules.empty() ? made.pieces : made.modules)[0].name = base_name(path);
-      parts[i] = {.contents = {std::move(made.modules)}, .relocatable = std::move(made.pieces), .is_source = true};
+      for (Module& module : made.modules.empty() ? made.pieces : made.modules) module.name = base_name(path);
+      parts[i] = {{std::move(made.modules)}, std::move(made.pieces), std::move(made.lto_pieces), true};
     } else {
       Input input(path, engine.log(), Input::Use::kWithOthers);
       parts[i] = {.contents = std::move(input.contents),
                   .relocatable = std::move(input.pieces),
+                  .lto_pieces = std::move(input.lto_pieces),
                   .is_bare_image = input.is_bare_image};
     }
   });
@@ -136,9 +141,9 @@ std::vector<Assembly> missing_sass(std::vector<Part>& parts, const ArchList& arc
     std::vector<std::string> without;
     for (Part& part : parts) {
       for (Module& module : part.contents.modules) {
-        if (part.is_source || has_image(module, Image::Kind::kSass, arch)) continue;
+        if (part.has_wanted_sass || has_image(module, Image::Kind::kSass, arch)) continue;
         const Image* const ptx = choose_route(module, Device{.arch = {arch.number}}, offline_ptx_rules()).image;
-        if (ptx == nullptr || !ptx->is_ptx()) {
+        if (ptx == nullptr || !ptx->is_ptx() || (ptx->needs_link() && !has_nvjitlink())) {
           without.push_back(module.name);
           continue;
         }
@@ -166,6 +171,8 @@ void add_sass(const std::vector<Assembly>& assemblies, Engine& engine) {
     const Assembly& assembly = assemblies[i];
     CompileOptions options{assembly.target, translate_ptxas_options(assembly.ptx.options), {}};
     images[i] = with_context(printable(assembly.module->name), [&] {
+      if (assembly.ptx.needs_link())
+        return link_sass(pieces_of(SharedBytes::own(assembly.ptx.read_ptx())), assembly.target, engine);
       for (const ptx::Unit& unit : plan_of(assembly.ptx).units) {
         options.kernels.insert(options.kernels.end(), unit.kernels.begin(), unit.kernels.end());
       }
@@ -179,6 +186,21 @@ void add_sass(const std::vector<Assembly>& assemblies, Engine& engine) {
     Module& module = *assemblies[i].module;
     if (!has_image(module, Image::Kind::kSass, images[i].arch)) module.images.push_back(std::move(images[i]));
   }
+}
+
+/// Adds a part that is the link of all the relocatable code, if there is any.
+void link_parts(std::vector<Part>& parts, const ArchList& archs, Engine& engine) {
+  std::vector<Module> pieces;
+  std::vector<LtoPiece> lto_pieces;
+  for (Part& part : parts) {
+    std::ranges::move(part.relocatable, std::back_inserter(pieces));
+    std::ranges::move(part.lto_pieces, std::back_inserter(lto_pieces));
+  }
+  if (pieces.empty() && lto_pieces.empty()) return;
+  Module linked = link_module(pieces, lto_pieces, archs.sass, engine);
+  // The PTX that comes of LTO-IR has still to be assembled.
+  const bool is_complete = std::ranges::count(linked.images, Image::Kind::kPtx, &Image::kind) == 0;
+  parts.push_back({.contents = {{std::move(linked)}}, .has_wanted_sass = is_complete});
 }
 
 void warn_of_gaps(const Contents& contents, const Log& log) {
@@ -226,14 +248,12 @@ int run(const BuildCommand& command) {
 
   std::vector<Part> parts = read_parts(command, archs, engine);
   merge_bare_images(parts);
+  link_parts(parts, archs, engine);
   add_sass(missing_sass(parts, archs, engine.log()), engine);
-  std::vector<Module> relocatable;
   for (Part& part : parts) {
-    std::ranges::move(part.relocatable, std::back_inserter(relocatable));
     std::ranges::move(part.contents.modules, std::back_inserter(contents.modules));
     contents.profile += part.contents.profile;
   }
-  if (!relocatable.empty()) contents.modules.push_back(link_pieces(relocatable));
   contents.profile = format_profile(parse_profile(contents.profile));
   make_names_unique(contents.modules);
   for (const MinimumPtx& minimum : minimums) apply(minimum, contents.modules);

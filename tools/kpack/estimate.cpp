@@ -5,6 +5,7 @@
 #include <set>
 
 #include "arch/compatibility.hpp"
+#include "binary/fatbin.hpp"
 #include "compiler/ptxas_options.hpp"
 #include "input.hpp"
 #include "output.hpp"
@@ -25,11 +26,20 @@ struct Planned {
   std::shared_ptr<PtxSource> source;  ///< Null for a module that needs no compiler.
 };
 
+Cost cost_of(const Planned& module, const ptx::Unit& unit, double slowness, unsigned jobs) {
+  if (!module.choice.image->needs_link()) return {1, slowness * predicted(unit), slowness * predicted(unit)};
+  const double seconds = slowness * predict_link_seconds(unit.instructions);
+  // The driver's compiler takes the pieces one after another.
+  const size_t pieces = module.choice.route == Route::kPtx ? split_fatbins(module.source->read(0).view).size() : 1;
+  return {1, seconds, seconds / static_cast<double>(std::min<size_t>(pieces, jobs))};
+}
+
 /// Measured over predicted time, or nothing if no unit can be compiled here.
 std::optional<double> measure_slowness(const std::vector<Planned>& modules, const Device& device,
                                        WorkerProgram& program) {
   std::multimap<double, std::pair<const Planned*, size_t>> by_fitness;
   for (const Planned& module : modules) {
+    if (module.choice.compiles() && module.choice.image->needs_link()) continue;
     for (size_t i = 0; module.choice.route == Route::kPtx && i < module.source->plan().unit_count(); ++i) {
       const double seconds = predicted(module.source->plan().units[i]);
       if (seconds < 4 * kSampleUnitSeconds)
@@ -93,10 +103,10 @@ ColdStart estimate_cold_start(Engine& engine, const std::vector<Module>& modules
   for (size_t i = 0; i < modules.size(); ++i) {
     for (size_t u = 0; planned[i].source && u < planned[i].source->plan().unit_count(); ++u) {
       const ptx::Unit& unit = planned[i].source->plan().units[u];
-      const double seconds = slowness.value_or(1) * predicted(unit);
-      start.by_module[i].add({1, seconds, seconds});
+      const Cost cost = cost_of(planned[i], unit, slowness.value_or(1), engine.settings().budget.jobs);
+      start.by_module[i].add(cost);
       const auto is_wanted = [&](const std::string& name) { return wanted.contains({i, name}); };
-      if (std::ranges::any_of(unit.kernels, is_wanted)) start.profiled.add({1, seconds, seconds});
+      if (std::ranges::any_of(unit.kernels, is_wanted)) start.profiled.add(cost);
     }
     start.all.add(start.by_module[i]);
   }

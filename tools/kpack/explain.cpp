@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "arch/catalogue.hpp"
 #include "binary/cubin.hpp"
 #include "binary/elf.hpp"
 #include "commands.hpp"
@@ -71,6 +72,14 @@ std::vector<std::string> remarks_on(const Module& module, const Device& device, 
   if (choice.compiles() && choose_route(module, device, {.compiler = CompilerKind::kDriver}).route == Route::kNone) {
     remarks.push_back(cat(printable(module.name), " does not run without kpack: its PTX ",
                           format_version(choice.image->version), " is too new for this driver"));
+  }
+  if (choice.compiles() && choice.image->needs_link() && choice.image->version < kIsaOfCuda12) {
+    remarks.push_back(cat(printable(module.name), " is a device link for CUDA 11. If it has variables, a runtime that ",
+                          "loads eagerly, as all before 11.7 do, waits for the link at every cold start"));
+  }
+  if (choice.compiles() && choice.image->version < kIsaOfCuda11) {
+    remarks.push_back(cat(printable(module.name), " has the PTX of CUDA 10 or older. 'kpack run' cannot reach such a ",
+                          "runtime, and leaves its modules to the driver"));
   }
   return remarks;
 }

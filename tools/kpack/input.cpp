@@ -55,6 +55,7 @@ Input::Input(const std::string& path, const Log& log, Use use) {
     if (use != Use::kIfItHasCode) found.require_code();
     if (use != Use::kWithOthers) found.link();
     pieces = std::move(found.pieces);
+    lto_pieces = std::move(found.lto_pieces);
     for (const std::string& warning : found.warnings) log.warn(warning);
     contents.modules = std::move(found.modules);
     is_bare_image = found.is_bare_image;

@@ -14,13 +14,14 @@ namespace kpk::tool {
 struct Input {
   enum class Use {
     kAlone,
-    kWithOthers,  ///< Its relocatable code is left in `pieces`.
+    kWithOthers,  ///< Its relocatable code is left in `pieces` and `lto_pieces`.
     kIfItHasCode,
   };
   Input(const std::string& path, const Log& log, Use use = Use::kAlone);
 
   Contents contents;
   std::vector<Module> pieces;
+  std::vector<LtoPiece> lto_pieces;
   uint64_t file_size = 0;
   bool is_package = false;
   bool is_bare_image = false;

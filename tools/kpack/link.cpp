@@ -1,0 +1,94 @@
+#include "link.hpp"
+
+#include <algorithm>
+
+#include "binary/fatbin.hpp"
+#include "compiler/linker.hpp"
+#include "loader/device_link.hpp"
+#include "output.hpp"
+#include "package/link_set.hpp"
+
+namespace kpk::tool {
+namespace {
+
+Module optimise_together(const std::vector<LtoPiece>& pieces) {
+  std::vector<std::string_view> fatbins;
+  for (const LtoPiece& piece : pieces) fatbins.push_back(piece.fatbin.view);
+  const std::string text = link_lto_ir(fatbins, std::ranges::max(pieces, {}, &LtoPiece::arch).arch);
+  return {name_of_link(pieces[0].name, pieces.size()), {bare_image(SharedBytes::own(text))}};
+}
+
+/// Each piece's own SASS for `target`, or else its PTX. Empty if one has neither.
+std::vector<Image> choose_images(const std::vector<Module>& pieces, Arch target) {
+  std::vector<Image> images;
+  for (const Module& piece : pieces) {
+    const auto is_exact = [&](const Image& image) { return image.kind == Image::Kind::kSass && image.arch == target; };
+    Module plain = piece;
+    for (Image& image : plain.images) image.options.clear();  // They say that it cannot be compiled alone.
+    const auto sass = std::ranges::find_if(piece.images, is_exact);
+    const Image* const ptx = choose_route(plain, Device{.arch = {target.number}}, offline_ptx_rules()).image;
+    if (sass == piece.images.end() && ptx == nullptr) return {};
+    images.push_back(sass != piece.images.end() ? *sass : piece.images[ptx - plain.images.data()]);
+  }
+  return images;
+}
+
+std::set<Arch> shared_sass(const std::vector<Module>& pieces) {
+  std::map<Arch, size_t> counts;
+  std::set<Arch> archs;
+  for (const Module& piece : pieces) {
+    for (const Image& image : piece.images) {
+      if (image.kind == Image::Kind::kSass && ++counts[image.arch] == pieces.size()) archs.insert(image.arch);
+    }
+  }
+  return archs;
+}
+
+}  // namespace
+
+Image link_sass(const std::vector<Image>& pieces, Arch target, Engine& engine) {
+  WorkerProgram& program = engine.producer().worker_program();
+  std::vector<std::string> fatbins(pieces.size());
+  in_steps("assembling pieces", pieces.size(), engine.settings().budget.jobs, [&](size_t i) {
+    const auto compile = [&] {
+      UnitSpec spec = piece_spec(pieces[i], {target.number}, cat("piece ", i + 1), "");
+      if (target.suffix != Arch::Suffix::kNone) spec.options.target = target;
+      return Worker::compile_once(*spec.compiler, program, {spec.read_text().view, spec.options});
+    };
+    const std::string cubin = pieces[i].is_ptx() ? compile() : pieces[i].code.read();
+    fatbins[i] = write_fatbin({{.kind = FatbinEntry::Kind::kSass, .arch = target, .stored = cubin}});
+  });
+  nvjitlink().prepare(target, -1);
+  const CompileOptions options{target};
+  Image linked = bare_image(SharedBytes::own(Worker::compile_once(nvjitlink(), program, {join(fatbins, ""), options})));
+  linked.arch = target;
+  return linked;
+}
+
+Module link_module(const std::vector<Module>& pieces, const std::vector<LtoPiece>& lto_pieces,
+                   const std::set<Arch>& wanted, Engine& engine) {
+  const auto only_lto = std::ranges::find(lto_pieces, false, &LtoPiece::has_other_code);
+  const bool all_have_lto = std::ssize(pieces) == std::ranges::count(lto_pieces, true, &LtoPiece::has_other_code);
+  if (all_have_lto && (has_nvjitlink() || only_lto != lto_pieces.end())) return optimise_together(lto_pieces);
+  if (only_lto != lto_pieces.end()) {
+    fail(ErrorKind::kFormat, printable(only_lto->name),
+         " holds only LTO-IR, and other inputs hold none; build them all with -dlto, or add PTX to its -gencode flags");
+  }
+
+  Module module{name_of_link(pieces[0].name, pieces.size()), make_link_sets(pieces)};
+  std::set<Arch> targets = shared_sass(pieces);
+  targets.insert(wanted.begin(), wanted.end());
+  const bool can_link = has_nvjitlink() || module.images.empty();  // If there is no other way, the link says why not.
+  for (const Arch target : targets) {
+    const std::vector<Image> images = choose_images(pieces, target);
+    if (images.empty() || !can_link) {
+      engine.log().warn("cannot add ", target.sm_name(), " to ", printable(module.name), ": ",
+                        can_link ? "a piece has no code for it" : "nvJitLink is not installed");
+      continue;
+    }
+    module.images.push_back(with_context(printable(module.name), [&] { return link_sass(images, target, engine); }));
+  }
+  return module.images.empty() ? link_pieces(pieces) : module;  // The first throws, with the remedy.
+}
+
+}  // namespace kpk::tool
