@@ -11,7 +11,7 @@ include_directories(.)
 add_compile_options(-O0)
 
 add_library(fake_driver SHARED fake_driver/devices.cpp fake_driver/compiler.cpp fake_driver/images.cpp
-  fake_driver/libraries.cpp)
+  fake_driver/launches.cpp fake_driver/libraries.cpp)
 target_link_libraries(fake_driver PRIVATE kpack::zstd kpack::lz4)
 add_library(stub_driver SHARED fake_driver/stub_driver.cpp)
 foreach(kind fake stub)
@@ -19,6 +19,15 @@ foreach(kind fake stub)
   target_link_options(${kind}_driver PRIVATE "LINKER:-Bsymbolic,--exclude-libs,ALL")
   target_link_libraries(${kind}_driver PRIVATE kpack_core)
   set_target_properties(${kind}_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${kind})
+endforeach()
+
+add_library(old_runtime STATIC fake_driver/old_runtime.cpp)
+add_library(shared_old_runtime SHARED fake_driver/old_runtime.cpp)
+foreach(target old_runtime shared_old_runtime)
+  target_link_libraries(${target} PRIVATE kpack::cuda_headers ${CMAKE_DL_LIBS})
+  target_compile_options(${target} PRIVATE -fno-sanitize=all $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME cudart SOVERSION 11.0 POSITION_INDEPENDENT_CODE ON
+    LIBRARY_OUTPUT_DIRECTORY old ARCHIVE_OUTPUT_DIRECTORY old)
 endforeach()
 
 list(JOIN cases "," case_list)
@@ -82,7 +91,7 @@ target_include_directories(unloader PRIVATE ../include)
 target_link_libraries(unloader PRIVATE ${CMAKE_DL_LIBS})
 
 # Programs for the adapter to stand in front of. LD_LIBRARY_PATH decides which driver they get.
-add_executable(driver_program adapter/driver_program_main.cpp)
+add_executable(driver_program adapter/driver_program_main.cpp adapter/driver_program_handles.cpp)
 target_link_libraries(driver_program PRIVATE GTest::gtest_main kpack::cuda_headers fake_driver)
 add_library(eager_library MODULE adapter/eager_library.cpp)
 target_link_libraries(eager_library PRIVATE kpack::cuda_headers fake_driver)

@@ -113,11 +113,16 @@ PrimaryContext::~PrimaryContext() {
 }
 
 CUcontext owning_context() {
-  void* green = nullptr;
+  CUcontext current = current_context();
   const auto get_green = driver().get_green_context;
-  const bool is_green = get_green != nullptr && get_green(nullptr, &green) == CUDA_SUCCESS && green != nullptr;
-  CUcontext primary = is_green ? active_primary_context(current_ordinal().value_or(0)) : nullptr;
-  return primary != nullptr ? primary : current_context();
+  if (current == nullptr || get_green == nullptr) return current;
+  CUcontext primary = active_primary_context(current_ordinal().value_or(0));
+  if (primary == nullptr || primary == current) return current;
+  // Only the legacy stream can tell, and asking it would end any capture of a blocking stream.
+  CUstreamCaptureStatus status{};
+  if (driver().cuStreamIsCapturing(nullptr, &status) != CUDA_SUCCESS) return current;
+  void* green = nullptr;
+  return get_green(nullptr, &green) == CUDA_SUCCESS && green != nullptr ? primary : current;
 }
 
 bool adopt_primary_context(int ordinal) {

@@ -41,6 +41,12 @@ namespace kpk {
   X(cuModuleLoadData)                  \
   X(cuModuleUnload)                    \
   X(cuModuleGetFunction)               \
+  X(cuModuleGetGlobal)                 \
+  X(cuFuncSetAttribute)                \
+  X(cuFuncSetCacheConfig)              \
+  X(cuKernelSetCacheConfig)            \
+  X(cuStreamIsCapturing)               \
+  X(cuStreamGetCtx)                    \
   X(cuLibraryGetKernel)                \
   X(cuLibraryGetGlobal)                \
   X(cuLibraryGetManaged)               \

@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "binary/fatbin.hpp"
+#include "compiler/linker.hpp"
 #include "compiler/nvptx_compiler.hpp"
 #include "compiler/ptxas_options.hpp"
 #include "fake_driver/images.hpp"
@@ -19,6 +21,7 @@ using namespace fake;
 
 struct CUlinkState_st {
   unsigned arch;
+  std::vector<std::string> pieces;
   std::string cubin;
   char* log = nullptr;
   size_t log_size = 0;
@@ -42,8 +45,10 @@ std::string_view cubin_at(const char* image) {
 CUresult compile(std::string_view text, std::string_view options, unsigned arch, std::string& cubin, std::string* log) {
   if (kpk::environment_variable("CUDA_DISABLE_PTX_JIT") == "1") return CUDA_ERROR_JIT_COMPILATION_DISABLED;
   try {
-    cubin = kpk::compile_ptx(kpk::replace_all(kpk::ptx::clean(text), kDriverOnlyInstruction, ""),
-                             {{arch}, kpk::translate_ptxas_options(options)});
+    const bool is_piece = kpk::contains(options, "--compile-only");
+    cubin =
+        kpk::compile_ptx(kpk::replace_all(kpk::ptx::clean(text), kDriverOnlyInstruction, ""),
+                         {{arch}, (is_piece ? kpk::translate_piece_options : kpk::translate_ptxas_options)(options)});
     return CUDA_SUCCESS;
   } catch (const kpk::Error& error) {
     if (log != nullptr) *log = error.what();
@@ -65,12 +70,40 @@ CUresult choose(const std::vector<Image>& images, unsigned arch, std::string& cu
   return compile(ptx->code, ptx->options, arch, cubin, log);
 }
 
+/// A whole module needs no link.
+CUresult join_pieces(const std::vector<std::string>& pieces, unsigned arch, std::string& cubin, std::string* log) {
+  if (pieces.size() == 1 && !kpk::read_cubin(pieces[0]).relocatable) return cubin = pieces[0], CUDA_SUCCESS;
+  std::string fatbins;
+  for (const std::string& piece : pieces)
+    fatbins += kpk::write_fatbin({{.kind = kpk::FatbinEntry::Kind::kSass, .arch = {arch}, .stored = piece}});
+  try {
+    cubin = kpk::nvjitlink().compile({fatbins, {{arch}}});
+    return CUDA_SUCCESS;
+  } catch (const kpk::Error& error) {
+    if (log != nullptr) *log = error.what();
+    return CUDA_ERROR_INVALID_PTX;
+  }
+}
+
+CUresult unwrap(const void* const* wrapper, unsigned arch, std::string& cubin, std::string* log) {
+  const CUresult result = code_for(wrapper[1], arch, cubin, log);
+  const auto* piece = static_cast<const void* const*>(wrapper[2]);
+  if (result != CUDA_ERROR_NO_BINARY_FOR_GPU || piece == nullptr) return result;
+  std::vector<std::string> pieces;
+  for (; *piece != nullptr; ++piece) {
+    if (const CUresult failure = code_for(*piece, arch, pieces.emplace_back(), log); failure != CUDA_SUCCESS)
+      return failure;
+  }
+  kpk::nvjitlink().prepare({arch}, -1);
+  return join_pieces(pieces, arch, cubin, log);
+}
+
 }  // namespace
 
 CUresult fake::code_for(const void* image, unsigned arch, std::string& cubin, std::string* log) {
   const auto* const bytes = static_cast<const char*>(image);
   const std::string_view magic(bytes, strnlen(bytes, 4));
-  if (magic == "\xB1\x43\x62\x46") return code_for(static_cast<const void* const*>(image)[1], arch, cubin, log);
+  if (magic == "\xB1\x43\x62\x46") return unwrap(static_cast<const void* const*>(image), arch, cubin, log);
   if (is_fatbin(image)) return choose(unpack_fatbin(image), arch, cubin, log);
   if (magic != ELFMAG)
     return kpk::ptx::looks_like_ptx(bytes) ? compile(bytes, "", arch, cubin, log) : CUDA_ERROR_INVALID_IMAGE;
@@ -100,19 +133,24 @@ CUresult cuLinkCreate(unsigned count, CUjit_option* options, void** values, CUli
   });
 }
 
-/// It has no linker, and so takes one input.
-CUresult cuLinkAddData(CUlinkState link, CUjitInputType /*type*/, void* image, size_t /*size*/, const char* /*name*/,
+CUresult cuLinkAddData(CUlinkState link, CUjitInputType type, void* image, size_t size, const char* /*name*/,
                        unsigned /*count*/, CUjit_option* /*options*/, void** /*values*/) {
-  if (!link->cubin.empty()) return CUDA_ERROR_NOT_SUPPORTED;
   std::string log;
-  const CUresult result = code_for(image, link->arch, link->cubin, &log);
+  std::string cubin;
+  const CUresult result = type == CU_JIT_INPUT_PTX ? compile({static_cast<const char*>(image), size}, "--compile-only",
+                                                             link->arch, cubin, &log)
+                                                   : code_for(image, link->arch, cubin, &log);
   if (link->log_size > 0) link->log[log.copy(link->log, link->log_size - 1)] = '\0';
+  if (result == CUDA_SUCCESS) link->pieces.push_back(cubin);
   return result;
 }
 
-CUresult cuLinkComplete(CUlinkState link, void** cubin, size_t* size) {
-  *cubin = link->cubin.data();
-  *size = link->cubin.size();
+CUresult cuLinkComplete(CUlinkState state, void** cubin, size_t* size) {
+  if (kpk::read_cubin(state->pieces.at(0)).relocatable) kpk::nvjitlink().prepare({state->arch}, -1);
+  if (const CUresult result = join_pieces(state->pieces, state->arch, state->cubin, nullptr); result != CUDA_SUCCESS)
+    return result;
+  *cubin = state->cubin.data();
+  *size = state->cubin.size();
   return on_device(0, [](State& s) { ++s.record.links; });
 }
 

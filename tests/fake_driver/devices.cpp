@@ -18,6 +18,15 @@ struct ContextStack {
 };
 thread_local ContextStack stack;
 
+bool meets_capture(CUstream stream) {
+  return (stream == nullptr || stream == CU_STREAM_LEGACY) && kpk::environment_variable("FAKE_CUDA_CAPTURING");
+}
+
+/// In the real driver, even a question about the legacy stream ends any capture of a blocking one.
+void refuse_legacy(CUstream stream) {
+  if (meets_capture(stream)) std::abort();
+}
+
 [[gnu::destructor]] void write_books() {
   const std::optional<std::string> path = kpk::environment_variable("FAKE_CUDA_BOOKS");
   if (!path) return;
@@ -74,10 +83,11 @@ CUresult cuDriverGetVersion(int* version) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuGetProcAddress(const char* name, void** function, int /*version*/, cuuint64_t /*flags*/,
+CUresult cuGetProcAddress(const char* name, void** function, int /*version*/, cuuint64_t flags,
                           CUdriverProcAddressQueryResult* /*status*/) {
   const kpk::SharedLibrary self("libcuda.so.1");
-  *function = self.find(kpk::cat(name, "_v2").c_str());
+  *function =
+      self.find(kpk::cat(name, flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM ? "_ptsz" : "_v2").c_str());
   if (*function == nullptr) *function = self.find(name);
   return CUDA_SUCCESS;
 }
@@ -123,6 +133,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
   return on_device(device, [&](State& s) {
     const auto arch = static_cast<int>(s.archs[device]);
     *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? arch / 10 : arch % 10;
+    if (attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) *value = kLargestShared;
   });
 }
 
@@ -178,9 +189,10 @@ CUresult cuGreenCtxDestroy(CUgreenCtx green) {
   return on_device(0, [&](State&) { ++reinterpret_cast<CUcontext>(green)->generation; });
 }
 
-CUresult cuStreamGetGreenCtx(CUstream /*stream*/, CUgreenCtx* green) {
+CUresult cuStreamGetGreenCtx(CUstream stream, CUgreenCtx* green) {
+  refuse_legacy(stream);
   if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  *green = current()->is_green ? reinterpret_cast<CUgreenCtx>(current()) : nullptr;
+  *green = current()->is_green && stream != CU_STREAM_PER_THREAD ? reinterpret_cast<CUgreenCtx>(current()) : nullptr;
   return CUDA_SUCCESS;
 }
 
@@ -188,6 +200,17 @@ CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*id*/) { return
 
 CUresult cuCtxGetCurrent(CUcontext* context) {
   return on_device(0, [&](State&) { *context = current(); });
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  *status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return meets_capture(stream) ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
+  refuse_legacy(stream);
+  *context = current();
+  return *context != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {

@@ -1,7 +1,8 @@
 // A double of libcuda.so.1. It runs no kernel, but keeps the driver's books and refuses what the driver
 // refuses: driver/conformance_test.cpp runs against both. FAKE_CUDA_DEVICES lists its GPUs, and FAKE_CUDA_VERSION
 // is its version, such as 12040. At exit it writes to the file that FAKE_CUDA_BOOKS names a line for each GPU: how many
-// references its primary context has, and how often that has been made.
+// references its primary context has, and how often that has been made. With FAKE_CUDA_CAPTURING, a blocking stream
+// counts as being captured, and a call that would end the capture aborts.
 #pragma once
 
 #include <string>
@@ -37,6 +38,9 @@ struct Record {
 
 /// The next `count` images are refused with that CUresult, which by default calls them invalid.
 [[gnu::visibility("default")]] void refuse_loads(int count, int result = 200);
+
+/// Stands for the private call by which the runtimes of CUDA 11 load a module. It sets a CUmodule.
+extern "C" [[gnu::visibility("default")]] int fake_load_privately(void* module, const void* image);
 
 /// The next cuLibraryUnload fails. It has a C name so that a program can look for it.
 extern "C" [[gnu::visibility("default")]] void fake_refuse_unload();

@@ -4,17 +4,13 @@
 #include <bit>
 #include <utility>
 
+#include "binary/elf.hpp"
 #include "fake_driver/state.hpp"
 #include "support/files.hpp"
 
 using namespace fake;
 
 namespace {
-
-constexpr unsigned kDefaultSharedLimit = 48 * 1024;
-constexpr int kLargestShared = 227 * 1024;
-
-CUkern_st& kernel_of(CUfunction function) { return *reinterpret_cast<CUkern_st*>(function); }
 
 CUlib_st& add_library(State& s, const void* image, const std::vector<int>& devices, std::string* log = nullptr) {
   s.record.loading_threads.push_back(std::this_thread::get_id());
@@ -23,8 +19,13 @@ CUlib_st& add_library(State& s, const void* image, const std::vector<int>& devic
   for (const int device : devices) {
     std::string cubin;
     const CUresult result = is_refused ? s.refusal_result : code_for(image, s.archs[device], cubin, log);
-    if (result == CUDA_SUCCESS) library.cubins[device] = kpk::read_cubin(cubin);
-    if (result != CUDA_SUCCESS) library.fault = result;
+    if (result != CUDA_SUCCESS) {
+      library.fault = result;
+      continue;
+    }
+    library.cubins[device] = kpk::read_cubin(cubin);
+    for (const auto& symbol : kpk::ElfFile(cubin).symbols())
+      library.variable_sizes[std::string(symbol.name)] = symbol.size;
   }
   return library;
 }
@@ -45,7 +46,13 @@ CUresult with_module(CUmodule module, const Body& body) {
   });
 }
 
-CUresult module_in_context(CUlib_st& library, CUmodule& module) {
+CUkernel kernel_in(CUlibrary library, const std::string& name) {
+  return &library->kernels.try_emplace(name, CUkern_st{library, name}).first->second;
+}
+
+}  // namespace
+
+CUresult fake::module_in_context(CUlib_st& library, CUmodule& module) {
   if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
   if (library.unloaded) return CUDA_ERROR_INVALID_HANDLE;
   if (!library.cubins.contains(current()->device)) return library.fault;
@@ -59,43 +66,18 @@ CUresult module_in_context(CUlib_st& library, CUmodule& module) {
   return CUDA_SUCCESS;
 }
 
-CUfunction function_in(CUmodule module, const std::string& name) {
+CUfunction fake::function_in(CUmodule module, const std::string& name) {
   return reinterpret_cast<CUfunction>(
       &module->functions.try_emplace(name, CUkern_st{module->library, name, module}).first->second);
 }
 
-CUkernel kernel_in(CUlibrary library, const std::string& name) {
-  return &library->kernels.try_emplace(name, CUkern_st{library, name}).first->second;
-}
-
-CUresult bring_into_context(State& s, CUkern_st& kernel, CUmodule& module) {
+CUresult fake::bring_into_context(State& s, CUkern_st& kernel, CUmodule& module) {
   const CUresult result = module_in_context(*kernel.library, module);
   if (result != CUDA_SUCCESS) return result;
   if (kernel.module != nullptr && kernel.module != module) return CUDA_ERROR_INVALID_HANDLE;
   if (kernel.loaded_on.insert(current()->device).second) ++s.record.context_loads;
   return CUDA_SUCCESS;
 }
-
-CUresult launch(CUfunction function, std::vector<unsigned> shape, void** arguments, bool cooperative) {
-  return call([&](State& s) {
-    CUkern_st& kernel = kernel_of(function);
-    CUmodule module = nullptr;
-    if (const CUresult result = bring_into_context(s, kernel, module); result != CUDA_SUCCESS) return result;
-    const int device = current()->device;
-    const unsigned threads = shape[3] * shape[4] * shape[5];
-    const unsigned limit = kernel.shared_limits.try_emplace(device, kDefaultSharedLimit).first->second;
-    if (shape[0] * shape[1] * shape[2] == 0 || threads == 0 || threads > 1024 || shape[6] > limit)
-      return CUDA_ERROR_INVALID_VALUE;
-    Launch seen{kernel.name, device, std::move(shape), {}, cooperative};
-    for (const uint32_t size : kernel.library->cubins.at(device).find_kernel(kernel.name)->resources.parameter_sizes) {
-      seen.arguments.emplace_back(static_cast<const char*>(*arguments++), size);
-    }
-    s.record.launches.push_back(std::move(seen));
-    return CUDA_SUCCESS;
-  });
-}
-
-}  // namespace
 
 CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option* /*jit*/, void** /*jit_values*/,
                            unsigned /*jit_count*/, CUlibraryOption* options, void** /*values*/, unsigned count) {
@@ -168,6 +150,7 @@ CUresult cuLibraryGetManaged(CUdeviceptr* /*address*/, size_t* /*size*/, CUlibra
 }
 
 CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
+  if (kernel_of(kernel) == nullptr) return CUDA_ERROR_INVALID_HANDLE;
   return call([&](State& s) {
     CUmodule module = nullptr;
     const CUresult result = bring_into_context(s, *kernel, module);
@@ -179,12 +162,6 @@ CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
 CUresult cuKernelGetLibrary(CUlibrary* library, CUkernel kernel) { return *library = kernel->library, CUDA_SUCCESS; }
 
 CUresult cuKernelGetName(const char** name, CUkernel kernel) { return *name = kernel->name.c_str(), CUDA_SUCCESS; }
-
-CUresult cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkernel kernel, CUdevice device) {
-  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > kLargestShared)
-    return CUDA_ERROR_INVALID_VALUE;
-  return on_device(device, [&](State&) { kernel->shared_limits[device] = value; });
-}
 
 CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count, CUjit_option* options, void** values) {
   return call([&](State& s) {
@@ -204,6 +181,10 @@ CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count,
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return cuModuleLoadDataEx(module, image, 0, nullptr, nullptr);
+}
+
+int fake::fake_load_privately(void* module, const void* image) {
+  return cuModuleLoadData(static_cast<CUmodule*>(module), image);
 }
 
 CUresult cuModuleLoadFatBinary(CUmodule* module, const void* image) { return cuModuleLoadData(module, image); }
@@ -244,26 +225,14 @@ CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* size, CUmodule module, 
   return with_module(module, [&](const kpk::Cubin& cubin) {
     if (std::ranges::count(cubin.variables, name) == 0) return CUDA_ERROR_NOT_FOUND;
     *address = std::bit_cast<CUdeviceptr>(&module->variables[name]);
-    if (size != nullptr) *size = sizeof(uint64_t);
+    if (size != nullptr) *size = module->library->variable_sizes.at(name);
     return CUDA_SUCCESS;
   });
 }
 
 CUresult cuFuncGetModule(CUmodule* module, CUfunction function) {
-  *module = kernel_of(function).module;
+  *module = kernel_of(function) != nullptr ? kernel_of(function)->module : nullptr;
   return *module != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
-CUresult cuFuncGetName(const char** name, CUfunction function) { return cuKernelGetName(name, &kernel_of(function)); }
-
-CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                        unsigned block_y, unsigned block_z, unsigned shared, CUstream /*stream*/, void** arguments,
-                        void** /*extra*/) {
-  return launch(function, {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared}, arguments, false);
-}
-
-CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
-                                   CUstream /*stream*/, void** arguments) {
-  return launch(function, {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared}, arguments, true);
-}
+CUresult cuFuncGetName(const char** name, CUfunction function) { return cuKernelGetName(name, kernel_of(function)); }

@@ -27,8 +27,8 @@ struct CUctx_st {
 struct CUkern_st {
   CUlib_st* library;
   std::string name;
-  CUmod_st* module = nullptr;  ///< Null for a CUkernel.
-  std::map<int, unsigned> shared_limits;
+  CUmod_st* module = nullptr;                     ///< Null for a CUkernel.
+  std::map<std::pair<int, int>, int> attributes;  ///< By device and attribute.
   std::set<int> loaded_on;
 };
 
@@ -43,7 +43,8 @@ struct CUmod_st {
 /// A library, or the code of a module.
 struct CUlib_st {
   std::map<int, kpk::Cubin> cubins;  ///< By device.
-  CUresult fault = CUDA_SUCCESS;     ///< What a device without a cubin is told.
+  std::map<std::string, size_t> variable_sizes;
+  CUresult fault = CUDA_SUCCESS;  ///< What a device without a cubin is told.
   std::map<std::string, CUkern_st> kernels;
   std::list<CUmod_st> modules;
   const void* preserved = nullptr;  ///< The caller's bytes, which must stay until it is unloaded.
@@ -53,6 +54,8 @@ struct CUlib_st {
 };
 
 namespace fake {
+
+constexpr int kLargestShared = 227 * 1024;
 
 struct State {
   std::mutex mutex;
@@ -84,6 +87,15 @@ CUresult on_device(int device, const Body& body) {
     body(s);
     return CUDA_SUCCESS;
   });
+}
+
+CUresult module_in_context(CUlib_st& library, CUmodule& module);
+CUfunction function_in(CUmodule module, const std::string& name);
+CUresult bring_into_context(State& s, CUkern_st& kernel, CUmodule& module);
+
+/// Null for what is no function or kernel, which the real driver refuses too if it points at zeros.
+inline CUkern_st* kernel_of(void* handle) {
+  return handle != nullptr && *static_cast<void**>(handle) != nullptr ? static_cast<CUkern_st*>(handle) : nullptr;
 }
 
 /// The cubin that an image of any kind gives on a GPU, by compiling if need be.

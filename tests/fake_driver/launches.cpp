@@ -1,0 +1,126 @@
+// The fake driver's attributes, launches and kernel nodes.
+
+#include "fake_driver/state.hpp"
+
+using namespace fake;
+
+struct CUgraphNode_st {
+  CUDA_KERNEL_NODE_PARAMS parameters;
+};
+
+namespace {
+
+constexpr int kSharedLimit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+constexpr int kCacheConfig = 1000;
+
+/// A launch takes the function's attribute, or else the library's kernel's, whichever of the two it is given.
+int attribute_of(CUmodule module, const std::string& name, int attribute) {
+  const std::pair key(module->context->device, attribute);
+  for (const auto* const all : {&module->functions, &module->library->kernels}) {
+    if (all->contains(name) && all->at(name).attributes.contains(key)) return all->at(name).attributes.at(key);
+  }
+  return attribute == kSharedLimit ? 48 * 1024 : 0;
+}
+
+CUresult set_attribute(void* handle, int device, int attribute, int value) {
+  CUkern_st* const kernel = kernel_of(handle);
+  if (kernel == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  if ((attribute != kSharedLimit && attribute != kCacheConfig) || value > kLargestShared)
+    return CUDA_ERROR_INVALID_VALUE;
+  if (kernel->module != nullptr) device = kernel->module->context->device;
+  return on_device(device, [&](State&) { kernel->attributes[{device, attribute}] = value; });
+}
+
+template <class Body>
+CUresult in_context(void* handle, const Body& body) {
+  return call([&](State& s) {
+    CUkern_st* const kernel = kernel_of(handle);
+    CUmodule module = nullptr;
+    const CUresult result = kernel != nullptr ? bring_into_context(s, *kernel, module) : CUDA_ERROR_INVALID_HANDLE;
+    return result == CUDA_SUCCESS ? body(s, *kernel, module) : result;
+  });
+}
+
+CUresult launch(CUfunction function, std::vector<unsigned> shape, void** arguments, bool cooperative) {
+  return in_context(function, [&](State& s, const CUkern_st& kernel, CUmodule module) {
+    const int device = current()->device;
+    const unsigned threads = shape[3] * shape[4] * shape[5];
+    const auto limit = static_cast<unsigned>(attribute_of(module, kernel.name, kSharedLimit));
+    if (shape[0] * shape[1] * shape[2] == 0 || threads == 0 || threads > 1024 || shape[6] > limit)
+      return CUDA_ERROR_INVALID_VALUE;
+    Launch seen{kernel.name, device, std::move(shape), {}, cooperative};
+    for (const uint32_t size : kernel.library->cubins.at(device).find_kernel(kernel.name)->resources.parameter_sizes) {
+      seen.arguments.emplace_back(static_cast<const char*>(*arguments++), size);
+    }
+    s.record.launches.push_back(std::move(seen));
+    return CUDA_SUCCESS;
+  });
+}
+
+}  // namespace
+
+CUresult cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkernel kernel, CUdevice device) {
+  return set_attribute(kernel, device, attribute, value);
+}
+
+CUresult cuKernelSetCacheConfig(CUkernel kernel, CUfunc_cache config, CUdevice device) {
+  return set_attribute(kernel, device, kCacheConfig, config);
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  return set_attribute(function, 0, attribute, value);
+}
+
+CUresult cuFuncSetCacheConfig(CUfunction function, CUfunc_cache config) {
+  return set_attribute(function, 0, kCacheConfig, config);
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
+  return in_context(function, [&](State&, const CUkern_st& kernel, CUmodule module) {
+    return *value = attribute_of(module, kernel.name, attribute), CUDA_SUCCESS;
+  });
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                        unsigned block_y, unsigned block_z, unsigned shared, CUstream /*stream*/, void** arguments,
+                        void** /*extra*/) {
+  return launch(function, {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared}, arguments, false);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction function, void** arguments, void** /*extra*/) {
+  return launch(function,
+                {c->gridDimX, c->gridDimY, c->gridDimZ, c->blockDimX, c->blockDimY, c->blockDimZ, c->sharedMemBytes},
+                arguments, false);
+}
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] CUresult cuLaunchKernelEx_ptsz(const CUlaunchConfig* config,
+                                                                         CUfunction function, void** arguments,
+                                                                         void** extra) {
+  return cuLaunchKernelEx(config, function, arguments, extra);
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
+                                   CUstream /*stream*/, void** arguments) {
+  return launch(function, {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared}, arguments, true);
+}
+
+CUresult cuGraphCreate(CUgraph* graph, unsigned /*flags*/) { return *graph = nullptr, CUDA_SUCCESS; }
+
+/// The node names the function in its context, and the kernel too if it was given one.
+CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph /*graph*/, const CUgraphNode* /*before*/, size_t /*count*/,
+                              const CUDA_KERNEL_NODE_PARAMS* parameters) {
+  static auto* const nodes = new std::list<CUgraphNode_st>;
+  void* const given = parameters->func != nullptr ? static_cast<void*>(parameters->func) : parameters->kern;
+  return in_context(given, [&](State&, CUkern_st& kernel, CUmodule module) {
+    *node = &nodes->emplace_back(CUgraphNode_st{*parameters});
+    (*node)->parameters.func = function_in(module, kernel.name);
+    (*node)->parameters.kern = kernel.module == nullptr ? &kernel : nullptr;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuGraphKernelNodeGetParams(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS* parameters) {
+  return *parameters = node->parameters, CUDA_SUCCESS;
+}
