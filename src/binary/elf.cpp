@@ -55,6 +55,8 @@ ElfFile::ElfFile(std::string_view bytes) {
         .type = section.sh_type,
         .link = section.sh_link,
         .address = section.sh_addr,
+        .info = section.sh_info,
+        .header_offset = file.e_shoff + i * sizeof(Elf64_Shdr),
     });
   }
 }

@@ -19,6 +19,8 @@ class ElfFile {
     uint32_t type = 0;
     uint32_t link = 0;
     uint64_t address = 0;  ///< Once loaded, from the start of the program or library.
+    uint32_t info = 0;
+    uint64_t header_offset = 0;  ///< In the file.
   };
   struct Symbol {
     std::string_view name;

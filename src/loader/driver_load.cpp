@@ -5,7 +5,8 @@ namespace kpk {
 void* Destination::load(const Driver& cuda, const UnitCode& code, std::string_view what) const {
   const ScopedRelaxedCapture relaxed;
   const ScopedContext current(context);
-  const void* const image = code.bytes.view.data();
+  const std::string bound = variables.empty() ? "" : bind_variables(code.bytes.view, variables);
+  const void* const image = variables.empty() ? code.bytes.view.data() : bound.data();
   const char* const kernel = code.cubin && !code.cubin->kernels.empty() ? code.cubin->kernels[0].name.c_str() : nullptr;
   CUlibrary library = nullptr;
   CUmodule module = nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "binary/cubin_edit.hpp"
 #include "driver/driver.hpp"
 #include "loader/routed_module.hpp"
 
@@ -9,6 +10,8 @@ namespace kpk {
 struct Destination {
   CUcontext context = nullptr;
   Driver::Bytes bytes = Driver::Bytes::kCopied;
+  /// The addresses of variables that exist in the context already, which the code is to use in place of its own.
+  NumbersByName variables;
 
   /// Returns the CUmodule or CUlibrary. Throws "cannot load `what`: ...".
   void* load(const Driver& cuda, const UnitCode& code, std::string_view what) const;

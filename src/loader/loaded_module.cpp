@@ -13,9 +13,8 @@ std::vector<Step> list_steps(const Module& module, const std::vector<Device>& de
   for (const Choice& choice : choices) {
     if (options.tries_other_images || choice.image == choices[0].image) steps.push_back({choice, options.is_whole});
   }
-  if (options.on_driver_jit && choices[0].compiles()) {
-    for (const bool is_whole : {true, false}) steps.push_back({{Route::kDriver, choices[0].image}, is_whole, true});
-  }
+  if (!options.on_driver_jit || !choices[0].compiles()) return steps;
+  for (const bool is_whole : {true, false}) steps.push_back({{Route::kDriver, choices[0].image}, is_whole, true});
   return steps;
 }
 
@@ -121,7 +120,8 @@ void LoadedModule::install(size_t index, const Slot& slot, UnitCode code) {
 bool LoadedModule::could_help(const Step& failed, const Step& next, const Error& error) const {
   const bool is_forbidden = error.kind() == ErrorKind::kNoImage || error.kind() == ErrorKind::kCancelled;
   const bool is_from_load = error.driver_result() != 0;
-  if (failed.is_driver_jit || is_forbidden || (!next.has_same_units(failed) && !units_.empty())) return false;
+  const bool has_variables = keeps_units_ || !units_.empty();
+  if (failed.is_driver_jit || is_forbidden || (!next.has_same_units(failed) && has_variables)) return false;
   // The program would have had the driver compile it anyway, so this is right even after a compiler has crashed.
   if (next.is_driver_jit) return error.blames_image() || !is_from_load;
   // One kernel that does not compile is no reason to give all the others an older image.
@@ -159,6 +159,12 @@ void LoadedModule::take_next_step(size_t index, const Slot& failed, const Error&
     table_.engine().log().warn(error.what(), ". Trying ", next.routed->image().name(), " by route ",
                                route_name(next.routed->route()));
   }
+}
+
+bool LoadedModule::keep_units() {
+  const Lock loading(load_mutex_);
+  keeps_units_ = true;
+  return &routed() == &routes_.at(0);
 }
 
 void LoadedModule::unload() {

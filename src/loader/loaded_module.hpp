@@ -51,6 +51,10 @@ class LoadedModule {
   /// Compiles in parallel.
   void load_all();
 
+  /// For when some of the module's variables exist elsewhere: from now on no step changes the image or the units.
+  /// False if one has done so already.
+  bool keep_units() KPK_EXCLUDES(load_mutex_);
+
   /// Destruction alone unloads nothing, since a module's context may be gone. Nothing may be located afterwards.
   void unload() KPK_EXCLUDES(load_mutex_);
   /// As RoutedModule::supersede(), for every way that has been tried.
@@ -85,6 +89,7 @@ class LoadedModule {
   Mutex load_mutex_;  ///< Held while the driver loads, which may take as long as a running kernel.
   std::map<size_t, RoutedModule> routes_ KPK_GUARDED_BY(load_mutex_);  ///< By step.
   std::list<Unit> units_ KPK_GUARDED_BY(load_mutex_);
+  bool keeps_units_ KPK_GUARDED_BY(load_mutex_) = false;
 
   Mutex mutex_;
   const RoutedModule* routed_ KPK_GUARDED_BY(mutex_) = nullptr;

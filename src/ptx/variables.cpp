@@ -1,0 +1,40 @@
+#include "ptx/variables.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "ptx/outline.hpp"
+#include "support/text.hpp"
+
+namespace kpk::ptx {
+namespace {
+
+/// The code that is loaded later has room for a copy of its own, which goes to waste.
+constexpr uint64_t kLargestVariable = uint64_t{4} << 20;
+
+bool is_plain_data(const Item& variable) {
+  const auto is_number = [](std::string_view token) { return is_digit(token[0]); };
+  return !variable.constant && variable.bytes > 0 && variable.bytes <= kLargestVariable &&
+         !contains(variable.signature(), ".attribute") && !contains(variable.signature(), ".extern") &&
+         std::ranges::all_of(split(variable.body, "={},;- \n"), is_number);
+}
+
+}  // namespace
+
+std::string variables_alone(std::string_view text, const std::vector<std::string>& names) {
+  const Outline outline = read_outline(text);
+  std::set<std::string_view> missing(names.begin(), names.end());
+  std::string header;
+  std::string variables;
+  for (const Item& item : outline.items) {
+    if (item.kind == Item::Kind::kCommon) header += cat(item.text, '\n');
+    if (item.kind == Item::Kind::kVariable && missing.contains(item.name) && is_plain_data(item)) {
+      missing.erase(item.name);
+      variables += cat(item.text, '\n');
+    }
+  }
+  const bool is_understood = outline.reason.empty() && outline.more_variables.empty() && !outline.header.debug;
+  return is_understood && missing.empty() ? header + variables : header;
+}
+
+}  // namespace kpk::ptx
