@@ -2,6 +2,7 @@
 
 #include "adapter/handles.hpp"
 #include "adapter/load_request.hpp"
+#include "adapter/old_runtimes.hpp"
 #include "adapter/prefetcher.hpp"
 #include "adapter/report.hpp"
 #include "loader/package.hpp"
@@ -17,16 +18,14 @@ class Adapter {
   static void attach(std::shared_ptr<Engine> engine);
   /// Throws unless the hooks are in place.
   static void require_hooks();
-  /// For a driver function with a signature that the hooks do not know, which they then cannot cover.
-  static void stop_serving(const char* function);
-
-  /// For when anything in the process asks for cuGetExportTable.
-  static void note_private_access();
-
   /// Whether it has seen CUDA initialised in this process, and so may call the driver itself.
   static bool is_running();
 
+  /// KPACK_DEFER. Asking does not make the adapter.
+  static Deferring deferring();
+
   Handles& handles() { return handles_; }
+  OldRuntimes& old_runtimes() { return old_runtimes_; }
   const Log& log() const { return engine_->log(); }
 
   // Around the program's cuInit.
@@ -39,13 +38,23 @@ class Adapter {
                 const std::function<CUresult()>& by_driver);
   /// After the program has unloaded it.
   void unload(TrackedModule& tracked);
+  /// For one that the adapter has loaded in the program's place.
+  void unload_library(void* library);
+  /// The relocatable cubin of an input of the driver's linker, or nothing if the driver is to have the input itself.
+  std::optional<std::string> compile_piece(const std::function<LoadRequest()>& read);
+  /// Empty if the modules of CUDA 11 runtimes may be given shells.
+  std::string why_no_shells();
 
   // As in ServedModule. The time counts as the program's wait.
   ServedModule::Place locate(ServedModule& module, std::string_view name);
+  ServedModule::Place locate(VariableHomes& homes, std::string_view kernel, CUcontext context);
+  ServedModule::Place locate_variable(TrackedModule& split, std::string_view name);
   void load_all(ServedModule& module);
   /// The driver has failed a call about `tracked`, which may be null. Returns `result`.
   CUresult note_failure(const TrackedModule* tracked, CUresult result);
-  /// The program has got hold of a kernel.
+  /// The program has been given a deferred handle for one more kernel.
+  void note_deferred() { ++deferred_; }
+  /// The program has got hold of a kernel of the driver's.
   void note_use(const TrackedModule& tracked, const char* kernel);
 
   /// Starts compiling for the libraries that are loaded now.
@@ -62,32 +71,51 @@ class Adapter {
 
   bool is_initialised();
   void identify(TrackedModule& tracked, const void* fatbin);
-  std::optional<CUresult> handle_request(Api api, TrackedModule& tracked, const LoadRequest& request,
+  std::optional<CUresult> handle_request(Api api, TrackedModule& tracked, LoadRequest request,
                                          const LoadOptions& options);
+  std::optional<CUresult> serve_by_kind(TrackedModule& tracked, const LoadRequest& request, const LoadOptions& options);
+  ServedModule::Loading choose_loading(const TrackedModule& tracked, const LoadOptions& options);
   CUresult serve(TrackedModule& tracked, const Module& module, const Decision& decision, CUcontext context,
                  const LoadOptions& options);
+  void unload_parts(TrackedModule& tracked);
+  void remember(const TrackedModule& tracked, const std::string& kernel);
   bool steps_aside();
   void note_left(const std::string& module, const std::string& reason);
-  void find_unreached() KPK_REQUIRES(mutex_);
   Report report();
   Annotation annotation();
   void finish();
 
   const std::shared_ptr<Engine> engine_;
   JobTable table_;
-  Libraries libraries_;
+  Libraries& libraries_ = Libraries::of_process();
   Usage usage_;
   Prefetcher prefetcher_;
   Handles handles_;
-  std::atomic<int> process_ = 0;  ///< The one in which CUDA was initialised.
+  OldRuntimes old_runtimes_{*this, table_};
+  std::atomic<uint64_t> deferred_ = 0;
+  std::atomic<int> process_ = 0;               ///< The one in which CUDA was initialised.
+  std::atomic<bool> has_used_kernel_ = false;  ///< Through a deferred handle.
   std::atomic<bool> anticipated_ = false;
   std::atomic<bool> has_stepped_aside_ = false;
 
   Mutex mutex_;
   Report report_ KPK_GUARDED_BY(mutex_);
-  uint64_t loads_surveyed_ KPK_GUARDED_BY(mutex_) = 0;
-  /// With how many of their modules need a compiler.
-  std::map<std::shared_ptr<Library>, size_t> with_old_runtime_ KPK_GUARDED_BY(mutex_);
+};
+
+/// Adds its own lifetime to the time that the program has waited.
+class Adapter::WaitTimer {
+ public:
+  explicit WaitTimer(Adapter& adapter) : adapter_(adapter) {}
+  ~WaitTimer() {
+    const Lock lock(adapter_.mutex_);
+    adapter_.report_.waited += Clock::now() - start_;
+  }
+  WaitTimer(const WaitTimer&) = delete;
+  WaitTimer& operator=(const WaitTimer&) = delete;
+
+ private:
+  Adapter& adapter_;
+  Clock::time_point start_ = Clock::now();
 };
 
 }  // namespace kpk::adapter

@@ -32,23 +32,31 @@ class Hooked<Hook> {
   template <std::atomic<void*> Chain::* Onward>
   static CUresult enter(Arguments... arguments) {
     // Whoever is behind the adapter may have been given this very hook as the driver's function.
-    if (is_passing_on || is_own_call()) return call(chain.driver, arguments...);
-    const ScopedValue<void*> route(next, chain.*Onward);
+    if (current.is_passing_on || is_own_call()) return call(chain.driver, arguments...);
+    const ScopedValue<Call> entered(current, {chain.*Onward, __builtin_return_address(0)});
     return Hook(arguments...);
   }
 
+  /// From inside the hook: where its call came from.
+  static const void* caller() { return current.caller; }
+
   static CUresult pass(Arguments... arguments) {
-    const ScopedValue<bool> passing(is_passing_on, true);
-    return call(next, arguments...);
+    const ScopedValue<bool> passing(current.is_passing_on, true);
+    return call(current.next, arguments...);
   }
 
  private:
+  struct Call {
+    void* next;
+    const void* caller;
+    bool is_passing_on;
+  };
+
   static CUresult call(void* function, Arguments... arguments) {
     return reinterpret_cast<decltype(Hook)>(function)(arguments...);
   }
 
-  static inline thread_local void* next = nullptr;
-  static inline thread_local bool is_passing_on = false;
+  static inline thread_local Call current{};
 };
 
 /// From inside `Hook`, calls the function that it stands in front of.

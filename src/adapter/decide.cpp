@@ -6,13 +6,6 @@
 namespace kpk::adapter {
 namespace {
 
-bool has_sass_for_all(const Module& module, const std::vector<Device>& devices) {
-  return std::ranges::all_of(devices, [&](const Device& device) {
-    const Route route = choose_route(module, device, {}).route;
-    return route == Route::kExactSass || route == Route::kCompatibleSass;
-  });
-}
-
 /// Empty unless every device would move from the same SASS to the same PTX.
 Verdict judge_upgrade(const Module& module, const std::vector<Device>& devices, const Rules& rules) {
   const Verdict verdict{choose_upgrade(module, devices[0], rules).image, choose_route(module, devices[0], rules).image,
@@ -25,8 +18,15 @@ Verdict judge_upgrade(const Module& module, const std::vector<Device>& devices, 
 }
 
 /// Empty if kpack may serve it.
-std::string reason_to_leave(const LoadRequest& request, const Verdict& verdict, const Surroundings& surroundings) {
+std::string reason_to_leave(const LoadRequest& request, const Verdict& verdict, const std::vector<Device>& devices,
+                            const Surroundings& surroundings) {
   if (!request.reason.empty()) return request.reason;
+  if (request.is_piece) return "it is one piece of a device link (-rdc)";
+  if (!request.pieces.empty() && verdict.ptx == nullptr && verdict.reason.empty())
+    return "it needs a device link (-rdc), and not every piece has PTX for this GPU";
+  if (request.target != 0 &&
+      std::ranges::any_of(devices, [&](const Device& each) { return each.arch.number != request.target; }))
+    return cat("it is loaded with CU_JIT_TARGET ", request.target, ", which is not the GPU's own");
   if (surroundings.unknown_function != nullptr)
     return cat("the program uses a newer ", surroundings.unknown_function, " than this kpack knows");
   if (surroundings.is_jit_forced) return "CUDA_FORCE_PTX_JIT asks for it; KPACK_POLICY=ptx does the same with kpack";
@@ -55,6 +55,13 @@ const char* reason_to_serve_whole(Form form, Api api, uint64_t ptx_bytes, Splitt
 
 }  // namespace
 
+bool has_sass_for_all(const Module& module, const std::vector<Device>& devices) {
+  return std::ranges::all_of(devices, [&](const Device& device) {
+    const Route route = choose_route(module, device, {}).route;
+    return route == Route::kExactSass || route == Route::kCompatibleSass;
+  });
+}
+
 Verdict judge(const Module& module, const std::vector<Device>& devices, const Rules& rules) {
   if (const Image* const opaque = module.opaque_image()) return {.reason = "it holds " + describe_unreadable(*opaque)};
   Verdict verdict;
@@ -73,10 +80,19 @@ Verdict judge(const Module& module, const std::vector<Device>& devices, const Ru
     }
   }
   if (images.size() > 1) {
-    return {.reason = "this machine's GPUs need different images; choose one kind with CUDA_VISIBLE_DEVICES"};
+    return {.reason = "this machine's GPUs need different images; choose one kind with CUDA_VISIBLE_DEVICES",
+            .is_mixed = true};
   }
   if (!images.empty()) verdict.ptx = *images.begin();
   return verdict.ptx != nullptr ? verdict : judge_upgrade(module, devices, rules);
+}
+
+std::vector<Verdict> judge_each(const Module& module, const std::vector<Device>& devices, const Rules& rules) {
+  std::vector<Verdict> verdicts{judge(module, devices, rules)};
+  if (!verdicts[0].is_mixed) return verdicts;
+  verdicts.clear();
+  for (const Device& device : devices) verdicts.push_back(judge(module, {device}, rules));
+  return verdicts;
 }
 
 Decision decide(const LoadRequest& request, Api api, const std::vector<Device>& devices, const Settings& settings,
@@ -84,12 +100,12 @@ Decision decide(const LoadRequest& request, Api api, const std::vector<Device>& 
   using enum Decision::Way;
   if (request.is_inert) return {kPass};
   const Verdict verdict = judge(request.module, devices, settings.rules);
-  const std::string reason = reason_to_leave(request, verdict, surroundings);
+  const std::string reason = reason_to_leave(request, verdict, devices, surroundings);
   const bool is_forced = surroundings.is_jit_forced && std::ranges::any_of(request.module.images, &Image::is_ptx);
   const bool can_upgrade = verdict.sass != nullptr && reason.empty();
   if (!verdict.needs_compiler() && !is_forced && !can_upgrade && has_sass_for_all(request.module, devices))
     return {kPass};
-  if (!reason.empty()) return {kLeave, reason};
+  if (!reason.empty()) return {verdict.is_mixed && reason == verdict.reason ? kByKind : kLeave, reason};
   if (verdict.ptx == nullptr) return {kNoRoute};
   const char* const whole =
       reason_to_serve_whole(request.form, api, verdict.ptx->code.size, settings.splitting, surroundings);

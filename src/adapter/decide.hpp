@@ -18,11 +18,16 @@ struct Verdict {
   std::vector<Device> devices;
   /// Why it is left, unless that is because it has SASS or cannot run at all.
   std::string reason;
+  bool is_mixed = false;  ///< The reason is that the GPUs need different images.
 
   bool needs_compiler() const { return (ptx != nullptr && sass == nullptr) || !reason.empty(); }
 };
 /// A kernel's handle serves every GPU, so `devices` has one of each architecture.
 Verdict judge(const Module& module, const std::vector<Device>& devices, const Rules& rules);
+/// The same, or if the GPUs need different images, one for each kind.
+std::vector<Verdict> judge_each(const Module& module, const std::vector<Device>& devices, const Rules& rules);
+
+bool has_sass_for_all(const Module& module, const std::vector<Device>& devices);
 
 /// What the adapter knows about its process.
 struct Surroundings {
@@ -42,6 +47,7 @@ struct Decision {
     kLeave,    ///< The driver is to compile it.
     kWhole,
     kSplit,
+    kByKind,  ///< The GPUs need different images. With deferred handles, each kind may have a decision of its own.
   };
   Way way;
   std::string reason;  ///< For leaving it, or for serving it whole.

@@ -51,11 +51,22 @@ void Handles::forget(const TrackedModule& tracked) {
 void Handles::forget(CUcontext context) {
   std::vector<HandleRecord> erased;
   std::vector<const void*> dead;
-  const Lock lock(mutex_);
+  Lock lock(mutex_);
   for (const auto& [handle, record] : records_) {
     if (context != nullptr && record.context == context) dead.push_back(handle);
   }
   for (const void* handle : dead) erase(handle, erased);
+  lock.unlock();
+  std::set<TrackedModule*> owners;
+  for (const HandleRecord& record : erased) {
+    if (!owners.insert(record.owner.get()).second) continue;
+    if (record.owner->deferred) record.owner->deferred->forget(context);
+    std::vector<TrackedModule*> parts{record.owner.get()};
+    for (const auto& entry : record.owner->parts) parts.push_back(entry.second.get());
+    for (TrackedModule* const part : parts) {
+      if (part->served && part->served->homes() != nullptr) part->served->homes()->forget(context);
+    }
+  }
 }
 
 }  // namespace kpk::adapter

@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "adapter/deferred.hpp"
 #include "adapter/library.hpp"
 #include "adapter/served_module.hpp"
 
@@ -15,7 +16,12 @@ struct TrackedModule {
   void* handle = nullptr;
   /// Why no GPU here can run it, if none can. Libraries carry such modules for other GPUs, so this is no fault yet.
   std::string why_no_route;
-  std::optional<ServedModule> served;  ///< Empty if the driver has the program's own image.
+  std::optional<ServedModule> served;       ///< Empty if the driver has the program's own image.
+  std::optional<DeferredKernels> deferred;  ///< Empty if a look-up gives the driver's own handle.
+  /// Where the GPUs need different images: the library that takes this one's place on each other kind.
+  std::map<Arch, std::shared_ptr<TrackedModule>> parts;
+
+  TrackedModule& part_for(Arch arch) { return parts.contains(arch) ? *parts.at(arch) : *this; }
 };
 
 /// What a handle of the driver's belongs to.
@@ -43,6 +49,7 @@ class Handles {
   std::vector<std::pair<CUkernel, HandleRecord>> kernels_called(std::string_view compiled_name);
 
   void forget(const TrackedModule& tracked);
+  /// Also ends the deferred functions there.
   void forget(CUcontext context);
 
  private:

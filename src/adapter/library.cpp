@@ -2,33 +2,52 @@
 
 #include <algorithm>
 
+#include "arch/catalogue.hpp"
 #include "binary/elf.hpp"
-#include "binary/fatbin.hpp"
 #include "package/import.hpp"
+#include "package/link_set.hpp"
 #include "support/files.hpp"
 #include "support/mapping.hpp"
+#include "support/once.hpp"
 #include "support/process.hpp"
 
 namespace kpk::adapter {
 namespace {
 
-constexpr uint32_t kIsaOfCuda12 = 800;
 // One toolkit builds a whole library, and reading all the thousands of fatbins in some would take seconds.
 constexpr size_t kFatbinsToSample = 8;
 
 }  // namespace
 
 Library::Library(const LoadedObject& object)
-    : path_(object.path), name_(stem_of(object.path)), is_program_(object.path == program_path()) {
+    : path_(object.path), name_(stem_of(object.path)), is_program_(object.path == program_path()), base_(object.base) {
   try {
     SharedBytes file = map_file(path_);
     const ElfFile elf(file.view);
-    const ElfFile::Section* const section = elf.find_section(".nv_fatbin");
-    if (section == nullptr) return;
-    fatbins_ = split_fatbins(section->data);
-    shift_ = object.base + section->address - reinterpret_cast<uintptr_t>(section->data.data());
-    const ElfFile::Section* const names = elf.find_section(".dynstr");
-    links_old_runtime_ = names != nullptr && contains(names->data, "libcudart.so.11");
+    const auto section = [&](std::string_view name) {
+      const ElfFile::Section* const found = elf.find_section(name);
+      return found != nullptr ? *found : ElfFile::Section();
+    };
+    // A wheel's copy is called libcudart-1f2e3d4c.so.11.0.
+    const std::string_view names = section(".dynstr").data;
+    const std::string_view runtime = c_string_at(names, std::min(find_text(names, "libcudart"), names.size()));
+    links_old_runtime_ = contains(runtime, ".so.11");
+    is_shared_runtime_ = links_old_runtime_ && name_ == "libcudart.so";
+
+    const ElfFile::Section code = section(".nv_fatbin");
+    if (code.data.empty()) return;
+    fatbins_ = split_fatbins(code.data);
+    shift_ = object.base + code.address - reinterpret_cast<uintptr_t>(code.data.data());
+    constants_ = section(".rodata").data;
+    pieces_ = section("__nv_relfatbin").data;
+    const ElfFile::Section wrappers = section(".nvFatBinSegment");
+    wrappers_ = {std::bit_cast<FatbinWrapper*>(object.base + wrappers.address),
+                 wrappers.data.size() / sizeof(FatbinWrapper)};
+    size_t links = 0;
+    for (size_t i = 0; i < wrappers_.size(); ++i)
+      links +=
+          read_at<FatbinWrapper>(wrappers.data, i * sizeof(FatbinWrapper)).version == FatbinWrapper::kLinked ? 1 : 0;
+    has_one_link_ = links == 1;
     file_ = std::move(file);
   } catch (const Error&) {
     fatbins_.clear();  // Its modules are still served when they are loaded, as code in memory.
@@ -46,14 +65,52 @@ std::optional<size_t> Library::index_of(const void* address) const {
   return found == fatbins_.end() ? std::nullopt : std::optional<size_t>(found - fatbins_.begin());
 }
 
-bool Library::has_old_runtime() const {
-  if (links_old_runtime_) return true;
-  for (size_t i = 0; i < std::min(size(), kFatbinsToSample); ++i) {
-    for (const Image& image : module(i).images) {
-      if (image.is_ptx()) return image.version < kIsaOfCuda12;
-    }
+Module Library::module_with_pieces(size_t index) const {
+  Module found = module(index);
+  if (!has_one_link_ || std::ranges::any_of(found.images, &Image::is_ptx)) return found;
+  std::vector<Module> pieces;
+  for (const Fatbin& piece : read_fatbins(pieces_)) pieces.push_back({.images = images_of(piece, file_.owner)});
+  std::ranges::move(make_link_sets(pieces), std::back_inserter(found.images));
+  return found;
+}
+
+bool Library::has_ptx_pieces() const {
+  return std::ranges::any_of(read_fatbins(pieces_), [](const Fatbin& piece) {
+    return std::ranges::count(piece, FatbinEntry::Kind::kPtx, &FatbinEntry::kind) > 0;
+  });
+}
+
+Library::Era Library::runtime_era() const {
+  if (links_old_runtime_) return Era::kCuda11;
+  std::vector<Image> images;
+  for (size_t i = 0; i < std::min(size(), kFatbinsToSample); ++i)
+    std::ranges::move(module(i).images, std::back_inserter(images));
+  if (!pieces_.empty()) std::ranges::move(images_of(read_fatbin(pieces_), nullptr), std::back_inserter(images));
+  const auto ptx = std::ranges::find_if(images, &Image::is_ptx);
+  if (ptx == images.end() || ptx->version >= kIsaOfCuda12) return Era::kCuda12;
+  return ptx->version >= kIsaOfCuda11 ? Era::kCuda11 : Era::kBeforeCuda11;
+}
+
+bool Library::may_have_static_runtime() const {
+  if (const std::optional<bool> known = has_static_runtime_) return *known;
+  // Its symbols are hidden, but it has the names of its errors. So has the device runtime, which nvcc may link in.
+  const bool found = find_text(constants_, "cudaErrorInsufficientDriver") != std::string_view::npos;
+  has_static_runtime_ = found;
+  return found;
+}
+
+Libraries& Libraries::of_process() {
+  return *make_once([] { return new Libraries; });
+}
+
+bool Libraries::holds_old_runtime(const void* address) {
+  const std::shared_ptr<Library> library = containing(address);
+  try {
+    return library &&
+           (library->is_shared_runtime() || (library->is_for_cuda_11() && library->may_have_static_runtime()));
+  } catch (const Error&) {
+    return false;
   }
-  return false;
 }
 
 std::shared_ptr<Library> Libraries::find(const LoadedObject& object) {

@@ -3,7 +3,9 @@
 #include <atomic>
 #include <map>
 #include <memory>
+#include <span>
 
+#include "binary/fatbin.hpp"
 #include "package/module.hpp"
 #include "support/linker.hpp"
 #include "support/mutex.hpp"
@@ -36,16 +38,46 @@ class Library {
   /// Of the fatbin that the process has at `address`.
   std::optional<size_t> index_of(const void* address) const;
 
+  /// The same as module(), but one that a device link has made also has the link sets of the library's pieces. It is
+  /// a guess for compiling ahead: only the running program knows which pieces went into which module.
+  Module module_with_pieces(size_t index) const;
+  bool has_ptx_pieces() const;
+
+  /// Where the process has the wrappers that the library registers with its runtime.
+  std::span<FatbinWrapper> wrappers() const { return wrappers_; }
+
+  /// Whether a pointer in its data is still as the file has it.
+  bool is_unrelocated(const void* pointer) const {
+    return reinterpret_cast<uintptr_t>(pointer) < std::max<uintptr_t>(base_, 1);
+  }
+
   /// Whether it goes with a CUDA runtime before 12, which loads code by a private way.
-  bool has_old_runtime() const;
+  bool has_old_runtime() const { return runtime_era() < Era::kCuda12; }
+  bool is_for_cuda_11() const { return runtime_era() == Era::kCuda11; }
+  /// Whether it is the shared runtime of CUDA 11 itself.
+  bool is_shared_runtime() const { return is_shared_runtime_; }
+  bool may_have_static_runtime() const;
+  /// It is linked with that runtime, or else has none of its own and so must open one, as TensorFlow does.
+  bool may_use_shared_runtime() const { return links_old_runtime_ || (is_for_cuda_11() && !may_have_static_runtime()); }
+
   /// Set once any of its code has come through the adapter.
   std::atomic<bool> reached = false;
 
  private:
+  enum class Era { kBeforeCuda11, kCuda11, kCuda12 };
+  Era runtime_era() const;
+
   std::string path_;
   std::string name_;
   bool is_program_;
+  uintptr_t base_;
   bool links_old_runtime_ = false;
+  bool is_shared_runtime_ = false;
+  bool has_one_link_ = false;
+  mutable std::atomic<std::optional<bool>> has_static_runtime_;
+  std::string_view constants_;
+  std::string_view pieces_;
+  std::span<FatbinWrapper> wrappers_;
   SharedBytes file_;
   std::vector<std::string_view> fatbins_;
   uintptr_t shift_ = 0;  ///< From an address in `file_` to the one in the loaded library.
@@ -54,6 +86,11 @@ class Library {
 /// Reads each library once. Thread-safe.
 class Libraries {
  public:
+  /// It is never destroyed.
+  static Libraries& of_process();
+
+  /// Whether the code at `address` is in the shared runtime of CUDA 11, or in a library that has the static one.
+  bool holds_old_runtime(const void* address);
   /// Null for an address that lies in none.
   std::shared_ptr<Library> containing(const void* address);
   /// Those with fatbins that are loaded now.

@@ -6,27 +6,17 @@
 #include "binary/elf.hpp"
 #include "binary/fatbin.hpp"
 #include "package/import.hpp"
+#include "package/link_set.hpp"
 #include "ptx/clean.hpp"
 #include "ptx/outline.hpp"
+#include "support/files.hpp"
 
 namespace kpk::adapter {
 namespace {
 
-/// What the CUDA runtime passes, as in fatbinary_section.h.
-struct Wrapper {
-  static constexpr std::string_view kMagic = "\xB1\x43\x62\x46";
-  static constexpr int32_t kPlain = 1;
-
-  int32_t magic;
-  int32_t version;
-  const void* fatbin;
-  const void* const* pieces;  ///< After a device link: its inputs, and then null.
-};
-
 // Newer headers' CU_JIT_SPLIT_COMPILE and CU_JIT_BINARY_LOADER_THREAD_COUNT, which do not change the code.
 constexpr std::array kThreadOptions{34, 35};
 constexpr unsigned kDefaultLevel = 4;
-constexpr std::string_view kNeedsLink = "it needs a device link (-rdc)";
 
 /// The ptxas option that does the same: empty if none is needed, and nothing if there is none.
 std::optional<std::string> as_ptxas_option(int option, void* given) {
@@ -45,6 +35,7 @@ std::optional<std::string> as_ptxas_option(int option, void* given) {
     case CU_JIT_GENERATE_DEBUG_INFO:
     case CU_JIT_LOG_VERBOSE:
       return if_off;
+    case CU_JIT_TARGET:  // The caller compares it with the GPU.
     case CU_JIT_WALL_TIME:
     case CU_JIT_INFO_LOG_BUFFER:
     case CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES:
@@ -76,10 +67,14 @@ void apply(const LoadOptions& options, LoadRequest& request) {
     const std::optional<std::string> ptxas = as_ptxas_option(option, options.jit_values[i]);
     if (!ptxas) request.reason = cat("it is loaded with CUjit_option ", option, ", which only the driver can honour");
     if (ptxas && !ptxas->empty()) more.push_back(*ptxas);
+    if (option == CU_JIT_TARGET)
+      request.target = static_cast<unsigned>(reinterpret_cast<uintptr_t>(options.jit_values[i]));
   }
+  request.has_compiler_options = !more.empty();
   for (Image& image : request.module.images) {
     if (more.empty() || !image.is_ptx()) continue;
-    if (!image.options.empty()) request.reason = "both the fatbin and the call that loads it have compiler options";
+    if (!image.options.empty() && image.options != kRelocatableOption)
+      request.reason = "both the fatbin and the call that loads it have compiler options";
     image.options = join(more, " ");
   }
 }
@@ -113,8 +108,8 @@ LoadRequest read_request(const SharedBytes& file, const LoadOptions& options) {
     if (std::ranges::count(fatbin, FatbinEntry::Kind::kLtoIr, &FatbinEntry::kind) > 0)
       request.reason = "it holds LTO-IR";
     request.is_inert = request.reason.empty() && is_link_stub(request.module.images);
-    const auto is_relocatable = [](const Image& image) { return contains(image.options, "--compile-only"); };
-    if (std::ranges::any_of(request.module.images, is_relocatable)) request.reason = kNeedsLink;
+    const auto is_relocatable = [](const Image& image) { return contains(image.options, kRelocatableOption); };
+    request.is_piece = std::ranges::any_of(request.module.images, is_relocatable);
   } else if (ptx::looks_like_ptx(file.view)) {
     const std::string_view text = c_string_at(file.view, 0);
     const ptx::Header header = ptx::read_header(ptx::clean_header(text));
@@ -129,22 +124,43 @@ LoadRequest read_request(const SharedBytes& file, const LoadOptions& options) {
 
 LoadRequest read_request(const void* image, const LoadOptions& options) {
   const auto* const bytes = static_cast<const char*>(image);
-  const std::string_view magic(bytes, strnlen(bytes, Wrapper::kMagic.size()));
+  const std::string_view magic(bytes, strnlen(bytes, sizeof FatbinWrapper::kMagic));
   if (looks_like_elf(magic)) return {.is_inert = true};
-  if (magic != Wrapper::kMagic) {
+  if (!is_wrapper(image)) {
     const bool is_fatbin = looks_like_fatbin(magic);
     LoadRequest request = read_request(SharedBytes{is_fatbin ? fatbin_at(image) : bytes}, options);
     request.form = is_fatbin ? Form::kFatbin : Form::kText;
     return request;
   }
-  const auto wrapper = read_at<Wrapper>({bytes, sizeof(Wrapper)}, 0);
+  const auto wrapper = read_at<FatbinWrapper>({bytes, sizeof(FatbinWrapper)}, 0);
   LoadRequest request = read_request(wrapper.fatbin, options);
   request.form = Form::kWrapper;
-  if (wrapper.version != Wrapper::kPlain && wrapper.pieces != nullptr && *wrapper.pieces != nullptr) {
-    request.reason = kNeedsLink;
-    request.is_inert = false;
-  }
+  if (wrapper.version == FatbinWrapper::kPlain || wrapper.pieces == nullptr) return request;
+  for (const void* const* piece = wrapper.pieces; *piece != nullptr; ++piece) request.pieces.push_back(*piece);
+  // In the order of the file, as `kpack warm` finds them.
+  std::ranges::sort(request.pieces, std::less());
+  request.is_inert = request.is_inert && request.pieces.empty();
   return request;
+}
+
+SharedBytes read_image_file(const char* path) {
+  // The driver reads the file too if it gets the module, which a pipe would not allow.
+  const std::optional<FileStatus> status = file_status(path);
+  return status && status->is_regular ? SharedBytes::own(read_file(path, limits::kImageBytes)) : SharedBytes();
+}
+
+bool is_wrapper(const void* image) { return std::strncmp(static_cast<const char*>(image), "\xB1\x43\x62\x46", 4) == 0; }
+
+void LoadRequest::add_link_sets() {
+  std::vector<Module> modules;
+  for (const void* const piece : pieces) {
+    LoadRequest one = read_request(piece, {});
+    if (!one.reason.empty()) reason = one.reason;
+    if (const Image* const opaque = one.module.opaque_image()) reason = "it holds " + describe_unreadable(*opaque);
+    modules.push_back(std::move(one.module));
+  }
+  if (has_compiler_options) reason = "it needs a device link (-rdc), and is loaded with compiler options";
+  std::ranges::move(make_link_sets(modules), std::back_inserter(module.images));
 }
 
 }  // namespace kpk::adapter

@@ -22,6 +22,7 @@ struct LoadOptions {
   void** jit_values = nullptr;
   std::span<const CUlibraryOption> library;
   void** library_values = nullptr;
+  bool is_for_shell = false;  ///< The call is the adapter's own, for a runtime that has loaded a shell in its place.
 
   /// Whether the program expects the compiler's complaints.
   bool has_error_log() const;
@@ -40,7 +41,20 @@ struct LoadRequest {
   bool is_inert = false;
   /// Why only the driver can compile it, or empty.
   std::string reason;
+  bool is_piece = false;  ///< Relocatable code, which is of use only to a link.
+  bool has_compiler_options = false;
+  unsigned target = 0;  ///< CU_JIT_TARGET, if it is given.
+  /// The fatbins that a device link has made the module of.
+  std::vector<const void*> pieces;
+
+  /// Gives the module the PTX of its pieces. That copies them, so it is left until no SASS is seen to fit.
+  void add_link_sets();
 };
+
+bool is_wrapper(const void* image);
+
+/// Empty unless it is a regular file.
+SharedBytes read_image_file(const char* path);
 
 /// These throw if the image is damaged. One in memory is a fatbin, its wrapper, a cubin or PTX, with no length.
 LoadRequest read_request(const void* image, const LoadOptions& options);

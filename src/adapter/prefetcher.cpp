@@ -106,6 +106,40 @@ void Prefetcher::search(const std::shared_ptr<Library>& library, const std::vect
       {table_, devices, library, usage_.recall(library->name()), Priority::kBackground, on_found, forget_stale});
 }
 
+void Prefetcher::note_eager_load(const std::shared_ptr<Library>& library, const std::vector<Device>& devices) {
+  constexpr size_t kLoadsThatShowEagerness = 3;
+  Lock lock(mutex_);
+  if (++eager_loads_[library.get()] != kLoadsThatShowEagerness) return;
+  lock.unlock();
+  std::vector<uint64_t> memory;
+  for (size_t i = 0; i < library->size(); ++i) memory.push_back(library->scan_memory(i));
+  run_scans(engine_, memory, Priority::kNeeded, [this, library, devices](size_t i) {
+    try {
+      prepare_variables(library->module(i), devices);
+    } catch (const Error& error) {
+      engine_.log().debug("cannot scan ", printable(library->module_name(i)), ": ", error.what());
+    }
+  });
+}
+
+/// Wants only what has no code, since it is not known which variables the program has registered.
+void Prefetcher::prepare_variables(const Module& module, const std::vector<Device>& devices) {
+  const Rules& rules = engine_.settings().rules;
+  for (const Verdict& verdict : judge_each(module, devices, rules)) {
+    if (verdict.ptx == nullptr || verdict.sass != nullptr) continue;
+    const ModuleCopy copy(engine_, module, module.name, verdict);
+    const RoutedModule routed(table_, copy.module, verdict.devices,
+                              {rank_routes(copy.module, verdict.devices, rules)[0]});
+    for (size_t unit = 0; unit < routed.unit_count(); ++unit) {
+      const ptx::Unit& planned = routed.plan()->units[unit];
+      const bool has_only_variables =
+          planned.kernels.empty() && planned.instructions == 0 && !planned.variables.empty();
+      want(has_only_variables ? routed.jobs(unit) : VariableHomes::jobs_for(table_, routed, unit), Priority::kNeeded);
+    }
+    copy.source->free_text();
+  }
+}
+
 void Prefetcher::add_from_memory(const RoutedModule& module) {
   if (in_memory_.lines().empty()) return;
   const Matches matches = match_jobs(module, in_memory_);
@@ -115,6 +149,7 @@ void Prefetcher::add_from_memory(const RoutedModule& module) {
 }
 
 void Prefetcher::want(const Jobs& jobs, Priority priority) {
+  if (jobs.empty()) return;
   for (const std::shared_ptr<Job>& job : jobs) {
     const bool can_start = job->is_prepared() || job->is_available();
     const Lock lock(mutex_);

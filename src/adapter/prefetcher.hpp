@@ -17,6 +17,9 @@ class Prefetcher {
   void anticipate();
   /// Searches the libraries that have been loaded since the last call. Until that is done, nothing is ready.
   void look_ahead(const std::vector<Device>& devices);
+  /// For a module that is loaded with deferred handles before any kernel has been used. After a few of them the runtime
+  /// is taken to load the whole library and ask for all its variables, and idle cores get those ready.
+  void note_eager_load(const std::shared_ptr<Library>& library, const std::vector<Device>& devices);
   /// For a module that no search could have found.
   void add_from_memory(const RoutedModule& module);
   /// Starts the jobs that a search has found and could not start, since only the application's threads may call
@@ -34,6 +37,7 @@ class Prefetcher {
   void scan_named_modules();
   void prepare_for_profile(const std::vector<Device>& devices);
   void search(const std::shared_ptr<Library>& library, const std::vector<Device>& devices);
+  void prepare_variables(const Module& module, const std::vector<Device>& devices);
   void want(const Jobs& jobs, Priority priority);
   void show_held_back() KPK_REQUIRES(mutex_);
 
@@ -49,6 +53,7 @@ class Prefetcher {
 
   Mutex mutex_;
   std::set<const Library*> searched_ KPK_GUARDED_BY(mutex_);
+  std::map<const Library*, size_t> eager_loads_ KPK_GUARDED_BY(mutex_);
   std::set<std::string> unknown_ KPK_GUARDED_BY(mutex_);
   std::vector<std::shared_ptr<PtxSource>> anticipated_ KPK_GUARDED_BY(mutex_);
   std::vector<std::pair<std::shared_ptr<Job>, Priority>> held_back_ KPK_GUARDED_BY(mutex_);

@@ -16,6 +16,8 @@ std::string Report::json() const {
   const Json adapter{{"modules_served", served},
                      {"modules_served_whole", served_whole},
                      {"modules_with_sass", with_sass},
+                     {"modules_with_shells", shells},
+                     {"kernels_deferred", deferred},
                      {"left_to_driver", list(left, "module")},
                      {"unreached", list(unreached, "library")},
                      {"unknown_names", unknown_names},
@@ -26,9 +28,11 @@ std::string Report::json() const {
 std::optional<std::string> Report::summary(const Progress& progress) const {
   if (served == 0) return std::nullopt;
   const kpk_counts counts = all_work(progress);
-  return cat("kpack: ", count_of(served, "module"), " served; ", count_of(compiled_in(counts), "unit"), " compiled, ",
-             counts.cached, " cached", counts.failed > 0 ? cat(", ", counts.failed, " failed") : "",
-             "; the program waited ", format_duration(waited),
+  return cat("kpack: ", count_of(served, "module"), " served",
+             deferred > 0 ? cat(", with ", count_of(deferred, "kernel"), " deferred") : "", "; ",
+             count_of(compiled_in(counts), "unit"), " compiled, ", counts.cached, " cached",
+             counts.failed > 0 ? cat(", ", counts.failed, " failed") : "", "; the program waited ",
+             format_duration(waited),
              unknown_names > 0 ? cat("; ", count_of(unknown_names, "name"), " in the profile matched no kernel") : "");
 }
 

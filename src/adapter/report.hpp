@@ -21,6 +21,8 @@ struct Report {
   uint64_t with_sass = 0;       ///< Modules that need no compiler.
   std::vector<Note> left;       ///< Modules that the driver compiles.
   std::vector<Note> unreached;  ///< Libraries whose modules never come through the adapter.
+  uint64_t shells = 0;          ///< Modules that a CUDA 11 runtime has been given shells for.
+  uint64_t deferred = 0;        ///< Kernels that the program has been given deferred handles for.
   uint64_t unknown_names = 0;
   Seconds waited{};  ///< By the program's threads, added up.
 

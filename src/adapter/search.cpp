@@ -68,23 +68,33 @@ class RunningSearch : public std::enable_shared_from_this<RunningSearch> {
   bool search_module(size_t number, const std::vector<size_t>& lines, const LineIndex& index, Outcome outcome) {
     Engine& engine = search_.table.engine();
     try {
-      const Rules& rules = engine.settings().rules;
-      const Module module = search_.library->module(number);
-      const Verdict verdict = judge(module, search_.devices, rules);
-      if (verdict.ptx == nullptr) return false;
-      const ModuleCopy copy(engine, module, module.name, verdict);
-      const bool is_upgrade = verdict.sass != nullptr;
-      const Choice choice = is_upgrade ? choose_upgrade(copy.module, verdict.devices[0], rules)
-                                       : rank_routes(copy.module, verdict.devices, rules)[0];
-      const Matches matches = match_jobs({search_.table, copy.module, verdict.devices, {choice}}, index);
-      if (!matches.jobs.empty()) search_.on_found(matches.jobs, is_upgrade ? Priority::kBackground : search_.priority);
-      const Lock lock(mutex_);
-      for (const size_t line : matches.lines) outcomes_[lines[line]] = outcome;
+      const Module module = search_.library->module_with_pieces(number);
+      std::vector<Verdict> verdicts = judge_each(module, search_.devices, engine.settings().rules);
+      std::erase_if(verdicts, [](const Verdict& verdict) { return verdict.ptx == nullptr; });
+      for (const Verdict& verdict : verdicts) {
+        const std::vector<size_t> found = search_image(module, verdict, index);
+        const Lock lock(mutex_);
+        for (const size_t line : found) outcomes_[lines[line]] = outcome;
+      }
+      return !verdicts.empty();
     } catch (const Error& error) {
       // If the program loads this module, that is where the fault is reported.
       engine.log().debug("cannot search ", printable(search_.library->module_name(number)), ": ", error.what());
     }
     return true;
+  }
+
+  /// Returns the lines that match.
+  std::vector<size_t> search_image(const Module& module, const Verdict& verdict, const LineIndex& index) const {
+    Engine& engine = search_.table.engine();
+    const Rules& rules = engine.settings().rules;
+    const ModuleCopy copy(engine, module, module.name, verdict);
+    const bool is_upgrade = verdict.sass != nullptr;
+    const Choice choice = is_upgrade ? choose_upgrade(copy.module, verdict.devices[0], rules)
+                                     : rank_routes(copy.module, verdict.devices, rules)[0];
+    const Matches matches = match_jobs({search_.table, copy.module, verdict.devices, {choice}}, index);
+    if (!matches.jobs.empty()) search_.on_found(matches.jobs, is_upgrade ? Priority::kBackground : search_.priority);
+    return matches.lines;
   }
 
   std::vector<Outcome> outcomes() {

@@ -7,12 +7,6 @@
 namespace kpk::adapter {
 namespace {
 
-bool loads_eagerly() {
-  CUmoduleLoadingMode mode = CU_MODULE_LAZY_LOADING;
-  driver().cuModuleGetLoadingMode(&mode);
-  return mode == CU_MODULE_EAGER_LOADING;
-}
-
 /// As after `kpack warm`, which compiles units.
 bool is_cached_only_as_units(JobTable& table, const Module& module, const std::vector<Device>& devices) {
   const Choice choice = rank_routes(module, devices, table.engine().settings().rules)[0];
@@ -46,8 +40,12 @@ ModuleCopy::ModuleCopy(Engine& engine, const Module& original, std::string name,
     }
     if (image == verdict.ptx) source = engine.source_for(module.images[i]);
   }
-  for (const ptx::Unit& unit : source->plan(PtxSource::Afterwards::kKeepText).units)
+  for (const ptx::Unit& unit : source->plan(PtxSource::Afterwards::kKeepText).units) {
     module.kernels.insert(module.kernels.end(), unit.kernels.begin(), unit.kernels.end());
+    // The driver brings its own version of the device runtime into such a link.
+    if (verdict.ptx->needs_link() && std::ranges::count(unit.variables, "__CNPRT_VERSION_NUMBER__") > 0)
+      fail(ErrorKind::kCompile, "it is linked with the device runtime, for dynamic parallelism");
+  }
 }
 
 ServedModule::ServedModule(JobTable& table, ModuleCopy copy, const Decision& decision, CUcontext context,
@@ -64,9 +62,9 @@ ServedModule::ServedModule(JobTable& table, ModuleCopy copy, const Decision& dec
               table.engine().settings().rules),
       ptx_(loaded_.upgrade() != nullptr ? *loaded_.upgrade() : loaded_.routed()) {}
 
-void* ServedModule::open(const LoadOptions& options) {
+void* ServedModule::open(const LoadOptions& options, Loading loading) {
   try {
-    return is_split_ ? open_proxy(options) : loaded_.locate("")->unit->handle;
+    return is_split_ ? open_proxy(options, loading) : loaded_.locate("")->unit->handle;
   } catch (...) {
     loaded_.unload();
     loaded_.supersede();
@@ -75,10 +73,11 @@ void* ServedModule::open(const LoadOptions& options) {
 }
 
 void ServedModule::close() {
+  if (homes_) homes_->unload();
   if (is_split_) loaded_.unload();
 }
 
-void* ServedModule::open_proxy(const LoadOptions& options) {
+void* ServedModule::open_proxy(const LoadOptions& options, Loading loading) {
   // The driver reports bad PTX when a module is loaded, and programs act on that. For a library it does so later.
   if (table_.engine().settings().rules.policy != Policy::kNoCompile && loaded_.upgrade() == nullptr) {
     if (options.has_error_log()) {
@@ -87,7 +86,11 @@ void* ServedModule::open_proxy(const LoadOptions& options) {
       validate();
     }
   }
-  if (loads_eagerly()) load_all();
+  if (loading == Loading::kAtOnce) load_all();
+  if (loading == Loading::kAtFirstUse) {
+    copy_.source->free_text();  // Most such modules are never used.
+    if (is_library() && loaded_.upgrade() == nullptr) homes_.emplace(table_, loaded_);
+  }
 
   Jobs empty;
   for (const RoutedModule::Target& target : ptx_.targets()) {
@@ -131,8 +134,16 @@ void ServedModule::validate() {
 }
 
 ServedModule::Place ServedModule::locate(std::string_view name) {
+  if (void* const home = homes_ ? homes_->home_of(name) : nullptr) return {home, ptx_.compiled_name(name)};
   LoadedModule::Place place = *loaded_.locate(name);
   return {place.unit != nullptr ? place.unit->handle : proxy_, std::move(place.name)};
+}
+
+const std::string* ServedModule::find_kernel(std::string_view name) const {
+  const std::optional<size_t> unit = is_split_ ? ptx_.find_unit(name) : std::nullopt;
+  const std::vector<std::string>& names = unit ? ptx_.plan()->units[*unit].kernels : module().kernels;
+  const auto found = std::ranges::find(names, name);
+  return found != names.end() ? &*found : nullptr;
 }
 
 }  // namespace kpk::adapter

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "adapter/decide.hpp"
-#include "loader/loaded_module.hpp"
+#include "adapter/variable_homes.hpp"
 
 namespace kpk::adapter {
 
@@ -16,7 +16,7 @@ struct ModuleCopy {
 
 /// One library or module of the program's that kpack compiles. If it is whole, the program holds its only unit. If it
 /// is split, the program holds a proxy: a real but empty library or module. Each unit is then another real one, so that
-/// kernels' handles are the driver's own and launches need no hook. Thread-safe.
+/// the handles of loaded kernels are the driver's own. Thread-safe.
 class ServedModule {
  public:
   /// As in LoadedModule::Options. With a context it is a module there, and without one a library.
@@ -29,9 +29,11 @@ class ServedModule {
   /// By the route of its PTX.
   const RoutedModule& ptx() const { return ptx_; }
 
+  /// When the units of a split module are loaded.
+  enum class Loading { kAtLookUp, kAtOnce, kAtFirstUse };
   /// Returns what the program is to hold, which is also the program's to unload. Compiles as much as is needed to fail
   /// where the driver would. After an error nothing is loaded.
-  void* open(const LoadOptions& options);
+  void* open(const LoadOptions& options, Loading loading);
   void close();
 
   // For a split module.
@@ -43,9 +45,13 @@ class ServedModule {
   /// Compiles and loads the unit of a kernel or variable.
   Place locate(std::string_view name);
   void load_all() { loaded_.load_all(); }
+  /// The name as it lasts for the module's life, or null if the PTX has no such kernel.
+  const std::string* find_kernel(std::string_view name) const;
+  /// Null unless variables may lie apart from their kernels.
+  VariableHomes* homes() { return homes_ ? &*homes_ : nullptr; }
 
  private:
-  void* open_proxy(const LoadOptions& options);
+  void* open_proxy(const LoadOptions& options, Loading loading);
   void compile_all();
   void validate();
   std::shared_ptr<Job> extra_job(const RoutedModule::Target& target, Hash128 text, UnitSpec spec);
@@ -59,6 +65,7 @@ class ServedModule {
   // Set by open().
   void* proxy_ = nullptr;
   Jobs extra_jobs_;
+  std::optional<VariableHomes> homes_;
 };
 
 }  // namespace kpk::adapter

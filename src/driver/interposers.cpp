@@ -68,7 +68,7 @@ void* function_behind_adapter(const char* symbol) {
 
 void* driver_function(const char* symbol) {
   // A hook would call back into the adapter, which may be the very caller, unless the adapter has stepped aside.
-  if (adapter_exports(symbol) && unreachable_limiter().empty()) return function_behind_adapter(symbol);
+  if (adapter_always_hooks(symbol) && unreachable_limiter().empty()) return function_behind_adapter(symbol);
   void* const found = driver_library().find_as_program(symbol);
   return found != nullptr && is_drivers(found) ? function_behind_adapter(symbol) : found;
 }

@@ -35,6 +35,8 @@ constexpr Names<std::optional<CompilerKind>, 3> kCompilers{
     {{"auto", std::nullopt}, {"nvptx", CompilerKind::kNvptx}, {"driver", CompilerKind::kDriver}}};
 constexpr Names<Splitting, 3> kSplittings{
     {{"auto", Splitting::kAuto}, {"always", Splitting::kAlways}, {"never", Splitting::kNever}}};
+constexpr Names<Deferring, 3> kDeferrings{
+    {{"auto", Deferring::kAuto}, {"always", Deferring::kAlways}, {"never", Deferring::kNever}}};
 constexpr Names<Isolation, 3> kIsolations{
     {{"auto", Isolation::kAuto}, {"thread", Isolation::kThread}, {"process", Isolation::kProcess}}};
 constexpr Names<ProgressStyle, 3> kStyles{
@@ -125,6 +127,7 @@ constexpr std::array kSettings{
     KPK_SETTING("ISOLATION", s.isolation = choose(text, kIsolations), name_of(s.isolation, kIsolations)),
     KPK_SETTING("GUESSES", s.guesses = require_count(text), cat(s.guesses)),
     KPK_SETTING("SPLIT", s.splitting = choose(text, kSplittings), name_of(s.splitting, kSplittings)),
+    KPK_SETTING("DEFER", s.deferring = choose(text, kDeferrings), name_of(s.deferring, kDeferrings)),
     KPK_SETTING("POLICY", s.rules.policy = choose(text, kPolicies), name_of(s.rules.policy, kPolicies)),
     KPK_SETTING("COMPILER", s.rules.compiler = choose(text, kCompilers), name_of(s.rules.compiler, kCompilers)),
     KPK_SETTING("PROGRESS", s.progress = choose(text, kStyles), name_of(s.progress, kStyles)),

@@ -19,6 +19,9 @@ constexpr unsigned kMostJobs = 1024;
 /// Whether the adapter may split a module.
 enum class Splitting { kAuto, kAlways, kNever };
 
+/// Whether the adapter may answer a look-up with a deferred handle.
+enum class Deferring { kAuto, kAlways, kNever };
+
 /// Where nvPTXCompiler runs.
 enum class Isolation { kAuto, kThread, kProcess };
 
@@ -32,6 +35,7 @@ struct Settings {
   /// How many of a kernel's sibling instances may be compiled beside it.
   unsigned guesses = 3;
   Splitting splitting = Splitting::kAuto;
+  Deferring deferring = Deferring::kAuto;
   Isolation isolation = Isolation::kAuto;
   bool prefers_processes = false;  ///< What Isolation::kAuto means.
   ProgressStyle progress = ProgressStyle::kOff;

@@ -75,9 +75,9 @@ void* find_linked_behind_adapter(const char* symbol) {
   return from_adapter != nullptr ? look_up(from_adapter, RTLD_NEXT, symbol) : nullptr;
 }
 
-bool adapter_exports(const char* symbol) {
-  const std::optional<LoadedObject> adapter = object_containing(reinterpret_cast<void*>(unhooked_dlsym()));
-  return adapter && SharedLibrary(adapter->path.c_str()).find(symbol) != nullptr;
+bool adapter_always_hooks(const char* symbol) {
+  void* const ask = find_linked("kpk_always_hooks");
+  return ask != nullptr && reinterpret_cast<bool (*)(const char*)>(ask)(symbol);
 }
 
 bool is_part_of_adapter(const void* address) {
@@ -127,6 +127,25 @@ bool is_preloaded(const void* address) {
     return is_brought_by_another;
   });
   return !is_brought_by_another;
+}
+
+bool with_writable_data(uintptr_t address, size_t size, const std::function<void()>& action) {
+  bool is_writable = false;
+  visit_objects([&](const dl_phdr_info& info) {
+    const uintptr_t start = address - info.dlpi_addr;
+    bool is_protected = false;
+    for (const ElfW(Phdr) & segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
+      const uintptr_t end = segment.p_vaddr + segment.p_memsz;
+      if (start >= end || start + size <= segment.p_vaddr) continue;
+      is_protected = is_protected || segment.p_type == PT_GNU_RELRO;
+      if (segment.p_type == PT_LOAD)
+        is_writable = (segment.p_flags & PF_W) != 0 && start >= segment.p_vaddr && start + size <= end;
+    }
+    is_writable = is_writable && !is_protected;
+    if (is_writable) action();
+    return is_writable;
+  });
+  return is_writable;
 }
 
 uint64_t loads_so_far() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,7 +32,8 @@ void* find_linked(const char* symbol);
 /// The same among the libraries behind the adapter. Null too if there is no adapter.
 void* find_linked_behind_adapter(const char* symbol);
 
-bool adapter_exports(const char* symbol);
+/// Whether the adapter stands in front of this function in every process, and not only beside deferred handles.
+bool adapter_always_hooks(const char* symbol);
 /// Whether `address` is in libkpack_adapter.so, or in the library that holds its hooks.
 bool is_part_of_adapter(const void* address);
 
@@ -48,6 +50,9 @@ std::optional<LoadedObject> object_containing(const void* address);
 
 /// Whether `address` is in a library that LD_PRELOAD or /etc/ld.so.preload has brought into the process.
 bool is_preloaded(const void* address);
+
+/// Calls `action` if the bytes are writable data of a loaded object, which cannot be unloaded meanwhile.
+bool with_writable_data(uintptr_t address, size_t size, const std::function<void()>& action);
 
 /// Grows whenever an object is loaded.
 uint64_t loads_so_far();

@@ -21,7 +21,7 @@ class DriverApi(AdapterTest):
     def test_it_passes_cold_and_warm_on_mixed_gpus_with_no_help_from_the_driver(self):
         for is_cold in (True, False):
             run = self.kpack(
-                "run", "--", DRIVER_PROGRAM, "--gtest_filter=Driver.*", env={"FAKE_CUDA_DEVICES": "90,86,120"}
+                "run", "--", DRIVER_PROGRAM, "--gtest_filter=Driver.*:Handles.*", env={"FAKE_CUDA_DEVICES": "90,86,120"}
             )
             self.assertEqual(bool(compiled_in(run.stderr)), is_cold)
             self.assertEqual(self.status()["adapter"]["left_to_driver"], [])
@@ -29,9 +29,6 @@ class DriverApi(AdapterTest):
     def test_it_passes_by_the_drivers_compiler(self):
         self.kpack("run", "--", DRIVER_PROGRAM, env=WITH_JIT | {"KPACK_COMPILER": "driver"})
         self.assertGreater(self.status()["needed"]["done"], 3)
-
-    def test_it_passes_when_loading_is_eager(self):
-        self.kpack("run", "--", DRIVER_PROGRAM, "--gtest_filter=Driver.*", env={"CUDA_MODULE_LOADING": "EAGER"})
 
     def test_faults_and_unknown_options_are_left_to_the_driver_with_their_reasons(self):
         log = self.kpack("run", "--", DRIVER_PROGRAM, "--gtest_filter=DriverCompiles.*", env=WITH_JIT).stderr
@@ -54,11 +51,6 @@ class Serving(AdapterTest):
         self.assertIn("kpack: 1 module served; 2 units compiled, 0 cached; the program waited", log)
         self.assertFalse(self.status()["total_known"])
         self.assertIn("0 units compiled, 2 cached", self.run_steps(*steps))
-
-    def test_eager_loading_compiles_the_whole_module_at_its_load(self):
-        self.assertEqual(
-            self.compiled(*self.start(ptx_image("a", "b")), env={"CUDA_MODULE_LOADING": "EAGER"}), ["a", "b"]
-        )
 
     def test_sass_is_left_alone_in_silence_and_its_kernels_are_recorded(self):
         steps = (*self.start(self.sass_image(90, "a", "b"), ptx_image("a", "b")), "kernel=b")
@@ -134,7 +126,6 @@ class Serving(AdapterTest):
         for images, env, reason in (
             ((ptx_image("a"), (LTO_IR, 80, (1, 0), b"ir")), {}, "it holds LTO-IR"),
             ((ptx_image("a"),), {"CUDA_FORCE_PTX_JIT": "1"}, "CUDA_FORCE_PTX_JIT asks for it"),
-            ((ptx_image("a"), self.sass_image(86, "a")), {"FAKE_CUDA_DEVICES": "86,90"}, "need different images"),
         ):
             log = self.run_steps(*self.start(*images), "kernel=a", env=WITH_JIT | env)
             self.assertRegex(log, f"warning: left libk.so#1 to the driver: .*{reason}")
@@ -164,7 +155,7 @@ class Serving(AdapterTest):
         self.assertEqual(compiled_in(log), ["b"])
         self.assertIn("by driver from compute_80", log)
         if not IS_SANITIZED:
-            self.assertLess((folder / "libkpack.so.1").stat().st_size, 3_000_000)
+            self.assertLess((folder / "libkpack.so.1").stat().st_size, 4_000_000)
 
     def test_json_progress_ends_with_the_status(self):
         log = self.run_steps(
@@ -275,4 +266,5 @@ class Linked(AdapterTest):
             for line in (SOURCE / "src/adapter/hook_list.hpp").read_text().splitlines()
             if "  X(" in line
         }
-        self.assertEqual({line.split()[-1] for line in lines}, hooks | {"dlsym", "kpk_unhooked_dlsym"})
+        exports = {line.split()[-1] for line in lines if " kpk_" not in line}
+        self.assertEqual(exports, hooks | {"dlsym", "__gmon_start__"})

@@ -12,12 +12,14 @@ SCRIPTED = BUILD / "bin/scripted"
 PTX, SASS, LTO_IR = 1, 2, 8
 
 
-def fatbin(*images):
-    """Each image is a kind, an architecture, a version of the ISA and its bytes."""
+def fatbin(*images, options=b""):
+    """Each image is a kind, an architecture, a version of the ISA and its bytes. `options` are for ptxas."""
     body = b""
     for kind, arch, (major, minor), code in images:
         code += bytes(8 - len(code) % 8)
-        body += struct.pack("<HHIQ8xHHI8xQ16x", kind, 0x101, 64, len(code), minor, major, arch, 0x11) + code
+        extra = struct.pack("<II", 72, len(options)) + options + bytes(8 - len(options) % 8) if options else b""
+        fields = (kind, 0x101, 64 + len(extra), len(code), 64 if options else 0, minor, major, arch, 0x11)
+        body += struct.pack("<HHIQ4xIHHI8xQ16x", *fields) + extra + code
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(body)) + body
 
 
@@ -27,9 +29,23 @@ def dll(contents, section=b".nv_fatb"):
     return header.ljust(1024, b"\0") + contents + bytes(100)
 
 
-def ptx_image(*kernels, steps=0, extra="", isa=(8, 0), arch=80):
+def ptx_image(*kernels, steps=0, extra="", isa=(8, 0), arch=80, declarations=""):
     header = PTX_HEADER.replace("8.0", f"{isa[0]}.{isa[1]}").replace("sm_80", f"sm_{arch}")
-    return PTX, arch, isa, (header + "".join(kernel_ptx(name, steps, extra) for name in kernels)).encode()
+    return (
+        PTX,
+        arch,
+        isa,
+        (header + declarations + "".join(kernel_ptx(name, steps, extra) for name in kernels)).encode(),
+    )
+
+
+def link_pieces(isa=(8, 0), far="vfar"):
+    """The kernel `near` reads a variable that the other piece defines."""
+    images = (
+        ptx_image("near", isa=isa, declarations=".extern .global .u32 vfar;\n", extra="ld.global.u32 %s, [vfar];\n"),
+        ptx_image(isa=isa, declarations=f".visible .global .u32 {far} = 3;\n"),
+    )
+    return [fatbin(image, options=b"--compile-only") for image in images]
 
 
 class AdapterTest(ProgramTest):
@@ -52,6 +68,40 @@ class AdapterTest(ProgramTest):
         for symbol, contents in modules.items():
             source += f'.globl {symbol}\n.balign 8\n{symbol}: .incbin "{self.write(f"{symbol}.fatbin", contents)}"\n'
         self.execute("cc", "-shared", "-nostdlib", "-o", self.write(name, ""), self.write("library.s", source))
+        return self.folder / name
+
+    def registering_library(self, name, *modules, runtime="shared", pieces=(), first_kernel=None, section="aw"):
+        """Builds a library as nvcc 11 does, for the double of its runtime. Each module is a fatbin and the names in it.
+        With `pieces`, the last is their link. The wrappers are the symbols wrapper0, wrapper1 and so on."""
+        code = '.section .note.GNU-stack,""\n'
+        wrappers = f'.section .nvFatBinSegment,"{section}"\n.balign 8\n'
+        start, stop = "", ""
+        for i, contents in enumerate([*(contents for contents, _ in modules), *pieces]):
+            is_piece, is_link = i >= len(modules), pieces and i == len(modules) - 1
+            code += f'.section {"__nv_relfatbin" if is_piece else ".nv_fatbin"},"a"\n.balign 8\n'
+            code += f'fatbin{i}: .incbin "{self.write(f"{i}.fatbin", contents)}"\n'
+            wrappers += (
+                f".globl wrapper{i}\n.protected wrapper{i}\nwrapper{i}: .long 0x466243B1, {2 if is_link else 1}\n"
+            )
+            wrappers += f".quad fatbin{i}, {'pieces' if is_link else 0}\n"
+            if not is_piece:
+                start += f'extern char wrapper{i}[]; old_register(wrapper{i}, "{modules[i][1]}");'
+                stop += f"extern char wrapper{i}[]; old_unregister(wrapper{i});"
+        # Constructors need not run in the order of the file.
+        listed = "".join(f"fatbin{len(modules) + i}, " for i in reversed(range(len(pieces))))
+        code += f"{wrappers}.data\n.balign 8\npieces: .quad {listed}0\n"
+        start += f'if (old_launch("{first_kernel}")) __builtin_trap();' if first_kernel else ""
+        source = "void old_register(void*, const char*), old_unregister(void*); int old_launch(const char*);\n"
+        source += 'const char device_runtime[] = "cudaErrorInsufficientDriver";\n'
+        source += f"__attribute__((constructor)) static void start(void) {{ {start} }}\n"
+        source += f"__attribute__((destructor)) static void stop(void) {{ {stop} }}\n"
+        old = BUILD / "tests/old"
+        links = {
+            "shared": (old / "libcudart.so", f"-Wl,-rpath={old}"),
+            "static": (old / "libcudart.a", "-Wl,-Bsymbolic"),
+        }
+        inputs = (self.write("library.s", code), self.write("library.c", source))
+        self.execute("cc", "-shared", "-fPIC", "-o", name, *inputs, *links[runtime], "-lstdc++")
         return self.folder / name
 
     def sass_image(self, arch, *kernels):

@@ -17,31 +17,43 @@
 #include "support/dynamic_section.hpp"
 
 // Each export asks kpk_choose() where to go, and jumps there with its arguments and return address untouched.
-// dlsym needs that: RTLD_NEXT and RTLD_DEFAULT are relative to whoever called it.
+// dlsym needs that: RTLD_NEXT and RTLD_DEFAULT are relative to whoever called it. Once a driver function's target is
+// known, its export is a single jump.
 #if defined(__x86_64__)
-#define KPK_JUMP "endbr64\n lea 1f(%rip), %r11\n jmp kpk_forward\n"
+#define KPK_JUMP(target)                                 \
+  "endbr64\n mov " target                                \
+  "(%rip), %r11\n test %r11, %r11\n jz 2f\n jmp *%r11\n" \
+  "2: lea 1f(%rip), %r11\n jmp kpk_forward\n"
 asm(R"(
   .text
 kpk_forward:
   .irp r, rdi, rsi, rdx, rcx, r8, r9, rax
   push %\r
   .endr
+  sub $16, %rsp
+  movups %xmm0, (%rsp)
   mov %r11, %rdx
-  mov 56(%rsp), %rcx
+  mov 72(%rsp), %rcx
   call kpk_choose
   mov %rax, %r11
+  movups (%rsp), %xmm0
+  add $16, %rsp
   .irp r, rax, r9, r8, rcx, rdx, rsi, rdi
   pop %\r
   .endr
   jmp *%r11
 )");
 #elif defined(__aarch64__)
-#define KPK_JUMP "hint 34\n adrp x17, 1f\n add x17, x17, :lo12:1f\n b kpk_forward\n"
+#define KPK_JUMP(target)                                         \
+  "hint 34\n adrp x16, " target "\n add x16, x16, :lo12:" target \
+  "\n ldar x16, [x16]\n cbz x16, 2f\n br x16\n"                  \
+  "2: adrp x17, 1f\n add x17, x17, :lo12:1f\n b kpk_forward\n"
 asm(R"(
   .text
   .balign 4
 kpk_forward:
-  stp x29, x30, [sp, -80]!
+  stp x29, x30, [sp, -96]!
+  str d0, [sp, 80]
   stp x0, x1, [sp, 16]
   stp x2, x3, [sp, 32]
   stp x4, x5, [sp, 48]
@@ -54,19 +66,27 @@ kpk_forward:
   ldp x4, x5, [sp, 48]
   ldp x2, x3, [sp, 32]
   ldp x0, x1, [sp, 16]
-  ldp x29, x30, [sp], 80
+  ldr d0, [sp, 80]
+  ldp x29, x30, [sp], 96
   br x16
 )");
 #else
 #error "The adapter supports x86-64 and aarch64."
 #endif
 
-#define KPK_EXPORT(symbol, name, since)                                                                               \
-  asm(".text\n.balign 16\n.globl " #symbol "\n.type " #symbol ", %function\n" #symbol ":\n" KPK_JUMP ".size " #symbol \
-      ", . - " #symbol "\n.pushsection .rodata\n1: .asciz \"" #symbol "\"\n.popsection");
+#define KPK_EXPORT(symbol, ...)                                                                        \
+  extern "C" {                                                                                         \
+  [[gnu::used, gnu::visibility("hidden")]] constinit std::atomic<void*> kpk_target_##symbol = nullptr; \
+  }                                                                                                    \
+  asm(".text\n.balign 16\n.globl " #symbol "\n.type " #symbol ", %function\n" #symbol                  \
+      ":\n" KPK_JUMP("kpk_target_" #symbol) ".size " #symbol ", . - " #symbol                          \
+                                            "\n.pushsection .rodata\n1: .asciz \"" #symbol "\"\n.popsection");
+// NOLINTBEGIN(readability-identifier-naming)
 KPK_EXPORT(dlsym, dlsym, 0)
 KPK_HOOKS(KPK_EXPORT)
 KPK_WATCHED(KPK_EXPORT)
+KPK_HANDLE_HOOKS(KPK_EXPORT)
+// NOLINTEND(readability-identifier-naming)
 
 namespace {
 
@@ -74,16 +94,19 @@ using Dlsym = void* (*)(void*, const char*);
 
 struct Hook {
   const char* symbol;
-  std::atomic<void*> target;
+  std::atomic<void*>* target;
+  bool is_for_deferred_handles;
 };
-#define KPK_HOOK(symbol, name, since) Hook{#symbol, nullptr},
-constinit std::array hooks{KPK_HOOKS(KPK_HOOK) KPK_WATCHED(KPK_HOOK)};
+#define KPK_HOOK(symbol, ...) Hook{#symbol, &kpk_target_##symbol, false},
+#define KPK_HANDLE_HOOK(symbol, ...) Hook{#symbol, &kpk_target_##symbol, true},
+constexpr std::array kHooks{KPK_HOOKS(KPK_HOOK) KPK_WATCHED(KPK_HOOK) KPK_HANDLE_HOOKS(KPK_HANDLE_HOOK)};
 
 constexpr const char* kDriver = "libcuda.so.1";
 
 constinit std::atomic<Dlsym> known_libc_dlsym = nullptr;
 constinit std::atomic<Dlsym> known_next_dlsym = nullptr;
 constinit std::atomic<bool> was_asked = false;
+constinit std::atomic<void (*)()> on_library = nullptr;
 
 /// The C library's dlsym, with RTLD_NEXT counted from this library.
 void* libc_dlsym(void* handle, const char* symbol) {
@@ -102,10 +125,10 @@ Dlsym next_dlsym() {
   return known_next_dlsym;
 }
 
-Hook* find_hook(const char* symbol) {
+const Hook* find_hook(const char* symbol) {
   // No library call before this test: allocators and sanitizers use dlsym to find those.
   if (symbol == nullptr || symbol[0] != 'c' || symbol[1] != 'u' || symbol[2] < 'A' || symbol[2] > 'Z') return nullptr;
-  for (Hook& hook : hooks) {
+  for (const Hook& hook : kHooks) {
     if (std::strcmp(hook.symbol, symbol) == 0) return &hook;
   }
   return nullptr;
@@ -132,20 +155,22 @@ void* open_engine() {
   // Where another library stands in front of dlopen, as a sanitizer does, this one's RUNPATH does not count.
   Dl_info self{};
   std::array<char, PATH_MAX> path{};
-  const char* const slash = dladdr(hooks.data(), &self) != 0 ? std::strrchr(self.dli_fname, '/') : nullptr;
+  const char* const slash = dladdr(kHooks.data(), &self) != 0 ? std::strrchr(self.dli_fname, '/') : nullptr;
   if (slash != nullptr)
     std::snprintf(path.data(), path.size(), "%.*s/%s", static_cast<int>(slash - self.dli_fname), self.dli_fname,
                   kEngine);
   return dlopen(slash != nullptr ? path.data() : kEngine, RTLD_LAZY);
 }
 
-/// The engine's hook for `function`, or without an engine the function itself.
-void* stand_in_front(const Hook& hook, void* function) {
+/// The engine's hook for `function`, or without an engine the function itself. `caller` is null for an export.
+void* stand_in_front(const Hook& hook, void* function, const void* caller) {
   void* const engine = open_engine();
-  void* const ask = engine != nullptr ? libc_dlsym(engine, "kpk_adapter_hook") : nullptr;
+  void* const ask = engine != nullptr ? libc_dlsym(engine, "kpk_adapter_hook_for") : nullptr;
   if (!was_asked.exchange(true) && ask == nullptr) warn("this program runs without kpack", dlerror());
   dlerror();
-  return ask != nullptr ? reinterpret_cast<void* (*)(const char*, void*)>(ask)(hook.symbol, function) : function;
+  return ask != nullptr
+             ? reinterpret_cast<void* (*)(const char*, void*, const void*)>(ask)(hook.symbol, function, caller)
+             : function;
 }
 
 template <class Pointer>
@@ -159,7 +184,7 @@ bool are_in_one_object(A a, B b) {
   return object_of(a).dli_fbase != nullptr && object_of(a).dli_fbase == object_of(b).dli_fbase;
 }
 
-bool is_ours(void* address) { return are_in_one_object(address, hooks.data()); }
+bool is_ours(void* address) { return are_in_one_object(address, kHooks.data()); }
 
 /// Whether the program or any of its libraries is linked with the driver.
 bool is_driver_linked() {
@@ -186,7 +211,7 @@ void* hooked_dlsym(void* handle, const char* symbol) {
   if (is_ours(found)) found = linked == nullptr && may_see_driver ? own : libc_dlsym(RTLD_NEXT, symbol);
   const bool stands_for_driver =
       own != nullptr && found != nullptr && (found == own || found == wrapped || found == linked);
-  return stands_for_driver ? stand_in_front(*find_hook(symbol), found) : found;
+  return stands_for_driver ? stand_in_front(*find_hook(symbol), found, caller) : found;
 }
 
 /// The same for the program's RTLD_NEXT, where only this library defines the symbol.
@@ -210,7 +235,7 @@ void* choose_target(const Hook& hook) {
   void* const driver = loaded_driver() != nullptr ? loaded_driver() : dlopen(kDriver, RTLD_LAZY | RTLD_GLOBAL);
   void* const own = driver != nullptr ? libc_dlsym(driver, hook.symbol) : nullptr;
   void* const linked = libc_dlsym(RTLD_NEXT, hook.symbol);
-  return own == nullptr ? linked : stand_in_front(hook, linked != nullptr ? linked : own);
+  return own == nullptr ? linked : stand_in_front(hook, linked != nullptr ? linked : own, nullptr);
 }
 
 /// The library in front of this one that may have kept the program's calls from it, or null.
@@ -239,14 +264,39 @@ const char* library_in_the_way() {
 
 /// `first` and `second` are the arguments of the export `symbol`, and `caller` is where it returns to.
 extern "C" [[gnu::used]] void* kpk_choose(void* first, const char* second, const char* symbol, const void* caller) {
-  Hook* const hook = find_hook(symbol);
+  const Hook* const hook = find_hook(symbol);
   if (hook == nullptr) return choose_dlsym(first, second, caller);
-  if (hook->target == nullptr) hook->target = choose_target(*hook);
-  void* const target = hook->target;
+  void* unknown = nullptr;
+  hook->target->compare_exchange_strong(unknown, choose_target(*hook));
+  void* const target = *hook->target;
   return target != nullptr ? target : reinterpret_cast<void*>(not_found);
 }
 
-/// For libkpack, which must see what lies behind this library.
+/// The start-up code of a library calls this, where it is defined, just before the library's constructors. It is meant
+/// for gprof, whose own definition in the program comes first.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] void __gmon_start__() {
+  if (void (*const listener)() = on_library) listener();
+}
+
+// The rest is for libkpack.
+
+extern "C" [[gnu::visibility("default")]] void kpk_watch_libraries(void (*listener)()) { on_library = listener; }
+
+/// Has the exports that take a function or a kernel ask again where to go.
+extern "C" [[gnu::visibility("default")]] void kpk_hook_handles() {
+  for (const Hook& hook : kHooks) {
+    if (hook.is_for_deferred_handles) *hook.target = choose_target(hook);
+  }
+  dlerror();
+}
+
+extern "C" [[gnu::visibility("default")]] bool kpk_always_hooks(const char* symbol) {
+  const Hook* const hook = find_hook(symbol);
+  return hook != nullptr && !hook->is_for_deferred_handles;
+}
+
+/// It sees what lies behind this library.
 extern "C" [[gnu::visibility("default")]] void* kpk_unhooked_dlsym(void* handle, const char* symbol) {
   return libc_dlsym(handle, symbol);
 }

@@ -1,0 +1,75 @@
+#include "adapter/interception.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "adapter/adapter.hpp"
+#include "adapter/hook_list.hpp"
+#include "support/files.hpp"
+#include "support/once.hpp"
+#include "support/process.hpp"
+
+namespace kpk::adapter {
+namespace {
+
+std::atomic<bool> is_intercepting = false;
+std::atomic<bool> has_unhooked_function = false;
+
+bool will_load_eagerly() {
+  constexpr int kFirstLazyByDefault = 12020;
+  if (const auto mode = environment_variable("CUDA_MODULE_LOADING")) return lower(*mode) == "eager";
+  int version = kFirstLazyByDefault;
+  if (void* const get_version = SharedLibrary(kDriverLibrary).find("cuDriverGetVersion"))
+    reinterpret_cast<decltype(&cuDriverGetVersion)>(get_version)(&version);
+  return version < kFirstLazyByDefault;
+}
+
+/// By the kernel module's list, since the driver tells nothing before it is initialised.
+bool has_different_gpus() {
+  const std::string folder = "/proc/driver/nvidia/gpus";
+  const std::vector<std::string> gpus = list_directory(folder);
+  std::set<std::string> models;
+  try {
+    for (size_t i = 0; gpus.size() > 1 && i < gpus.size(); ++i) {
+      const std::string facts = read_file(cat(folder, '/', gpus[i], "/information"));
+      models.insert(facts.substr(0, facts.find('\n')));
+    }
+  } catch (const Error&) {
+    return false;
+  }
+  return models.size() > 1;
+}
+
+bool is_foreseen(const void* caller, bool may_be_cuda_11) {
+  const Deferring setting = Adapter::deferring();
+  if (setting != Deferring::kAuto) return setting == Deferring::kAlways;
+  return make_once([] { return will_load_eagerly() || has_different_gpus(); }) ||
+         (may_be_cuda_11 && caller != nullptr && Libraries::of_process().holds_old_runtime(caller));
+}
+
+bool hook_exports() {
+  is_intercepting = true;
+#define KPK_BYPASS(symbol, name, ...) bypass_of({#symbol, #name}),
+  const Bypass worst = std::max({KPK_HANDLE_HOOKS(KPK_BYPASS)});
+#undef KPK_BYPASS
+  if (worst == Bypass::kNever) reinterpret_cast<void (*)()>(find_linked("kpk_hook_handles"))();
+  return worst == Bypass::kNever;
+}
+
+}  // namespace
+
+bool intercepts_handles_for(const void* caller, bool may_be_cuda_11) {
+  if (is_intercepting || is_foreseen(caller, may_be_cuda_11)) return is_intercepting = true;
+  if (caller != nullptr && !is_part_of_adapter(caller)) note_unhooked_function();
+  return false;
+}
+
+void note_unhooked_function() { has_unhooked_function = true; }
+
+bool start_intercepting(Audience audience) {
+  if (Adapter::deferring() == Deferring::kNever || (audience == Audience::kEveryone && has_unhooked_function))
+    return false;
+  return make_once([] { return hook_exports(); });
+}
+
+}  // namespace kpk::adapter

@@ -1,0 +1,89 @@
+#include "adapter/look_up.hpp"
+
+#include "adapter/adapter.hpp"
+
+namespace kpk::adapter {
+namespace {
+
+void check_look_up(CUresult result, const std::string& name) { driver().check(result, "find " + printable(name)); }
+
+/// Records a handle that the driver has given for the kernel, which it knows as `compiled_name`.
+void note_handle(void* handle, const std::shared_ptr<TrackedModule>& module, CUcontext context, const std::string& name,
+                 const std::string& compiled_name) {
+  const DeferredKernel* const deferred = module->deferred ? DeferredKernels::find(module, name) : nullptr;
+  const std::string* const lasting = deferred != nullptr ? &deferred->name() : module->served->find_kernel(name);
+  Adapter::get().handles().set(handle, {module, context, lasting != nullptr ? lasting->c_str() : nullptr,
+                                        std::hash<std::string>()(compiled_name)});
+  Adapter::get().note_use(*module, name.c_str());
+}
+
+ServedModule::Place place_of(TrackedModule& part, const std::string& name) {
+  return part.served ? Adapter::get().locate(*part.served, name) : ServedModule::Place{part.handle, name};
+}
+
+}  // namespace
+
+CUkernel load_real_kernel(const std::shared_ptr<TrackedModule>& module, const std::string& name, const Device& device) {
+  const ServedModule::Place place = place_of(module->part_for(device.arch), name);
+  CUkernel kernel = nullptr;
+  check_look_up(driver().cuLibraryGetKernel(&kernel, static_cast<CUlibrary>(place.handle), place.name.c_str()), name);
+  note_handle(kernel, module, nullptr, name, place.name);
+  return kernel;
+}
+
+CUfunction load_real_function(const std::shared_ptr<TrackedModule>& module, const std::string& name,
+                              CUcontext context) {
+  const ScopedRelaxedCapture relaxed;
+  const ScopedContext current(context);
+  TrackedModule& part = module->parts.empty() ? *module : module->part_for(find_device(-1).arch);
+  VariableHomes* const homes = part.served ? part.served->homes() : nullptr;
+  const bool is_apart = homes != nullptr && homes->is_apart(name);
+  const ServedModule::Place place = is_apart ? Adapter::get().locate(*homes, name, context) : place_of(part, name);
+  auto* real = static_cast<CUmodule>(place.handle);
+  if (!is_apart && module->served->is_library())
+    check_look_up(driver().cuLibraryGetModule(&real, static_cast<CUlibrary>(place.handle)), name);
+  CUfunction function = nullptr;
+  check_look_up(driver().cuModuleGetFunction(&function, real, place.name.c_str()), name);
+  note_handle(function, module, context, name, place.name);
+  return function;
+}
+
+CUmodule module_of(CUlibrary library) {
+  CUmodule module = nullptr;
+  driver().check(driver().cuLibraryGetModule(&module, library), "find a library's module");
+  const std::shared_ptr<TrackedModule> owner = Adapter::get().handles().find(library).owner;
+  Adapter::get().handles().set(module, {owner, owner ? owning_context() : nullptr});
+  return module;
+}
+
+bool has_one_real_kernel(TrackedModule& module, const std::string& name) {
+  VariableHomes* const homes = module.served->homes();
+  return module.parts.empty() && (homes == nullptr || !homes->is_apart(name));
+}
+
+HandleRecord record_of(CUfunction function) {
+  Adapter& adapter = Adapter::get();
+  const char* name = nullptr;
+  if (HandleRecord known = adapter.handles().find(function); known.owner || !Adapter::is_running()) return known;
+  const auto get_name =
+      reinterpret_cast<CUresult (*)(const char**, CUfunction)>(function_behind_adapter("cuFuncGetName"));
+  if (get_name == nullptr || get_name(&name, function) != CUDA_SUCCESS) return {};
+  for (auto& [kernel, record] : adapter.handles().kernels_called(name)) {
+    const auto is_in = [&, kernel = kernel](CUcontext context) {
+      const ScopedContext current(context);
+      CUfunction made = nullptr;
+      return context != nullptr && driver().cuKernelGetFunction(&made, kernel) == CUDA_SUCCESS && made == function;
+    };
+    record.context = owning_context();
+    for (size_t device = 0; !is_in(record.context) && device <= all_devices().size(); ++device)
+      record.context = device < all_devices().size() ? active_primary_context(static_cast<int>(device)) : nullptr;
+    if (record.context == nullptr) continue;
+    adapter.handles().set(function, record);
+    return record;
+  }
+  return {};
+}
+
+HandleRecord record_of(CUkernel kernel) { return Adapter::get().handles().find(kernel); }
+
+}  // namespace kpk::adapter

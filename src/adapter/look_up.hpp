@@ -1,0 +1,24 @@
+// From a name in a module that the adapter tracks to the driver's own handle, and back.
+#pragma once
+
+#include "adapter/handles.hpp"
+
+namespace kpk::adapter {
+
+// These compile and load the kernel's unit, and note its use. They throw, with the driver's result if there is one.
+
+CUkernel load_real_kernel(const std::shared_ptr<TrackedModule>& module, const std::string& name, const Device& device);
+CUfunction load_real_function(const std::shared_ptr<TrackedModule>& module, const std::string& name, CUcontext context);
+
+/// A library's module in the current context.
+CUmodule module_of(CUlibrary library);
+
+/// Whether one CUkernel of the driver's can be launched in every context. The answer never changes.
+bool has_one_real_kernel(TrackedModule& module, const std::string& name);
+
+/// A function may also come from a graph node or a profiler's callback, where the driver has made it of a kernel with
+/// no hook to see it. This finds that kernel.
+HandleRecord record_of(CUfunction function);
+HandleRecord record_of(CUkernel kernel);
+
+}  // namespace kpk::adapter

@@ -1,0 +1,117 @@
+#include "adapter/old_runtimes.hpp"
+
+#include "adapter/adapter.hpp"
+#include "adapter/look_up.hpp"
+
+namespace kpk::adapter {
+
+void OldRuntimes::reach(const void* caller) {
+  if (!Adapter::is_running() || !Libraries::of_process().holds_old_runtime(caller)) return;
+  for (void* const orphan : shells_.take_orphans()) adapter_.unload_library(orphan);
+  const std::shared_ptr<Library> library = Libraries::of_process().containing(caller);
+  if (!library->is_shared_runtime()) {
+    cover(library);
+    return;
+  }
+  // A library that is opened later registers with this runtime in its constructors, and nothing calls cuInit again.
+  const auto on_library = [] {
+    thread_local bool is_busy = false;  // Covering may open the plug-in for remote caches.
+    if (is_busy || !Adapter::is_running()) return;
+    const ScopedValue<bool> busy(is_busy, true);
+    OldRuntimes& self = Adapter::get().old_runtimes();
+    const uint64_t loads = loads_so_far();
+    try {
+      if (self.loads_covered_.exchange(loads) != loads) self.cover_users_of_shared_runtime();
+    } catch (const std::exception& error) {
+      Adapter::get().log().warn("cannot look at a new library: ", error.what());
+    }
+  };
+  reinterpret_cast<void (*)(void (*)())>(find_linked("kpk_watch_libraries"))(on_library);
+  cover_users_of_shared_runtime();
+}
+
+void OldRuntimes::cover_users_of_shared_runtime() {
+  for (void* const orphan : shells_.take_orphans()) adapter_.unload_library(orphan);
+  for (const std::shared_ptr<Library>& library : Libraries::of_process().loaded()) {
+    try {
+      if (library->may_use_shared_runtime()) cover(library);
+    } catch (const Error& error) {
+      adapter_.log().debug("cannot read ", printable(library->path()), ": ", error.what());
+    }
+  }
+}
+
+void OldRuntimes::cover(const std::shared_ptr<Library>& library) {
+  try {
+    if (const std::string obstacle = adapter_.why_no_shells(); !obstacle.empty())
+      fail(ErrorKind::kInvalidArgument, obstacle);
+    shells_.cover(library);
+  } catch (const Error& error) {
+    const Lock lock(mutex_);
+    obstacles_[library] = error.what();
+  }
+}
+
+CUlibrary OldRuntimes::load(Shell& shell) {
+  if (void* const known = shell.library) return static_cast<CUlibrary>(known);
+  void* library = nullptr;
+  const LoadOptions options{.is_for_shell = true};
+  const auto by_driver = [&] {
+    return driver().load_library(reinterpret_cast<CUlibrary&>(library), &shell.original, nullptr);
+  };
+  driver().check(
+      adapter_.load(
+          Api::kLibrary, library, [&] { return read_request(&shell.original, options); }, options, by_driver),
+      "load a module");
+  void* first = nullptr;
+  if (shell.library.compare_exchange_strong(first, library)) return static_cast<CUlibrary>(library);
+  adapter_.unload_library(library);
+  return static_cast<CUlibrary>(first);
+}
+
+CUmodule OldRuntimes::module_for(CUmodule module) {
+  // The runtime may unload a shell privately too, so its handle is never remembered.
+  if (shells_.size() == 0 || adapter_.handles().find(module).owner) return module;
+  const ScopedRelaxedCapture relaxed;
+  Shell* const shell = shells_.identify(module);
+  if (shell == nullptr) return module;
+  try {
+    CUlibrary library = load(*shell);
+    const std::shared_ptr<TrackedModule> owner = adapter_.handles().find(library).owner;
+    return module_of(owner ? static_cast<CUlibrary>(owner->part_for(find_device(-1).arch).handle) : library);
+  } catch (const Error& error) {
+    // A runtime goes on without a module that does not load, but not after a look-up that fails in another way. The
+    // shell itself has none of the names.
+    if (!error.blames_image() && error.driver_result() != CUDA_ERROR_JIT_COMPILATION_DISABLED) throw;
+    return module;
+  }
+}
+
+std::vector<Report::Note> OldRuntimes::unreached() {
+  const uint64_t loads = loads_so_far();
+  const Lock lock(mutex_);
+  const bool has_news = Adapter::is_running() && std::exchange(loads_surveyed_, loads) != loads;
+  for (const auto& library : has_news ? Libraries::of_process().loaded() : std::vector<std::shared_ptr<Library>>()) {
+    try {
+      if (library->reached || surveyed_.contains(library) || !library->has_old_runtime()) continue;
+      size_t& count = surveyed_[library];
+      for (size_t i = 0; i < library->size(); ++i)
+        count += judge(library->module(i), distinct_devices(), {}).needs_compiler() ? 1 : 0;
+    } catch (const Error& error) {
+      table_.engine().log().debug("cannot read ", printable(library->path()), ": ", error.what());
+    }
+  }
+  std::vector<Report::Note> notes;
+  for (const auto& [library, count] : surveyed_) {
+    if (count == 0 || library->reached) continue;
+    const std::string cause = obstacles_.contains(library) ? obstacles_.at(library)
+                              : library->is_for_cuda_11()
+                                  ? "its CUDA runtime is older than 12, and has not started or bypasses kpack"
+                                  : "its CUDA runtime is older than 11 and bypasses kpack";
+    notes.push_back(
+        {library->path(), cat(cause, ", so the driver compiles what it uses of ", count_of(count, "module"))});
+  }
+  return notes;
+}
+
+}  // namespace kpk::adapter

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cuda.h>
+
+#include "adapter/report.hpp"
+#include "adapter/shells.hpp"
+
+namespace kpk::adapter {
+
+class Adapter;
+
+/// Brings the modules of CUDA 11 runtimes to the adapter, by shells. A library gets them only once its runtime is known
+/// to call through the hooks. Thread-safe.
+class OldRuntimes {
+ public:
+  OldRuntimes(Adapter& adapter, JobTable& table) : adapter_(adapter), table_(table), shells_(table) {}
+
+  /// `caller` has just called cuInit, as each runtime does before it loads anything.
+  void reach(const void* caller);
+
+  /// For a shell, the module in the current context that has the real code's names. Any other comes back as it is.
+  CUmodule module_for(CUmodule module);
+  const void* original_of(const void* image) { return shells_.original_of(image); }
+
+  size_t shell_count() const { return shells_.size(); }
+  /// The loaded libraries whose modules the driver compiles, because they have no shells.
+  std::vector<Report::Note> unreached() KPK_EXCLUDES(mutex_);
+
+ private:
+  void cover(const std::shared_ptr<Library>& library);
+  void cover_users_of_shared_runtime();
+  CUlibrary load(Shell& shell);
+
+  Adapter& adapter_;
+  JobTable& table_;
+  Shells shells_;
+  std::atomic<uint64_t> loads_covered_ = 0;
+
+  Mutex mutex_;
+  std::map<std::shared_ptr<Library>, std::string> obstacles_ KPK_GUARDED_BY(mutex_);
+  uint64_t loads_surveyed_ KPK_GUARDED_BY(mutex_) = 0;
+  /// With how many of their modules need a compiler.
+  std::map<std::shared_ptr<Library>, size_t> surveyed_ KPK_GUARDED_BY(mutex_);
+};
+
+}  // namespace kpk::adapter

@@ -1,0 +1,225 @@
+// The adapter's answers to the calls that load, link and unload code.
+
+#include <algorithm>
+#include <utility>
+
+#include "adapter/adapter.hpp"
+#include "adapter/interception.hpp"
+#include "adapter/surroundings.hpp"
+#include "loader/device_link.hpp"
+#include "package/link_set.hpp"
+
+namespace kpk::adapter {
+namespace {
+
+bool loads_eagerly() {
+  CUmoduleLoadingMode mode = CU_MODULE_LAZY_LOADING;
+  driver().cuModuleGetLoadingMode(&mode);
+  return mode == CU_MODULE_EAGER_LOADING;
+}
+
+/// A managed variable is shared by all GPUs, so it cannot lie in a library for each kind.
+bool has_managed_variables(const Decision& decision) {
+  return decision.verdict.ptx != nullptr && contains(decision.verdict.ptx->read_ptx(), ".managed");
+}
+
+}  // namespace
+
+void Adapter::identify(TrackedModule& tracked, const void* fatbin) {
+  const std::shared_ptr<Library> library = fatbin != nullptr ? libraries_.containing(fatbin) : nullptr;
+  const std::optional<size_t> index = library ? library->index_of(fatbin) : std::nullopt;
+  tracked.name = index ? library->module_name(*index) : std::string(kInMemory);
+  if (!index) return;
+  tracked.library = library;
+  library->reached = true;
+}
+
+/// Empty if the driver is to have it.
+std::optional<CUresult> Adapter::handle_request(Api api, TrackedModule& tracked, LoadRequest request,
+                                                const LoadOptions& options) {
+  using enum Decision::Way;
+  CUcontext context = api == Api::kModule ? owning_context() : nullptr;
+  if (api == Api::kModule && context == nullptr) return std::nullopt;
+  const std::vector<Device> devices = api == Api::kModule ? std::vector{find_device(-1)} : distinct_devices();
+  const bool wants_ptx = engine_->settings().rules.policy == Policy::kPtx || !has_sass_for_all(request.module, devices);
+  if (!request.pieces.empty() && wants_ptx) request.add_link_sets();
+  const Decision decision = decide(request, api, devices, engine_->settings(), surroundings());
+  if (decision.way != kPass || engine_->recorder().is_on()) identify(tracked, request.fatbin);
+  if (decision.way == kWhole || decision.way == kSplit)
+    return serve(tracked, request.module, decision, context, options);
+
+  if (decision.way == kByKind) {
+    if (const std::optional<CUresult> result = serve_by_kind(tracked, request, options)) return result;
+  }
+  if (decision.way == kLeave || decision.way == kByKind) note_left(tracked.name, decision.reason);
+  if (decision.way == kNoRoute) {
+    tracked.why_no_route =
+        explain_no_route({tracked.name, request.module.images}, devices[0], engine_->settings().rules);
+  }
+  const Lock lock(mutex_);
+  if (decision.way == kPass) ++report_.with_sass;
+  return std::nullopt;
+}
+
+/// Loads a library for each kind of GPU. The program holds one that is split. Empty if that cannot be done.
+std::optional<CUresult> Adapter::serve_by_kind(TrackedModule& tracked, const LoadRequest& request,
+                                               const LoadOptions& options) {
+  using enum Decision::Way;
+  std::map<Arch, Decision> decisions;
+  for (const Device& device : distinct_devices()) {
+    const Decision& decision = decisions[device.arch] =
+        decide(request, Api::kLibrary, {device}, engine_->settings(), surroundings());
+    if (decision.way == kLeave || decision.way == kWhole || has_managed_variables(decision)) return std::nullopt;
+  }
+  const auto own = std::ranges::find(decisions, kSplit, [](const auto& entry) { return entry.second.way; });
+  if (own == decisions.end() ||
+      !start_intercepting(options.is_for_shell ? Audience::kOldRuntimes : Audience::kEveryone))
+    return std::nullopt;
+  for (const auto& [arch, decision] : decisions) {
+    if (arch == own->first || decision.way == kNoRoute) continue;
+    const std::shared_ptr<TrackedModule>& part = tracked.parts[arch] = std::make_shared<TrackedModule>();
+    part->name = tracked.name;
+    part->library = tracked.library;
+    if (decision.way == kSplit) {
+      driver().check(serve(*part, request.module, decision, nullptr, options), "load a library");
+    } else {
+      const Image& sass = *choose_route(request.module, Device{arch}, {}).image;
+      part->handle = Destination().load(driver(), {sass.code.read_shared()}, printable(tracked.name));
+    }
+    handles_.set(part->handle, {part});
+  }
+  return serve(tracked, request.module, own->second, nullptr, options);
+}
+
+ServedModule::Loading Adapter::choose_loading(const TrackedModule& tracked, const LoadOptions& options) {
+  using enum ServedModule::Loading;
+  const bool is_eager = options.is_for_shell || loads_eagerly();
+  const bool wants_to_defer = is_eager || !tracked.parts.empty() || deferring() == Deferring::kAlways;
+  if (wants_to_defer && start_intercepting(options.is_for_shell ? Audience::kOldRuntimes : Audience::kEveryone))
+    return kAtFirstUse;
+  return is_eager ? kAtOnce : kAtLookUp;
+}
+
+/// Throws if the driver should try instead.
+CUresult Adapter::serve(TrackedModule& tracked, const Module& module, const Decision& decision, CUcontext context,
+                        const LoadOptions& options) {
+  ServedModule& served =
+      tracked.served.emplace(table_, ModuleCopy(*engine_, module, tracked.name, decision.verdict), decision, context,
+                             [this, name = tracked.name](const std::string& reason) { note_left(name, reason); });
+  if (!served.is_split()) log().debug("serving ", printable(tracked.name), " whole: ", decision.reason);
+  if (served.is_split() && !tracked.library) prefetcher_.add_from_memory(served.ptx());
+  const ServedModule::Loading loading =
+      served.is_split() ? choose_loading(tracked, options) : ServedModule::Loading::kAtOnce;
+  if (loading == ServedModule::Loading::kAtFirstUse) {
+    tracked.deferred.emplace();
+    if (tracked.library && !has_used_kernel_) prefetcher_.note_eager_load(tracked.library, distinct_devices());
+  }
+  try {
+    tracked.handle = served.open(options, loading);
+  } catch (const Error& error) {
+    if (error.driver_result() != 0 && !error.blames_image()) return static_cast<CUresult>(error.driver_result());
+    if (error.kind() != ErrorKind::kNoImage) throw;
+    // The policy forbids compiling, by the driver too.
+    log().warn(error.what(),
+               served.is_split() ? "" : " A module that is served whole is cached by running the program once.");
+    return CUDA_ERROR_JIT_COMPILATION_DISABLED;
+  }
+  options.report_success();
+  const Lock lock(mutex_);
+  ++report_.served;
+  if (!served.is_split()) ++report_.served_whole;
+  return CUDA_SUCCESS;
+}
+
+CUresult Adapter::load(Api api, void*& handle, const std::function<LoadRequest()>& read, const LoadOptions& options,
+                       const std::function<CUresult()>& by_driver) {
+  const auto tracked = std::make_shared<TrackedModule>();
+  std::optional<CUresult> result;
+  try {
+    if (steps_aside() || !is_initialised()) return by_driver();
+    after_init();
+    const WaitTimer timer(*this);
+    result = handle_request(api, *tracked, read(), options);
+  } catch (const std::exception& error) {
+    unload_parts(*tracked);
+    tracked->deferred.reset();
+    tracked->served.reset();
+    note_left(tracked->name, error.what());
+  }
+  const bool is_served = result.has_value();
+  if (is_served) {
+    handle = tracked->handle;
+    engine_->publisher().republish();
+  } else {
+    result = by_driver();
+    tracked->handle = handle;
+  }
+  if (*result != CUDA_SUCCESS) {
+    unload_parts(*tracked);
+    return note_failure(tracked.get(), *result);
+  }
+  const bool is_of_interest = is_served || !tracked->why_no_route.empty() || engine_->recorder().is_on();
+  handles_.set(handle, is_of_interest ? HandleRecord{tracked, api == Api::kModule ? owning_context() : nullptr}
+                                      : HandleRecord());
+  return CUDA_SUCCESS;
+}
+
+std::optional<std::string> Adapter::compile_piece(const std::function<LoadRequest()>& read) {
+  try {
+    if (steps_aside() || !is_initialised() || current_context() == nullptr) return std::nullopt;
+    after_init();
+    const WaitTimer timer(*this);
+    LoadRequest request = read();
+    request.is_piece = false;
+    for (Image& image : request.module.images) image.options = replace_all(image.options, kRelocatableOption, "");
+    const Device& device = find_device(-1);
+    const Settings& settings = engine_->settings();
+    const Decision decision = decide(request, Api::kModule, {device}, settings, surroundings());
+    if (decision.way == Decision::Way::kLeave) note_left(std::string(kInMemory), decision.reason);
+    const Image* const ptx = decision.verdict.sass == nullptr ? decision.verdict.ptx : nullptr;
+    if (ptx == nullptr || why_not_nvptx(*ptx, device, settings.rules)) return std::nullopt;
+    UnitSpec spec = piece_spec(*ptx, device.arch, "an input of cuLink", std::string(kInMemory));
+    spec.may_compile = settings.rules.policy != Policy::kNoCompile;
+    engine_->publisher().start();
+    std::shared_ptr<Job> job = table_.find_or_add(std::move(spec), device.ordinal);
+    {
+      const Lock lock(schedule_mutex);
+      job->status()->superseded = true;  // If it fails, the driver has the last word.
+    }
+    std::string cubin = std::exchange(job, nullptr)->wait().bytes;
+    table_.forget_unused();
+    const Lock lock(mutex_);
+    ++report_.served;
+    ++report_.served_whole;
+    return cubin;
+  } catch (const std::exception&) {
+    const Error error = current_error();
+    if (error.kind() == ErrorKind::kNoImage) throw;  // The policy forbids compiling, by the driver too.
+    note_left(std::string(kInMemory), error.what());
+    return std::nullopt;
+  }
+}
+
+void Adapter::unload_parts(TrackedModule& tracked) {
+  for (const auto& entry : std::exchange(tracked.parts, {})) {
+    if (entry.second->handle != nullptr) unload_library(entry.second->handle);
+  }
+}
+
+void Adapter::unload_library(void* library) {
+  const std::shared_ptr<TrackedModule> owner = handles_.find(library).owner;
+  Destination().unload(driver(), library);
+  if (owner) unload(*owner);
+}
+
+void Adapter::unload(TrackedModule& tracked) {
+  handles_.forget(tracked);
+  unload_parts(tracked);
+  tracked.deferred.reset();
+  if (!tracked.served) return;
+  tracked.served->close();
+  tracked.served.reset();
+  table_.forget_unused();
+}
+
+}  // namespace kpk::adapter
