@@ -1,4 +1,5 @@
 // The CUfunction in a captured graph node has the kernel's own name, and its module has the other kernels.
+// needs: CUDA 12
 #include <cuda.h>
 #include <dlfcn.h>
 

@@ -1,4 +1,5 @@
 // A kernel keeps its name and its virtual architecture, and a graph leads back to its host function.
+// needs: CUDA 12
 #include <cstring>
 
 #include "check.cuh"

@@ -5,11 +5,15 @@ import json
 import os
 import re
 import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kpack_test import BUILD, COMPILER, NVCC, SOURCE, GpuTest, compiled_in
 
 NO_JIT = {} if COMPILER == "driver" else {"CUDA_DISABLE_PTX_JIT": "1"}
+EAGER = {"CUDA_MODULE_LOADING": "EAGER"}
+CUDA_11 = BUILD / "tests/cuda11"
 CASES = sorted(path.stem for path in (SOURCE / "tests/cases").glob("*.cu"))
 
 TORCH = """
@@ -33,7 +37,7 @@ def plain(name):
     return re.split("[<(]", name.replace("(anonymous namespace)", ""))[0].split()[-1].split("::")[-1]
 
 
-class Adapter(GpuTest):
+class AdapterOnGpu(GpuTest):
     def setUp(self):
         super().setUp()
         self.environment |= {"KPACK_LOG": "info", "KPACK_GUESSES": "0", "KPACK_STATUS_FILE": "status.json"}
@@ -41,6 +45,53 @@ class Adapter(GpuTest):
     def report(self):
         return json.loads((self.folder / "status.json").read_text())["adapter"]
 
+    def check_deferred(self, *programs, env):
+        """Each passes cold and warm with no help from the driver, and a mere look-up compiles nothing."""
+
+        def check(program):
+            cache = Path(tempfile.mkdtemp(dir=self.folder))
+            own = NO_JIT | env | {"KPACK_CACHE_DIR": str(cache), "KPACK_STATUS_FILE": str(cache / "status.json")}
+            cold, warm = (self.kpack("run", "--", program, env=own) for _ in range(2))
+            report = json.loads((cache / "status.json").read_text())["adapter"]
+            self.assertEqual((cold.stdout.splitlines()[-1], warm.stdout), ("ok", cold.stdout))
+            self.assertEqual((report["left_to_driver"], report["unreached"], compiled_in(warm.stderr)), ([], [], []))
+            self.assertGreater(report["kernels_deferred"], 0)
+            self.assertNotIn("never_launched", compiled_in(cold.stderr))
+
+        with ThreadPoolExecutor(6) as pool:
+            for program, result in [(program, pool.submit(check, program)) for program in programs]:
+                with self.subTest(program.name):
+                    result.result()
+
+
+class Cuda11(AdapterOnGpu):
+    """TEST_CUDA11_RUNTIMES may list more folders that hold a libcudart.so.11.0."""
+
+    def setUp(self):
+        super().setUp()
+        if not CUDA_11.exists():
+            self.skipTest("this test needs the programs that 'tools/dev cuda11' builds")
+
+    def with_runtime(self, folder=CUDA_11 / "runtime"):
+        return {"LD_LIBRARY_PATH": f"{folder}:{self.environment.get('LD_LIBRARY_PATH', '')}"}
+
+    def test_the_cases_with_the_static_runtime(self):
+        self.check_deferred(*(CUDA_11 / "static").iterdir(), env={})
+
+    def test_the_cases_with_each_shared_runtime(self):
+        for folder in (CUDA_11 / "runtime", *filter(None, os.environ.get("TEST_CUDA11_RUNTIMES", "").split(":"))):
+            with self.subTest(folder):
+                self.check_deferred(*(CUDA_11 / "shared").iterdir(), env=self.with_runtime(folder))
+
+    def test_libraries_that_are_opened_after_the_runtime_has_started(self):
+        again = self.write("libagain.so", (CUDA_11 / "libshared_plugin.so").read_bytes())
+        steps = [f"open={path}" for path in (CUDA_11 / "libshared_plugin.so", again, CUDA_11 / "libstatic_plugin.so")]
+        run = self.kpack("run", "--", BUILD / "bin/scripted", *steps, "close", *steps, env=NO_JIT | self.with_runtime())
+        self.assertEqual((set(run.stdout.split()), compiled_in(run.stderr)), ({"ok"}, ["answer"]))
+        self.assertGreaterEqual(self.report()["modules_with_shells"], 3)
+
+
+class Adapter(AdapterOnGpu):
     def expected_units(self, program):
         """The first kernel, without scopes and arguments, of each unit that has a kernel in the record."""
         used = {line.split()[0] for line in (self.folder / f"{program.name}.profile").read_text().splitlines()}
@@ -79,6 +130,8 @@ class Adapter(GpuTest):
         self.execute(program)
         self.kpack("run", "--", program, "--gtest_filter=Driver.*", env=NO_JIT)
         self.assertEqual(self.report()["left_to_driver"], [])
+        deferred = EAGER | {"KPACK_CACHE_DISABLE": "1"}
+        self.kpack("run", "--", program, "--gtest_filter=Driver.*:Handles.*:-*MadeUnseen*", env=NO_JIT | deferred)
         self.kpack("run", "--", program)
         self.kpack("run", "--", program, env={"KPACK_COMPILER": "driver"})
 
@@ -92,22 +145,21 @@ class Adapter(GpuTest):
                 )
                 self.assertEqual((run.stdout, compiled_in(run.stderr)), ("ok\n", ["answer"]))
 
-    def test_eager_loading(self):
-        run = self.kpack("run", "--", BUILD / "tests/cases/device_reset", env=NO_JIT | {"CUDA_MODULE_LOADING": "EAGER"})
-        self.assertEqual(compiled_in(run.stderr), ["count", "never_launched", "unrelated"])
-        self.assertEqual(self.report()["left_to_driver"], [])
+    def test_the_cases_under_eager_loading(self):
+        self.check_deferred(*(BUILD / "tests/cases" / case for case in CASES), env=EAGER)
 
-    def test_relocatable_code_is_left_to_the_driver(self):
-        flags = (
-            "-std=c++17",
-            "-rdc=true",
-            "-gencode=arch=compute_80,code=[sm_80,compute_80]",
-            f"-L{BUILD / 'tests/cudart'}",
-        )
-        self.execute(NVCC, *flags, "-o", "linked", SOURCE / "tests/cases/shared_device_counter.cu")
-        self.assertEqual(self.kpack("run", "--", "./linked").stdout, "ok\n")
-        if self.report()["modules_with_sass"] == 0:
-            self.assertIn("device link", self.report()["left_to_driver"][0]["reason"])
+    def test_eager_loading_may_be_kept(self):
+        run = self.kpack("run", "--", BUILD / "tests/cases/device_reset", env=NO_JIT | EAGER | {"KPACK_DEFER": "never"})
+        self.assertEqual(compiled_in(run.stderr), ["count", "never_launched", "unrelated"])
+
+    def test_a_device_link_is_compiled_in_pieces(self):
+        sources = (SOURCE / "tests/cases/linked").glob("*.cu")
+        flags = ("-rdc=true", "-gencode=arch=compute_75,code=[sm_75,compute_75]", f"-L{BUILD / 'tests/cudart'}")
+        self.execute(NVCC, *flags, "-o", "linked", *sources)
+        for is_cold in (True, False):
+            run = self.kpack("run", "--", "./linked", env=NO_JIT)
+            self.assertEqual((run.stdout, self.report()["left_to_driver"]), ("ok\n", []))
+            self.assertEqual("call" in compiled_in(run.stderr), is_cold and self.report()["modules_served"] > 0)
 
     def test_the_example_with_a_back_end(self):
         for compiled in (24, 0):

@@ -51,7 +51,7 @@ class Examples(GpuTest):
             self.execute(BUILD / "bin/nvrtc", "75").stdout, f"is 144, with .*_75 and by route ({COMPILED}|exact-sass)"
         )
 
-    def test_relocatable_ptx_is_linked_by_the_driver(self):
+    def test_relocatable_ptx_is_linked_at_its_first_use(self):
         self.write("saxpy.cu", SAXPY)
         self.write("madd.cu", "__device__ float madd(float a, float x, float y) { return a * x + y; }")
         self.execute(NVCC, "-rdc=true", "-gencode=arch=compute_75,code=compute_75", "-c", "saxpy.cu", "madd.cu")

@@ -1,7 +1,8 @@
-"""Real libraries on a real GPU: each gives the same results under `kpack run`, cold and warm, as it does alone."""
+"""Real libraries on a real GPU: under `kpack run` each gives its own results, cold, warm and with eager loading."""
 
 import importlib.util
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -31,8 +32,9 @@ class Sweep(GpuTest):
         first, second = (results(self.execute(*command)) for _ in range(2))
         repeatable = {name: digest for name, digest in first.items() if second[name] == digest}
         self.assertGreater(len(repeatable), 0, "no result is the same in two plain runs")
+        eager = self.kpack("run", "--", *command, env={"CUDA_MODULE_LOADING": "EAGER", "KPACK_CACHE_DIR": "eager"})
         cold, warm = (self.kpack("run", "--", *command) for _ in range(2))
-        for run in (cold, warm):
+        for run in (eager, cold, warm):
             self.assertEqual({name: results(run)[name] for name in repeatable}, repeatable, run.stderr)
         report = json.loads((self.folder / "status.json").read_text())["adapter"]
         self.assertGreater(report["modules_served"] + report["modules_with_sass"], 0)
@@ -57,6 +59,22 @@ class Sweep(GpuTest):
         if importlib.util.find_spec(package) is None:
             self.skipTest(f"this test needs the Python package {package}")
         self.compare(sys.executable, PROGRAMS / "workloads.py", name)
+
+    def cuda_11_command(self, name):
+        if "TEST_CUDA11_LIBRARIES" not in os.environ:
+            self.skipTest("TEST_CUDA11_LIBRARIES does not name a folder with the libraries of CUDA 11")
+        self.environment["LD_LIBRARY_PATH"] = (
+            os.environ["TEST_CUDA11_LIBRARIES"] + ":" + os.environ.get("LD_LIBRARY_PATH", "")
+        )
+        return sys.executable, PROGRAMS / "cuda11.py", name
+
+    def test_curand_of_cuda_11(self):
+        self.assertEqual(self.compare(*self.cuda_11_command("curand"))["unreached"], [])
+
+    def test_cublas_and_cufft_of_cuda_11_agree_with_numpy(self):
+        # The driver alone would compile for many minutes.
+        for name in ("cublas", "cufft"):
+            self.assertNotIn("warning", self.kpack("run", "--", *self.cuda_11_command(name)).stderr)
 
     def test_shared_cufft(self):
         self.check_cufft("libcufft.so", "-lcufft", f"-Xlinker=-rpath={LIBRARIES}")

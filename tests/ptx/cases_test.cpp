@@ -39,6 +39,8 @@ const std::map<std::string, Names>& expected_partitions() {
       {"device_reset", {"count", "never_launched", "unrelated"}},
       {"extended_temporary", {"get + put", "unrelated"}},
       {"graph_node_function", {"hidden", "sibling"}},
+      {"graph_node_parameters", {"add_step", "twice"}},
+      {"several_contexts", {"count", "never_launched"}},
       {"heap_across_kernels", {"take", "give_back", "unrelated"}},
       {"kernel_identity", {"anonymous", "unrelated"}},
       {"launch_outside_main", {"early", "late", "unrelated"}},
