@@ -37,10 +37,10 @@ void synchronise() {
   check(function());
 }
 
-void launch(CUkernel kernel, int value = 0) {
+void launch(CUkernel kernel, decltype(&cuLaunchKernel) through = driver().cuLaunchKernel) {
+  int value = 0;
   void* argument = &value;
-  check(
-      driver().cuLaunchKernel(reinterpret_cast<CUfunction>(kernel), 1, 1, 1, 1, 1, 1, 0, nullptr, &argument, nullptr));
+  check(through(reinterpret_cast<CUfunction>(kernel), 1, 1, 1, 1, 1, 1, 0, nullptr, &argument, nullptr));
 }
 
 /// The package's median module with one empty kernel more, as SASS for this GPU in "k.fatbin" and in "k.kpk".
@@ -128,24 +128,38 @@ double microseconds_a_launch(const Launch& launch_one) {
          kLaunches;
 }
 
-/// Run it under `kpack run`.
+/// Run it under `kpack run`, where KPACK_DEFER decides whether the program's handles are deferred.
 void compare_launches(Counters& counters) {
+  if (!adapter_is_in_front()) fail(ErrorKind::kInvalidArgument, "run this benchmark under 'kpack run'");
   const ScopedContext context(0);
   static const kpack::Kernel packed = kpack::Loader({.cache_disable = true}).open_code(kTinyPtx).kernel("tiny");
-  const auto load = [](auto* load_library, auto* get_kernel) {
+  using Launch = decltype(cuLaunchKernel);
+  static auto* const plain_launch = reinterpret_cast<Launch*>(SharedLibrary(kDriverLibrary).find("cuLaunchKernel"));
+  static auto* const programs_launch = as_a_program_finds<Launch>("cuLaunchKernel");
+  const auto load = [](auto* load_library, auto* get_kernel, bool with_variable) {
+    const std::string text = with_variable ? replace_all(replace_all(kTinyPtx, ".visible", ".global .u32 v;\n.visible"),
+                                                         "ret;", "st.global.u32 [v], 1;\nret;")
+                                           : std::string(kTinyPtx);
     CUlibrary library = nullptr;
     CUkernel kernel = nullptr;
-    check(load_library(&library, kTinyPtx.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    CUdeviceptr address = 0;
+    check(load_library(&library, text.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    if (with_variable)
+      check(as_a_program_finds<decltype(cuLibraryGetGlobal)>("cuLibraryGetGlobal")(&address, nullptr, library, "v"));
     check(get_kernel(&kernel, library, "tiny"));
     return kernel;
   };
-  static auto* const plain = load(driver().cuLibraryLoadData, driver().cuLibraryGetKernel);
-  static auto* const served = load(as_a_program_finds<decltype(cuLibraryLoadData)>("cuLibraryLoadData"),
-                                   as_a_program_finds<decltype(cuLibraryGetKernel)>("cuLibraryGetKernel"));
-  if (!adapter_is_in_front()) fail(ErrorKind::kInvalidArgument, "run this benchmark under 'kpack run'");
-  counters["plain_us"] = microseconds_a_launch([] { launch(plain); });
+  const auto load_as_program = [&](bool with_variable) {
+    return load(as_a_program_finds<decltype(cuLibraryLoadData)>("cuLibraryLoadData"),
+                as_a_program_finds<decltype(cuLibraryGetKernel)>("cuLibraryGetKernel"), with_variable);
+  };
+  static auto* const plain = load(driver().cuLibraryLoadData, driver().cuLibraryGetKernel, false);
+  static auto* const served = load_as_program(false);
+  static auto* const with_variable = load_as_program(true);
+  counters["plain_us"] = microseconds_a_launch([] { launch(plain, plain_launch); });
   counters["api_us"] = microseconds_a_launch([] { packed.launch({}, 0); });
-  counters["adapter_us"] = microseconds_a_launch([] { launch(served); });
+  counters["adapter_us"] = microseconds_a_launch([] { launch(served, programs_launch); });
+  counters["variable_us"] = microseconds_a_launch([] { launch(with_variable, programs_launch); });
 }
 
 /// A token is 100 empty kernels and a wait, so the host's thread is all that limits it.

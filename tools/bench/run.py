@@ -17,6 +17,7 @@ from pathlib import Path
 
 import chart
 import start
+import tensorflow_start
 from targets import (
     PEERS,
     Medians,
@@ -27,6 +28,7 @@ from targets import (
     memory_rows,
     ratio,
     start_rows,
+    tensorflow_rows,
     tenth_rows,
     time_rows,
 )
@@ -96,7 +98,9 @@ def compile_every_tenth(inputs: Inputs, on_gpu: bool) -> Medians:
 
 def measure_on_gpu(inputs: Inputs) -> Medians:
     medians = inputs.measure("gpu_(first_launch|serving)") | inputs.measure("gpu_first_delta")
-    return medians | inputs.measure("gpu_launch", (PROGRAMS / "kpack", "run", "--"))
+    launcher = (PROGRAMS / "kpack", "run", "--")
+    deferred = inputs.measure("gpu_launch", launcher, KPACK_DEFER="always", KPACK_CACHE_DISABLE="1")["gpu_launch"]
+    return medians | inputs.measure("gpu_launch", launcher) | {"gpu_deferred_launch": deferred}
 
 
 def has_gpu() -> bool:
@@ -135,6 +139,8 @@ def run(given: argparse.Namespace, scratch: Path) -> Iterator[Row]:
         timings = start.measure(shlex.split(given.program), scratch, REPEATS)
         yield from start_rows(timings)
         panels["Seconds to the first token, cold"] = {label: timings[how].seconds for how, label in STARTS.items()}
+    if given.tensorflow:
+        yield from tensorflow_rows(tensorflow_start.measure(given.tensorflow.resolve(), scratch, REPEATS))
     if "gpu" not in given.skip and on_gpu:
         yield from gpu_rows(measure_on_gpu(inputs))
     if "tenth" not in given.skip:
@@ -149,6 +155,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     parser.add_argument("file", nargs="?", type=Path, help="a package or a library; by default one is generated")
     parser.add_argument("--program", metavar="COMMAND", help="also time this program's start, as start.py does")
+    parser.add_argument(
+        "--tensorflow", type=Path, metavar="DIR", help="also time what tensorflow/prepare.sh has put there"
+    )
     parser.add_argument("--skip", action="append", default=[], choices=PARTS, help="leave a part out; repeats")
     parser.add_argument("--output", type=Path, default=PROGRAMS.parent, help="the results' folder; build/ by default")
     given = parser.parse_args()

@@ -25,17 +25,22 @@ class Timing:
     logits: str
     compiled: int
     longest: float  # The seconds that the slowest unit took to compile.
+    spread: str = ""  # Of a median: the range of its runs.
 
 
-def run_once(command: list[str], caches: Path) -> Timing:
+def run_once(command: list[str], caches: Path, **variables: str) -> Timing:
     status = caches / "status.json"
-    environment = os.environ | {
-        "CUDA_CACHE_PATH": str(caches / "driver"),
-        "KPACK_CACHE_DIR": str(caches / "kpack"),
-        "KPACK_STATUS_FILE": str(status),
-        "KPACK_PROGRESS": "off",
-        "STARTED_AT": repr(time.time()),
-    }
+    environment = (
+        os.environ
+        | variables
+        | {
+            "CUDA_CACHE_PATH": str(caches / "driver"),
+            "KPACK_CACHE_DIR": str(caches / "kpack"),
+            "KPACK_STATUS_FILE": str(status),
+            "KPACK_PROGRESS": "off",
+            "STARTED_AT": repr(time.time()),
+        }
+    )
     result = json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
     progress = json.loads(status.read_text()) if command[0] == KPACK else {}
     counts = [progress[kind] for kind in ("needed", "background") if kind in progress]
@@ -48,7 +53,9 @@ def run_once(command: list[str], caches: Path) -> Timing:
 def median_of(timings: list[Timing]) -> Timing:
     middle = statistics.median_low(timing.seconds for timing in timings)
     typical = next(timing for timing in timings if timing.seconds == middle)
-    return Timing(middle, ",".join(sorted({timing.logits for timing in timings})), typical.compiled, typical.longest)
+    logits = ",".join(sorted({timing.logits for timing in timings}))
+    spread = f"{min(each.seconds for each in timings):.3g} to {max(each.seconds for each in timings):.3g} s"
+    return Timing(middle, logits, typical.compiled, typical.longest, spread)
 
 
 def measure(program: list[str], scratch: Path, repeats: int) -> dict[str, Timing]:
@@ -64,6 +71,9 @@ def measure(program: list[str], scratch: Path, repeats: int) -> dict[str, Timing
     unprofiled = [run_once(kpack("--record", profile), for_kpack)]
     results["kpack_cold"] = median_of(unprofiled + [run_once(kpack(), empty()) for _ in range(repeats - 1)])
     results["kpack_profile"] = median_of([run_once(kpack("--profile", profile), empty()) for _ in range(repeats)])
+    results["kpack_eager"] = median_of(
+        [run_once(kpack(), empty(), CUDA_MODULE_LOADING="EAGER") for _ in range(repeats)]
+    )
     pairs = [(run_once(program, for_driver), run_once(kpack(), for_kpack)) for _ in range(3 * repeats)]
     results["driver_warm"] = median_of([pair[0] for pair in pairs])
     results["kpack_warm"] = median_of([pair[1] for pair in pairs])

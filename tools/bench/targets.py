@@ -114,6 +114,7 @@ def tenth_rows(m: Medians) -> list[Row]:
 
 def gpu_rows(m: Medians) -> list[Row]:
     first, delta, launch, serving = m["gpu_first_launch"], m["gpu_first_delta"], m["gpu_launch"], m["gpu_serving"]
+    deferred = m["gpu_deferred_launch"]
     opens = [
         ("Open to first launch with SASS, against a fatbin", first, "driver_ms"),
         ("The same, with the fatbin marked as preserved", first, "tuned_ms"),
@@ -123,18 +124,40 @@ def gpu_rows(m: Medians) -> list[Row]:
         *(ratio(measure, run["kpack_ms"], run[peer], "ms", 1) for measure, run, peer in opens if peer in run),
         ratio("A launch through the API", launch["api_us"], launch["plain_us"], "us", 1.03),
         ratio("A launch under the adapter", launch["adapter_us"], launch["plain_us"], "us", 1.03),
+        ratio("A launch through a deferred handle", deferred["adapter_us"], deferred["plain_us"], "us", 1.05),
+        ratio("The same, for a kernel with a variable", deferred["variable_us"], deferred["plain_us"], "us", 1.05),
         ratio("Tokens during a warm-up", serving["beside"], serving["alone"], "a second", 0.9, True),
     ]
+
+
+def results_row(timings: dict[str, Timing]) -> Row:
+    results = {logits for timing in timings.values() for logits in timing.logits.split(",")}
+    return Row("Different results among all starts", len(results), 1, ", ".join(sorted(results)))
 
 
 def start_rows(timings: dict[str, Timing]) -> list[Row]:
     s = {name: timing.seconds for name, timing in timings.items()}
     floor = timings["kpack_profile"].longest + s["kpack_warm"]
-    results = {logits for timing in timings.values() for logits in timing.logits.split(",")}
     return [
         ratio("The driver's cold start, against kpack's", s["driver_cold"], s["kpack_cold"], "s", 10, True),
         ratio("The same, against kpack's with a profile", s["driver_cold"], s["kpack_profile"], "s", 30, True),
         ratio("With a profile, against longest unit plus warm start", s["kpack_profile"], floor, "s", 1.15),
         ratio("A warm start, against the driver's", s["kpack_warm"], s["driver_warm"], "s", 0.85),
-        Row("Different results among all starts", len(results), 1),
+        ratio("A cold start with eager loading, against lazy", s["kpack_eager"], s["kpack_cold"], "s", 1.5),
+        results_row(timings),
+    ]
+
+
+def tensorflow_rows(timings: dict[str, Timing]) -> list[Row]:
+    def seconds(runtime: str, how: str, target: float) -> Row:
+        timing = timings[f"{runtime} {how}"]
+        return Row(f"TensorFlow 2.6 on runtime {runtime}, {how}, s", timing.seconds, target, timing.spread)
+
+    driver, own = timings["11.8 driver"].seconds, timings["11.8 cold"].seconds
+    return [
+        seconds("11.2", "cold", 25),
+        seconds("11.2", "warm", 2),
+        ratio("On runtime 11.8: the driver's cold start, against kpack's", driver, own, "s", 25, True),
+        seconds("11.8", "warm", 2),
+        results_row(timings),
     ]
