@@ -133,10 +133,10 @@ ServedModule::Place Adapter::locate_variable(TrackedModule& split, std::string_v
   ServedModule& served = *split.served;
   ServedModule::Place place = locate(served, name);
   const std::optional<size_t> unit = split.deferred ? served.ptx().find_unit(name) : std::nullopt;
+  if (!unit || (served.homes() != nullptr && served.homes()->may_be_apart(*unit))) return place;
   // A profile can name the unit only by a kernel, though the program may never launch one.
-  if (unit && !served.ptx().plan()->units[*unit].kernels.empty() &&
-      !(served.homes() != nullptr && served.homes()->may_be_apart(*unit)))
-    remember(split, served.ptx().plan()->units[*unit].kernels[0]);
+  const std::vector<std::string>& kernels = served.ptx().plan()->units[*unit].kernels;
+  if (!kernels.empty()) remember(split, kernels[0]);
   return place;
 }
 

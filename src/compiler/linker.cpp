@@ -100,7 +100,7 @@ std::string run_link(const JitLinkApi& api, JitLinkApi::Input kind, const std::v
     if (result == 0) return;
     std::string message = cat("nvJitLink failed for ", target.sm_name(), " with result ", result, ':');
     const std::string log = read(api.log);
-    for (const std::string_view line : split(log.c_str(), "\n")) message += cat("\n  ", printable(line, 400));
+    for (const std::string_view line : split(c_string_at(log, 0), "\n")) message += cat("\n  ", printable(line, 400));
     refuse_ptx(message, contains(log, "Undefined reference") ? "\nGive all the files of the device link at once." : "");
   };
   check(created);

@@ -13,6 +13,7 @@
 #include "fake_driver/fake_driver.hpp"
 
 #define SPELL(symbol) #symbol
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define FIND(name) decltype(&(::name)) name = reinterpret_cast<decltype(&(::name))>(dlsym(library, SPELL(name)))
 #define TRY(...) \
   if (const int result = (__VA_ARGS__); result != 0) return result
