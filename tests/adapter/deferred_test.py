@@ -60,7 +60,7 @@ class Deferred(AdapterTest):
             log = self.run_steps(*steps, f"use={device}", "launch", "unload", env=MIXED)
             self.assertEqual(re.findall(r"compiled a in \S+ for (\w+)", log), [arch])
         self.assertEqual(
-            self.compiled_ahead(*steps[:3], "init", env=MIXED, flags=("--profile", self.write("p", "b"))), ["b", "b"]
+            self.compiled_ahead(steps[2], "init", env=MIXED, flags=("--profile", self.write("p", "b"))), ["b", "b"]
         )
 
     def test_mixed_gpus_go_to_the_driver_if_a_launch_is_unhooked_or_a_variable_is_managed(self):
