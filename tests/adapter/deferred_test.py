@@ -53,6 +53,7 @@ class Deferred(AdapterTest):
         self.run_steps(*steps, "launch", env=EAGER | {"CUDA_DISABLE_PTX_JIT": "0"}, status=218)
 
     def test_each_kind_of_gpu_gets_its_own_image_at_its_first_launch(self):
+        self.environment["KPACK_CACHE_DISABLE"] = "1"  # Remembered kernels would be compiled for every kind.
         images = (self.sass_image(86, "a", "b"), ptx_image("a", "b"), ptx_image("a", "b", arch=120, isa=(8, 8)))
         steps = (*self.start(*images), "kernel=a", "launch")
         self.assertEqual(self.compiled(*steps, env=MIXED), [])

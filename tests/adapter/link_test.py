@@ -28,9 +28,9 @@ class DeviceLinks(AdapterTest):
     def test_only_the_piece_that_has_changed_is_compiled_again(self):
         pieces = link_pieces()
         self.run_steps(*self.steps(pieces))
-        self.assertEqual(
-            self.compiled(*self.steps([pieces[0], pieces[1].replace(b"= 3", b"= 4")])), ["near", "piece 2 of 2"]
-        )
+        # The link is remembered, so a piece may be compiled both in the background and on demand.
+        compiled = self.compiled(*self.steps([pieces[0], pieces[1].replace(b"= 3", b"= 4")]))
+        self.assertEqual(set(compiled), {"near", "piece 2 of 2"})
 
     def test_warm_needs_no_gpu_and_a_profile_starts_the_link_ahead(self):
         steps = self.steps(link_pieces())
