@@ -52,14 +52,16 @@ SharedBytes PtxSource::read(size_t unit) {
   return {texts->unit, texts};
 }
 
-// The lock is not held while the text is decompressed, so two threads may both do that.
 std::shared_ptr<const std::string> PtxSource::text() {
-  Lock lock(text_mutex_);
-  if (auto text = text_.lock()) return text;
+  // Decoding a large module takes longer than compiling a small kernel of it.
+  constexpr uint64_t kShareOfBudget = 16;
+  constexpr uint64_t kMostKept = 512 * kMiB;
+  Lock lock(decode_mutex_);
+  std::shared_ptr<const std::string> text = text_.lock();
+  if (!text) text_ = text = std::make_shared<const std::string>(image_.read_ptx());
   lock.unlock();
-  auto text = std::make_shared<const std::string>(image_.read_ptx());
-  lock.lock();
-  text_ = text;
+  engine_.scheduler().compute().keep_while_busy(text,
+                                                std::min(engine_.settings().budget.memory / kShareOfBudget, kMostKept));
   return text;
 }
 

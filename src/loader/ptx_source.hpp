@@ -12,8 +12,8 @@ namespace kpk {
 
 class Engine;
 
-/// Cuts units from a PTX image. The decompressed module is shared by the compiles that overlap and freed after
-/// them, so that a warm-up over many modules holds only a few. Thread-safe.
+/// Cuts units from a PTX image. The compiles share the decoded module, and the executor keeps a few such modules
+/// for as long as it has work. Thread-safe.
 class PtxSource {
  public:
   /// `stored_hash` is of the image as it is stored, and empty if the image carries its plan.
@@ -43,8 +43,10 @@ class PtxSource {
   Mutex plan_mutex_;
   std::optional<ptx::Plan> plan_ KPK_GUARDED_BY(plan_mutex_);  ///< It is set once.
 
+  Mutex decode_mutex_;
+  std::weak_ptr<const std::string> text_ KPK_GUARDED_BY(decode_mutex_);
+
   Mutex text_mutex_;
-  std::weak_ptr<const std::string> text_ KPK_GUARDED_BY(text_mutex_);
   std::shared_ptr<const std::string> kept_text_ KPK_GUARDED_BY(text_mutex_);
 };
 

@@ -75,8 +75,10 @@ void Executor::retire(Runners::iterator self) {
   wake();
   const bool is_last = idle_.empty() && running_.empty();
   const bool is_exiting = is_stopped_;
+  RecentTexts unused = is_last ? std::exchange(texts_, {}) : RecentTexts();
   ++fork_blockers_;
   schedule_mutex.unlock();
+  unused = {};
   self->worker.end_threads();
   if (is_last) on_idle_();
   allow_fork([&] {
@@ -166,6 +168,12 @@ void Executor::allow_fork(const std::function<void()>& block) {
   lock.lock();
   changed_.wait(schedule_mutex, [&]() KPK_REQUIRES(schedule_mutex) { return forks_waiting_ == 0; });
   ++fork_blockers_;
+}
+
+void Executor::keep_while_busy(const RecentTexts::Text& text, uint64_t most_bytes) {
+  std::vector<RecentTexts::Text> dropped;
+  const Lock lock(schedule_mutex);
+  if (!runners_.empty()) dropped = texts_.use(text, most_bytes);
 }
 
 void Executor::stop() {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "schedule/activity.hpp"
+#include "schedule/recent_texts.hpp"
 #include "schedule/task_queue.hpp"
 
 namespace kpk {
@@ -22,6 +23,10 @@ class Executor {
 
   /// For a running task: an AllowFork.
   void allow_fork(const std::function<void()>& block) KPK_EXCLUDES(schedule_mutex);
+
+  /// Keeps a decoded module for the tasks to come, until the last thread leaves or newer ones fill `most_bytes`.
+  /// Without a thread it keeps nothing.
+  void keep_while_busy(const RecentTexts::Text& text, uint64_t most_bytes) KPK_EXCLUDES(schedule_mutex);
 
   /// How many tasks that give way may run, as far as that depends on the program's being busy.
   unsigned background_jobs() const KPK_REQUIRES(schedule_mutex) { return background_jobs_; }
@@ -71,6 +76,7 @@ class Executor {
   unsigned forks_waiting_ KPK_GUARDED_BY(schedule_mutex) = 0;
   bool is_stopped_ KPK_GUARDED_BY(schedule_mutex) = false;
 
+  RecentTexts texts_ KPK_GUARDED_BY(schedule_mutex);
   Activity activity_ KPK_GUARDED_BY(schedule_mutex);
   Seconds retired_cpu_time_ KPK_GUARDED_BY(schedule_mutex){};
   unsigned background_jobs_ KPK_GUARDED_BY(schedule_mutex) = UINT32_MAX;

@@ -15,5 +15,20 @@ TEST(PtxSource, ThePiecesOfALinkReachTheCompilerAsWholeFatbins) {
   EXPECT_THAT(split_fatbins(engine.source_for(link_set)->read(0).view), SizeIs(2));
 }
 
+TEST(PtxSource, ADecodedModuleIsKeptWhileThereIsWorkAndFreedAfterIt) {
+  Engine engine{{}};
+  const std::shared_ptr<PtxSource> source = engine.source_for(make_module("m", module_ptx({"a"})).images[0]);
+  const auto gate = std::make_shared<Gate>();
+  auto task = std::make_shared<Task>();
+  task->run = [gate](Worker& /*worker*/) { gate->pass(); };
+  Lock lock(schedule_mutex);
+  engine.scheduler().submit(engine.scheduler().compute(), task);
+  lock.unlock();
+  const std::weak_ptr<const std::string> text = source->text();
+  EXPECT_FALSE(text.expired());
+  gate->open();
+  eventually([&] { return text.expired(); });
+}
+
 }  // namespace
 }  // namespace kpk::test
