@@ -26,11 +26,23 @@ void Executor::withdraw(const std::shared_ptr<Task>& task) {
   if (!idle_.empty()) wake();  // The others may have been queuing behind it.
 }
 
+bool Executor::is_for_standby(const Task* task) {
+  return task != nullptr && task->priority == Priority::kDemand && task->cost > 0;
+}
+
+/// Null if a thread is to be started.
+Executor::Runner* Executor::runner_for_next_task() const {
+  if (is_for_standby(queue_.first().get()) && std::ranges::count(idle_, standby_) > 0) return standby_;
+  const auto other = std::find_if(idle_.rbegin(), idle_.rend(),
+                                  [&](const Runner* each) KPK_REQUIRES(schedule_mutex) { return each != standby_; });
+  return other != idle_.rend() ? *other : nullptr;
+}
+
 void Executor::wake() {
   if (queue_.empty() || is_stopped_) return;
-  if (!idle_.empty()) {
-    idle_.back()->is_woken = true;
-    idle_.back()->wake.notify_all();
+  if (Runner* const runner = runner_for_next_task()) {
+    runner->is_woken = true;
+    runner->wake.notify_all();
     return;
   }
   if (runners_.empty()) {
@@ -42,7 +54,8 @@ void Executor::wake() {
   try {
     fresh.front().thread.emplace(thread_name_, [this, self = fresh.begin()] { work(self); });
   } catch (const Error&) {
-    changed_.notify_all();  // Whoever waits for a task now runs it.
+    if (Runner* const last = std::exchange(standby_, nullptr); last != nullptr && !idle_.empty()) wake();
+    changed_.notify_all();  // With no idle thread, whoever waits for a task now runs it.
     return;
   }
   idle_.push_back(&fresh.front());
@@ -54,8 +67,11 @@ void Executor::work(Runners::iterator self) {
   for (Clock::time_point leave_at = Clock::now() + kIdleLimit; !is_stopped_;) {
     const Clock::time_point now = Clock::now();
     const Clock::time_point next_due = queue_.release_due(now);
-    if (const std::shared_ptr<Task> task = take()) {
+    if (&*self == standby_ && !is_for_standby(queue_.first().get())) wake();
+    const bool stands_by = &*self == standby_ && !is_for_standby(queue_.first().get());
+    if (const std::shared_ptr<Task> task = stands_by ? nullptr : take()) {
       std::erase(idle_, &*self);
+      if (is_for_standby(task.get())) standby_ = &*self;
       wake();
       execute(task, self->worker);
       idle_.push_back(&*self);
@@ -72,6 +88,7 @@ void Executor::work(Runners::iterator self) {
 
 void Executor::retire(Runners::iterator self) {
   std::erase(idle_, &*self);
+  if (standby_ == &*self) standby_ = nullptr;
   wake();
   const bool is_last = idle_.empty() && running_.empty();
   const bool is_exiting = is_stopped_;
@@ -188,6 +205,7 @@ void Executor::stop() {
 void Executor::reset_in_child() {
   inherited_.splice(inherited_.end(), runners_);
   idle_.clear();
+  standby_ = nullptr;
   forks_waiting_ = 0;
   for (std::shared_ptr<Task>& task : std::exchange(running_, {})) {
     task->threads = 0;

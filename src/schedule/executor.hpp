@@ -46,6 +46,8 @@ class Executor {
   bool is_stalled() const KPK_REQUIRES(schedule_mutex) { return !queue_.empty() && idle_.empty(); }
   /// Has an idle thread look at the queue, and starts one if need be.
   void wake() KPK_REQUIRES(schedule_mutex);
+  static bool is_for_standby(const Task* task);
+  Runner* runner_for_next_task() const KPK_REQUIRES(schedule_mutex);
   /// Runs the next task on the calling thread, if one may start.
   bool run_here() KPK_REQUIRES(schedule_mutex);
 
@@ -68,6 +70,9 @@ class Executor {
   Runners runners_ KPK_GUARDED_BY(schedule_mutex);
   /// The last to become idle is woken first, since its worker is the likeliest to be running already.
   std::vector<Runner*> idle_ KPK_GUARDED_BY(schedule_mutex);
+  /// The last to compile for somebody who waited. It takes no other task, so that the next such compile need not wait
+  /// for a worker of normal priority to start.
+  Runner* standby_ KPK_GUARDED_BY(schedule_mutex) = nullptr;
   Runners retired_ KPK_GUARDED_BY(schedule_mutex);  ///< Not yet joined.
   /// The parent's, in a forked child. They are never destroyed, since their threads and processes are not this one's.
   Runners inherited_ KPK_GUARDED_BY(schedule_mutex);

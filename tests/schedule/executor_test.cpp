@@ -67,6 +67,20 @@ TEST_F(Executors, NeededWorkGoesInOrderAndBeforeTheBackground) {
   EXPECT_THAT(started.all(), ElementsAre("first", "second", "third", "background"));
 }
 
+TEST_F(Executors, TheThreadThatHasCompiledForDemandStandsByForTheNextWhileOthersDoTheBackground) {
+  budget.jobs = 4;
+  const auto threads = std::make_shared<Lines>();
+  before_gate = [threads] { threads->add(cat(gettid())); };
+  gate.open();
+  for (const Priority priority : {Priority::kDemand, Priority::kBackground, Priority::kDemand}) {
+    add("any", priority);
+    eventually([&] { return tasks.back().use_count() == 1; });
+  }
+  const Names ran_on = threads->all();
+  EXPECT_NE(ran_on.at(0), ran_on.at(1));
+  EXPECT_EQ(ran_on.at(0), ran_on.at(2));
+}
+
 TEST_F(Executors, DemandStartsWhileEveryWorkerAndAllSpareMemoryAreTaken) {
   budget = {2, 400};
   for (const char* name : {"a", "b", "c"}) add(name, Priority::kBackground, 150);
