@@ -20,7 +20,7 @@ std::atomic<Adapter*> instance = nullptr;
 
 Adapter::Adapter(std::shared_ptr<Engine> engine)
     : engine_(std::move(engine)),
-      table_(*engine_),
+      table_(*engine_, [](const std::string& module) { return Libraries::of_process().modules_beside(module); }),
       usage_(engine_->cache(), program_identity()),
       prefetcher_(table_, libraries_, usage_) {
   engine_->publisher().annotate([this] { return annotation(); });

@@ -134,4 +134,18 @@ std::vector<std::shared_ptr<Library>> Libraries::loaded() {
   return libraries;
 }
 
+std::vector<Module> Libraries::modules_beside(const std::string& module) {
+  std::vector<Module> modules;
+  for (const std::shared_ptr<Library>& library : loaded()) {
+    if (!library->reached || !module.starts_with(library->name() + '#')) continue;
+    for (size_t i = 0; i < library->size(); ++i) {
+      try {
+        modules.push_back(library->module(i));
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): if the program loads it, the fault is reported there.
+      }
+    }
+  }
+  return modules;
+}
+
 }  // namespace kpk::adapter

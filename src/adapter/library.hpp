@@ -93,6 +93,8 @@ class Libraries {
   std::shared_ptr<Library> containing(const void* address);
   /// Those with fatbins that are loaded now.
   std::vector<std::shared_ptr<Library>> loaded();
+  /// The readable modules of the library that has the named one. Empty for code in memory.
+  std::vector<Module> modules_beside(const std::string& module);
 
  private:
   std::shared_ptr<Library> find(const LoadedObject& object);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "binary/fatbin.hpp"
+#include "compiler/ptxas_program.hpp"
 
 namespace kpk {
 namespace {
@@ -47,11 +48,13 @@ Job::Job(Engine& engine, UnitSpec unit, int ordinal)
   engine_.tracker().add(status_);
 }
 
-/// A worker process prepares its compiler itself.
-bool Job::needs_compiler_here() const {
-  const bool is_isolated = unit_.compiler->runs_in_worker_process() && engine_.producer().worker_program().is_usable();
-  return unit_.may_compile && (!is_isolated || unit_.compiler->is_prepared());
+bool Job::is_isolated() const {
+  return dynamic_cast<const PtxasProgram*>(unit_.compiler) != nullptr ||
+         (unit_.compiler->runs_in_worker_process() && engine_.producer().worker_program().is_usable());
 }
+
+/// A worker process prepares its compiler itself.
+bool Job::needs_compiler_here() const { return unit_.may_compile && (!is_isolated() || unit_.compiler->is_prepared()); }
 
 void Job::prepare() {
   engine_.open_remote(unit_.options.target.number);
@@ -95,6 +98,16 @@ void Job::unwant(Priority priority, Unwanted running) {
   --wants_[static_cast<size_t>(priority)];
   if (!wanted() && running == Unwanted::kStop) cancel_attempts();
   reschedule();
+}
+
+void Job::want_as_guess() {
+  is_guess_ = true;
+  want(Priority::kBackground);
+}
+
+void Job::unwant_as_guess(Unwanted running) {
+  is_guess_ = false;
+  unwant(Priority::kBackground, running);
 }
 
 void Job::cancel_attempts() {
@@ -187,7 +200,7 @@ void Job::submit(Priority priority) {
     if (status_->elsewhere)
       attempt->not_before = Clock::now() + (priority == Priority::kDemand ? kUrgentRetry : kRetry);
     if (stage_ == Stage::kCompile) {
-      attempt->gives_way = priority == Priority::kBackground && !is_expected_;
+      attempt->gives_way = priority == Priority::kBackground && !is_expected_ && !is_guess_;
       attempt->memory = predict_memory(unit_.bytes, unit_.data_bytes);
       attempt->cost = status_->predicted_seconds;
       if (attempt->cost >= kWorthSplitting && !unit_.list_pieces && !unit_.options.is_reproducible)
@@ -342,7 +355,7 @@ Job::Result Job::wait() {
   }
   if (!entry_) {
     want(Priority::kDemand);
-    engine_.scheduler().wait([&]() KPK_REQUIRES(schedule_mutex) { return status_->finished() || is_closed_; });
+    engine_.scheduler().wait([&]() KPK_REQUIRES(schedule_mutex) { return is_over(); });
     unwant(Priority::kDemand, Unwanted::kFinish);
   }
   if (status_->error) throw Error(*status_->error);

@@ -37,6 +37,10 @@ class Job : public std::enable_shared_from_this<Job> {
   /// Each want() is undone by one unwant() with the same priority. After a transient failure, want() tries again.
   void want(Priority priority) KPK_REQUIRES(schedule_mutex);
   void unwant(Priority priority, Unwanted running) KPK_REQUIRES(schedule_mutex);
+  /// The same for the Guesser's one want, in the background. A guess does not give way to a busy program.
+  void want_as_guess() KPK_REQUIRES(schedule_mutex);
+  void unwant_as_guess(Unwanted running) KPK_REQUIRES(schedule_mutex);
+  bool is_guess() const KPK_REQUIRES(schedule_mutex) { return is_guess_; }
   /// From now on it does not give way to a busy program, even in the background.
   void expect_use() KPK_REQUIRES(schedule_mutex) { is_expected_ = true; }
 
@@ -56,6 +60,10 @@ class Job : public std::enable_shared_from_this<Job> {
   Entry entry() KPK_EXCLUDES(schedule_mutex);
   /// Whether it is neither queued nor running.
   bool is_idle() const KPK_REQUIRES(schedule_mutex);
+  /// Whether wait() would no longer wait.
+  bool is_over() const KPK_REQUIRES(schedule_mutex) { return status_->finished() || is_closed_; }
+  /// Whether its compiler runs in another process.
+  bool is_isolated() const;
   /// With its pieces, if it has any.
   double predicted_seconds() const { return status_->predicted_seconds + unit_.pieces_seconds; }
 
@@ -105,6 +113,7 @@ class Job : public std::enable_shared_from_this<Job> {
   uint64_t order_ KPK_GUARDED_BY(schedule_mutex) = 0;
   LeaseWait lease_wait_ KPK_GUARDED_BY(schedule_mutex);
   bool is_expected_ KPK_GUARDED_BY(schedule_mutex) = false;
+  bool is_guess_ KPK_GUARDED_BY(schedule_mutex) = false;
   bool is_polled_ KPK_GUARDED_BY(schedule_mutex) = false;
   bool is_closed_ KPK_GUARDED_BY(schedule_mutex) = false;
 };

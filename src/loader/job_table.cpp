@@ -4,6 +4,7 @@ namespace kpk {
 
 JobTable::~JobTable() {
   const Lock lock(schedule_mutex);
+  guesser_.close();
   for (const auto& entry : jobs_) entry.second->close();
   for (const auto& entry : jobs_)
     engine_.scheduler().wait([&]() KPK_REQUIRES(schedule_mutex) { return entry.second->is_idle(); });

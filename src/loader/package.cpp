@@ -16,7 +16,7 @@ Package::Package(std::shared_ptr<Engine> engine, Contents contents)
       contents_(std::move(contents)),
       kernels_(contents_.modules, NameIndex::Subject::kKernels),
       variables_(contents_.modules, NameIndex::Subject::kVariables),
-      jobs_(*engine_) {}
+      jobs_(*engine_, [this](const std::string& /*module*/) { return contents_.modules; }) {}
 
 Package::~Package() {
   for (const auto& entry : targets_) entry.second->unload();

@@ -7,7 +7,7 @@
 #include "binary/fatbin.hpp"
 #include "compiler/driver_compiler.hpp"
 #include "loader/device_link.hpp"
-#include "loader/guess.hpp"
+#include "loader/guessable.hpp"
 
 namespace kpk {
 namespace {
@@ -24,9 +24,10 @@ const Compiler& compiler_for(const Module& module, const Device& device, const C
   return driver_compiler();
 }
 
-bool is_under_way(const Job& job) {
+/// By a profile or a warm-up. That has foreseen the units to come too, and guesses would only slow them.
+bool is_foreseen(const Job& job) {
   const Lock lock(schedule_mutex);
-  return !job.is_idle();
+  return !job.is_idle() && !job.is_guess();
 }
 
 }  // namespace
@@ -47,7 +48,7 @@ UnitCode wait_for_code(const Jobs& jobs) {
 }
 
 RoutedModule::RoutedModule(JobTable& table, const Module& module, const std::vector<Device>& devices, Step step)
-    : table_(table), module_(module), step_(step) {
+    : table_(table), module_(module), devices_(devices), step_(step) {
   Engine& engine = table.engine();
   for (const Device& device : devices) {
     engine.log().debug(printable(module.name), " reaches ", device.describe(), " by ", route_name(route()), " from ",
@@ -156,6 +157,18 @@ Jobs RoutedModule::jobs(size_t unit) const {
   return jobs_[unit] = std::move(made);
 }
 
+/// Tells the guesser. Null if the look-up is to cause no guess.
+std::shared_ptr<Guessable> RoutedModule::note_use(size_t unit, std::string_view name) const {
+  const Settings& settings = table_.engine().settings();
+  if (settings.guesses == 0 || settings.budget.jobs == 1 || settings.rules.policy == Policy::kNoCompile || !is_cut() ||
+      image().needs_link() || std::ranges::count(plan_->units[unit].kernels, name) == 0)
+    return nullptr;
+  const Lock lock(mutex_);
+  if (!guessable_) guessable_ = std::make_shared<Guessable>(module_.name, step_.choice, devices_);
+  table_.guesser().note_use(guessable_, name);
+  return guessable_;
+}
+
 UnitCode RoutedModule::code(size_t unit, std::string_view name) const {
   if (step_.is_driver_jit && targets_.empty()) {
     return {SharedBytes::own(is_cut() ? wrap_for_driver(source_->read(unit).view, image().options)
@@ -172,18 +185,15 @@ UnitCode RoutedModule::code(size_t unit, std::string_view name) const {
   }
 
   const Jobs wanted = jobs(unit);
+  const std::shared_ptr<Guessable> guessable = note_use(unit, name);
   Wants meanwhile;
+  std::optional<Guesser::Waiting> guessing;
   if (!std::ranges::all_of(wanted, &Job::is_available)) {
-    const Settings& settings = table_.engine().settings();
-    // If a profile or a warm-up has foreseen the unit, it has foreseen its siblings too, and guesses would only slow
-    // them.
-    const bool may_guess = is_cut() && std::ranges::count(plan_->units[unit].kernels, name) > 0 &&
-                           !is_under_way(*wanted[0]) && settings.rules.policy != Policy::kNoCompile;
+    const bool may_guess = guessable && !is_foreseen(*wanted[0]);
     for (const std::shared_ptr<Job>& job : wanted) job->prepare();
     meanwhile.add(wanted, Priority::kDemand);
     table_.engine().publisher().start();
-    for (const size_t guess : guess_units(*plan_, unit, name, may_guess ? settings.guesses : 0))
-      meanwhile.add(jobs(guess), Priority::kBackground);
+    if (may_guess) guessing.emplace(table_.guesser(), guessable, *wanted[0]);
   }
   UnitCode compiled = wait_for_code(wanted);
   source_->free_text();

@@ -65,7 +65,7 @@ class RoutedModule {
 
   /// One for each architecture, or none if kpack does not compile the unit.
   Jobs jobs(size_t unit) const;
-  /// Waits for the unit's jobs. If `name` is a kernel, idle cores may compile its sibling instances meanwhile.
+  /// Waits for the unit's jobs. If `name` is a kernel, idle cores may compile guesses meanwhile.
   UnitCode code(size_t unit, std::string_view name = {}) const;
 
   /// For a unit that is to come another way, or with none for all: their failures no longer count against `ready`.
@@ -77,9 +77,11 @@ class RoutedModule {
   UnitSpec unit_spec(size_t unit, Hash128& text) const;
   UnitSpec whole_spec(Hash128& text) const;
   UnitSpec for_target(UnitSpec spec, Hash128 text, const Target& target) const;
+  std::shared_ptr<Guessable> note_use(size_t unit, std::string_view name) const;
 
   JobTable& table_;
   const Module& module_;
+  const std::vector<Device> devices_;
   const Step step_;
   std::vector<Target> targets_;
   std::shared_ptr<PtxSource> source_;
@@ -88,6 +90,7 @@ class RoutedModule {
 
   mutable Mutex mutex_;
   mutable std::map<size_t, Jobs> jobs_ KPK_GUARDED_BY(mutex_);  ///< By unit. The table keeps a job while it is held.
+  mutable std::shared_ptr<Guessable> guessable_ KPK_GUARDED_BY(mutex_);
 };
 
 }  // namespace kpk

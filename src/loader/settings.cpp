@@ -123,6 +123,10 @@ struct Setting {
   std::string (*show)(const Settings& s);
 };
 
+std::optional<unsigned> count_or_auto(std::string_view text) {
+  return lower(trim(text)) == "auto" ? std::nullopt : std::optional(require_count(text));
+}
+
 // The one list of settings, for the variables, the API and `kpack doctor`.
 #define KPK_SETTING(name, assignment, shown)                                 \
   Setting {                                                                  \
@@ -141,7 +145,7 @@ constexpr std::array kSettings{
     KPK_SETTING("COMPILE_MEMORY", s.budget.memory = unless_zero(require_size(text), s.budget.memory),
                 show_size(s.budget.memory)),
     KPK_SETTING("ISOLATION", s.isolation = choose(text, kIsolations), name_of(s.isolation, kIsolations)),
-    KPK_SETTING("GUESSES", s.guesses = require_count(text), cat(s.guesses)),
+    KPK_SETTING("GUESSES", s.guesses = count_or_auto(text), s.guesses ? cat(*s.guesses) : "auto"),
     KPK_SETTING("SPLIT", s.splitting = choose(text, kSplittings), name_of(s.splitting, kSplittings)),
     KPK_SETTING("DEFER", s.deferring = choose(text, kDeferrings), name_of(s.deferring, kDeferrings)),
     KPK_SETTING("POLICY", s.rules.policy = choose(text, kPolicies), name_of(s.rules.policy, kPolicies)),

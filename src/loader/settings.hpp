@@ -33,8 +33,8 @@ struct Settings {
   Budget budget;
   Rules rules;  ///< The Engine adds the search for ptxas programs.
   std::string ptxas = "auto";
-  /// How many of a kernel's sibling instances may be compiled beside it.
-  unsigned guesses = 3;
+  /// How many guesses a look-up may cause. Empty leaves that to the Guesser.
+  std::optional<unsigned> guesses;
   Splitting splitting = Splitting::kAuto;
   Deferring deferring = Deferring::kAuto;
   Isolation isolation = Isolation::kAuto;

@@ -59,17 +59,6 @@ class Serving(AdapterTest):
         self.assertEqual(self.status()["adapter"]["modules_with_sass"], 1)
         self.assertEqual(self.compiled(*steps, env={"KPACK_POLICY": "ptx"}), ["b"])
 
-    def test_idle_cores_compile_the_nearest_sibling_instances(self):
-        names = [f"_Z4gemmILi{size}ELb{check}EEvPj" for size in (8, 16, 128) for check in (0, 1)]
-        steps = (*self.start(ptx_image(*names, "_Z5otherPj", steps=1500)), f"kernel={names[0]}", "pause")
-        with self.paused(*steps, env={"KPACK_GUESSES": "2", "KPACK_JOBS": "8"}):
-            self.wait_for_status("done")
-        self.assertEqual(compiled_in(self.log), ["gemm<16, false>", "gemm<8, false>", "gemm<8, true>"])
-        shutil.rmtree(self.cache)
-        self.assertEqual(
-            self.compiled(*steps[:-1], env={"KPACK_GUESSES": "2", "KPACK_JOBS": "1"})[:1], ["gemm<8, false>"]
-        )
-
     def test_a_library_may_be_unloaded_and_closed_while_its_units_compile(self):
         steps = self.start(ptx_image("a", "b", "c", steps=2000))
         flags = ("--profile", self.write("p", "*"))

@@ -157,6 +157,24 @@ TEST_F(Routes, IdleCoresCompileTheSiblingsOfAKernelThatIsAskedFor) {
   EXPECT_THAT(compiled.all(), UnorderedElementsAre("gemm<8>", "gemm<16>"));
 }
 
+TEST_F(Routes, WithWorkerProcessesGuessesReachOtherModulesAndThePackageMayBeClosedMeanwhile) {
+  options.jobs = 16;
+  options.settings = {{"isolation", "process"}};
+  held_kernel = "k<0>";
+  std::vector<Module> modules{make_module("used.cu", kPtxHeader + kernel_ptx("_Z1kILi0EEvPj", busy_work(1500)))};
+  for (int i = 1; i < 40; ++i) modules.push_back(make_module(cat(i, ".cu"), module_ptx({cat("_Z1kILi", i, "EEvPj")})));
+  {
+    const kpack::Package package = open(modules);
+    const std::jthread asker([&] { package.kernel("k<0>"); });
+    eventually([&] { return std::ranges::count(compiled.all(), "k<1>") > 0; });
+    gate.open();
+  }
+  EXPECT_THAT(warnings.all(), IsEmpty());
+  const auto times_compiled = [&](const std::string& name) { return std::ranges::count(compiled.all(), name); };
+  open(modules).kernel("k<1>");
+  EXPECT_EQ(times_compiled("k<1>"), 1);
+}
+
 TEST_F(Routes, LookUpsFromAThreadWithNoContextRetainItOnlyOnce) {
   constexpr int kOtherwiseUnused = 3;
   const kpack::Package package = open_kernels({"a"});

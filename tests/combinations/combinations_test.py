@@ -51,6 +51,7 @@ class Combinations(ContextTest):
                 self.environment |= {"KPACK_REMOTE": url, "KPACK_REMOTE_UNSIGNED": "1", "KPACK_REMOTE_TIMEOUT": "30000"}
             self.check_lifecycle()
             self.check_adapter()
+            self.check_guesses()
 
     def new_disk(self):
         self.environment["KPACK_CACHE_DIR"] = f"cache{next(self.caches)}"
@@ -84,6 +85,21 @@ class Combinations(ContextTest):
         if self.port:  # Both were uploaded before the process ended.
             self.new_disk()
             self.assertEqual(compiled_in(self.lifecycle("cold-static-destructor", **late)), [])
+
+    def check_guesses(self):
+        """The library goes away while idle cores read its modules and compile their kernels."""
+        self.cold()
+        modules = {
+            f"m{i}": fatbin(ptx_image(f"_Z1kILi{i}EEvPj", f"_Z1kILi{i + 100}EEvPj", steps=500)) for i in range(6)
+        }
+        steps = (f"open={self.library('libg.so', **modules)}", "init", "use=2", "load=m0", "kernel=_Z1kILi0EEvPj")
+        steps += ("unload", "close", "balance", "release=2")
+        guessing = {"KPACK_GUESSES": "auto", "KPACK_JOBS": "16"}
+        self.assertIn("k<0>", self.compiled(*steps, env=guessing))
+        self.assertEqual(self.references(), [0, 0, 0])
+        if self.port:
+            self.new_disk()
+            self.assertEqual(self.compiled(*steps, env=guessing), [])
 
     def check_adapter(self):
         self.execute(DRIVER_PROGRAM)
