@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 
 from kpack_test import BUILD, FAKE_DRIVER, NVCC, SOURCE, ProgramTest
 from run import PARTS
-from targets import tenth_rows
+from start import Timing
+from targets import application_rows, tenth_rows
 
 
 class Benchmark(ProgramTest):
@@ -62,6 +63,19 @@ class Benchmark(ProgramTest):
 
 
 class Targets(unittest.TestCase):
+    def test_each_application_is_held_against_its_own_targets(self):
+        def starts(driver, cold, profile):
+            seconds = {"driver_cold": driver, "kpack_cold": cold, "kpack_profile": profile, "kpack_warm": 0.5}
+            return {how: Timing(each, "same", 0, 1.5) for how, each in seconds.items()}
+
+        rows = application_rows(
+            {"llama.cpp, A": starts(60, 3, 1.5), "llama.cpp, B": starts(42, 3, 2), "XGBoost": starts(50, 7.5, 2.5)}
+        )
+        verdicts = [(row.value, row.met) for row in rows if "results" not in row.measure]
+        self.assertEqual(
+            verdicts, [(20, True), (40, True), (14, False), (1, True), (3, False), (1.25, False), (17, False)]
+        )
+
     def test_a_lead_below_its_target_is_a_miss(self):
         seconds = {"driver": 36, "tuned": 9, "modules": 2, "kpack": 4}
         runs = {how: {"seconds": s, "least": s, "most": s, "cpu_seconds": s} for how, s in seconds.items()}

@@ -57,11 +57,11 @@ def make_copy(library: Path, copy: Path, scratch: Path, *flags: str) -> Cost:
     )
 
 
-def compare_starts(stock: Callable[[], Timing], copy: Callable[[], Timing], repeats: int) -> dict[str, Timing]:
-    """The first run of the stock program fills the driver's cache."""
-    stock()
-    pairs = [(stock(), copy()) for _ in range(repeats)]
-    return {"driver_warm": median_of([pair[0] for pair in pairs]), "copy": median_of([pair[1] for pair in pairs])}
+def compare_starts(stock: Callable[..., Timing], copy: Callable[[], Timing], repeats: int) -> dict[str, Timing]:
+    """`stock` takes a launcher's words. The first round only fills the caches."""
+    starts = {"driver_warm": stock, "kpack_warm": lambda: stock(KPACK, "run", "--"), "copy": copy}
+    rounds = [{how: run() for how, run in starts.items()} for _ in range(repeats + 1)]
+    return {how: median_of([each[how] for each in rounds[1:]]) for how in starts}
 
 
 def measure_program(program: list[str], library: Path, scratch: Path, repeats: int) -> tuple[Cost, dict[str, Timing]]:
@@ -70,7 +70,7 @@ def measure_program(program: list[str], library: Path, scratch: Path, repeats: i
     cost = make_copy(library, copy, scratch)
     search = {"LD_LIBRARY_PATH": f"{library.resolve().parent}:{os.environ.get('LD_LIBRARY_PATH', '')}"}
     return cost, compare_starts(
-        lambda: run_once(program, scratch, LD_PRELOAD=str(library.resolve()), **search),
+        lambda *launcher: run_once([*launcher, *program], scratch, LD_PRELOAD=str(library.resolve()), **search),
         lambda: run_once(program, copy.parent, LD_PRELOAD=str(copy), **search, **NO_JIT),
         repeats,
     )

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import applications
 import chart
 import retarget
 import start
@@ -23,8 +24,10 @@ from targets import (
     PEERS,
     Medians,
     Row,
+    application_rows,
     copy_rows,
     gpu_rows,
+    guess_rows,
     host_rows,
     isolation_rows,
     memory_rows,
@@ -43,7 +46,7 @@ MODULES, KERNELS = 126, 4432
 STARTS = {"driver_cold": "The driver", "kpack_cold": "kpack", "kpack_profile": "kpack with a profile"}
 DRIVER_PEERS = ("driver", "tuned")
 REPEATS = 3
-PARTS = ("size", "parts", "time", "memory", "gpu", "tenth", "retarget")
+PARTS = ("size", "parts", "time", "memory", "gpu", "tenth", "retarget", "guesses")
 
 
 def generate_modules(folder: Path) -> list[Path]:
@@ -129,11 +132,31 @@ def tensorflow(folder: Path, scratch: Path, retargets: bool) -> Iterator[Row]:
         yield from copy_rows("TensorFlow 2.15", *tensorflow_start.measure_copy_of_2_15(folder, scratch, 3 * REPEATS))
 
 
+def chosen_applications(given: argparse.Namespace) -> list[applications.Application]:
+    chosen = applications.llama(given.llama.resolve()) if given.llama else []
+    if given.tensorflow:
+        chosen.append(applications.tensorflow(given.tensorflow.resolve()))
+    if given.xgboost:
+        chosen.append(applications.xgboost(given.xgboost.resolve()))
+    return chosen
+
+
+def start_panels(starts: dict[str, applications.Starts]) -> dict[str, dict[str, float]]:
+    """Of an application's several models, only the first is drawn."""
+    firsts = {name.partition(",")[0]: name for name in reversed(starts)}.values()
+    return {
+        f"{name}: seconds to the first result, cold": {label: timings[how].seconds for how, label in STARTS.items()}
+        for name, timings in starts.items()
+        if name in firsts
+    }
+
+
 def run(given: argparse.Namespace, scratch: Path) -> Iterator[Row]:
     on_gpu = has_gpu()
     if not on_gpu:
         print("There is no GPU, so nothing is measured against the driver.", file=sys.stderr)
-    package, panels = given.file, {}
+    package = given.file
+    panels: dict[str, dict[str, float]] = {}
     if not given.file or given.file.suffix != ".kpk":
         package = scratch / "bench.kpk"
         weighed = given.file and "size" not in given.skip
@@ -153,7 +176,13 @@ def run(given: argparse.Namespace, scratch: Path) -> Iterator[Row]:
     if given.program:
         timings = start.measure(shlex.split(given.program), scratch, REPEATS)
         yield from start_rows(timings)
-        panels["Seconds to the first token, cold"] = {label: timings[how].seconds for how, label in STARTS.items()}
+        panels |= start_panels({"The program": timings})
+    if chosen := chosen_applications(given):
+        starts = applications.measure(chosen, scratch, REPEATS)
+        yield from application_rows(starts)
+        panels |= start_panels(starts)
+        if "guesses" not in given.skip:
+            yield from guess_rows(applications.compare_guesses(chosen[0], scratch, REPEATS))
     if given.program and given.file and package != given.file and "retarget" not in given.skip:
         program = shlex.split(given.program)
         yield from copy_rows(given.file.name, *retarget.measure_program(program, given.file, scratch, 3 * REPEATS))
@@ -173,9 +202,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     parser.add_argument("file", nargs="?", type=Path, help="a package or a library; by default one is generated")
     parser.add_argument("--program", metavar="COMMAND", help="also time this program's start, as start.py does")
-    parser.add_argument(
-        "--tensorflow", type=Path, metavar="DIR", help="also time what tensorflow/prepare.sh has put there"
-    )
+    for name in ("llama", "tensorflow", "xgboost"):
+        parser.add_argument(f"--{name}", type=Path, metavar="DIR", help=f"also time what {name}/prepare.sh has made")
     parser.add_argument("--skip", action="append", default=[], choices=PARTS, help="leave a part out; repeats")
     parser.add_argument("--output", type=Path, default=PROGRAMS.parent, help="the results' folder; build/ by default")
     given = parser.parse_args()

@@ -63,5 +63,7 @@ def measure_copy_of_2_15(folder: Path, scratch: Path, repeats: int) -> tuple[ret
     stock = Pipeline.stock(folder, "2.15", "12.2")
     cost, copy = retargeted(stock, scratch)
     return cost, retarget.compare_starts(
-        lambda: stock.run(scratch), lambda: copy.run(copy.library.parent, **retarget.NO_JIT), repeats
+        lambda *launcher: stock.run(scratch, *launcher),
+        lambda: copy.run(copy.library.parent, **retarget.NO_JIT),
+        repeats,
     )

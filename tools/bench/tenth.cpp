@@ -1,4 +1,5 @@
-// Every tenth module of a package, compiled by kpack and by its peers. Run it with CUDA_CACHE_DISABLE=1.
+// Every tenth module of a package, and a module of small kernels, compiled by kpack and by its peers. Run it with
+// CUDA_CACHE_DISABLE=1.
 
 #include <ctime>
 
@@ -7,6 +8,7 @@
 #include "compiler/ptxas_options.hpp"
 #include "loader/package.hpp"
 #include "package/format.hpp"
+#include "package/import.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
 #include "support/shared_library.hpp"
@@ -75,6 +77,22 @@ void measure(Counters& counters, const std::string& path, const Device& device, 
   counters["cpu_seconds"] = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
 }
 
+/// On one core, where every call of the compiler shows.
+void compile_small_kernels(Counters& counters) {
+  constexpr int kKernels = 300;
+  std::string text(kEmptyModule);
+  for (int i = 0; i < kKernels; ++i) {
+    text += cat(".visible .entry k", i, "(.param .u64 out)\n{\n.reg .b32 %x;\n.reg .b64 %p;\nld.param.u64 %p, [out];\n",
+                "ld.u32 %x, [%p];\nmad.lo.u32 %x, %x, %x, ", i, ";\nst.u32 [%p], %x;\nret;\n}\n");
+  }
+  const TemporaryDirectory cache;
+  Sample sample{{kTarget}, settings_with(cache.path())};
+  sample.settings.budget.jobs = 1;
+  sample.contents.modules = import_file(SharedBytes::own(text), "small.ptx").modules;
+  counters["module_ms"] = milliseconds([&] { by_whole_modules(sample); });
+  counters["units_ms"] = milliseconds([&] { by_kpack(sample); });
+}
+
 }  // namespace
 
 void add_tenth_benchmarks(const std::string& path) {
@@ -88,6 +106,7 @@ void add_tenth_benchmarks(const std::string& path) {
     add_on_gpu(name, peer);
     add(cat("tenth_", name), 1, [=](Counters& counters) { measure(counters, path, {kTarget}, peer); });
   };
+  add("small_kernels", 3, compile_small_kernels);
   add_on_gpu("driver", [](const Sample& sample) { by_driver(sample, false); });
   add_on_gpu("tuned", [](const Sample& sample) { by_driver(sample, true); });
   add_anywhere("modules", by_whole_modules);
