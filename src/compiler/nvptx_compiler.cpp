@@ -51,7 +51,7 @@ std::string read_log(const Handle& compiler, std::string_view text) {
 #endif
   const std::string who = describe_nvptx();
   // It reports a failed allocation as a failed compile, with the reason on stderr, or as a fault of its own.
-  if (result == NVPTXCOMPILE_ERROR_OUT_OF_MEMORY || log.empty() || contains(log, "Memory allocation failure") ||
+  if (result == NVPTXCOMPILE_ERROR_OUT_OF_MEMORY || log.empty() || shows_lack_of_memory(log) ||
       (contains(log, "Internal compiler error") && has_memory_rlimit())) {
     fail(ErrorKind::kOutOfMemory, who, " failed with result ", static_cast<int>(result),
          ", probably for lack of memory. Lower KPACK_COMPILE_MEMORY or KPACK_JOBS.", log);

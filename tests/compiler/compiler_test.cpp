@@ -8,6 +8,7 @@
 
 #include "binary/elf.hpp"
 #include "compiler/nvptx_compiler.hpp"
+#include "compiler/ptxas_common.hpp"
 #include "compiler/ptxas_options.hpp"
 #include "helpers/helpers.hpp"
 #include "support/resources.hpp"
@@ -136,6 +137,14 @@ TEST(PtxasOptions, AnythingOffTheListIsRefused) {
                              "--compile-only", "--fmad", "--fmad=../x", "-g=1", "loose"}) {
     EXPECT_THAT(error_of([&] { translate_ptxas_options(option); }), HasSubstr("does not support")) << option;
   }
+}
+
+TEST(CompilerLog, GivingUpWithNoCauseIsALackOfMemoryAndNoFaultOfThePtx) {
+  const auto is_lack = [](const std::string& log) { return shows_lack_of_memory(describe_compiler_log(log, "")); };
+  const std::string summary = "ptxas fatal   : Ptx assembly aborted due to errors\n";
+  EXPECT_TRUE(is_lack(summary));
+  EXPECT_TRUE(is_lack("ptxas fatal   : Memory allocation failure\n"));
+  EXPECT_FALSE(is_lack("ptxas k.ptx, line 4; error   : Unknown symbol 'x'\n" + summary));
 }
 
 }  // namespace
