@@ -99,7 +99,10 @@ class Combinations(ContextTest):
         self.assertEqual(self.references(), [0, 0, 0])
         if self.port:
             self.new_disk()
-            self.assertEqual(self.compiled(*steps, env=guessing), [])
+            # Under another name, it has no working set to fetch ahead, so the look-up itself goes to the server.
+            replica = guessing | {"KPACK_REMOTE_PROGRAM": "other", "KPACK_TRACE": "trace.json"}
+            self.assertEqual(self.compiled(*steps, env=replica), [])
+            self.assertNotIn('"cat":"guess"', (self.folder / "trace.json").read_text())
 
     def check_adapter(self):
         self.execute(DRIVER_PROGRAM)

@@ -70,13 +70,15 @@ uint64_t number_from(const char* variable, uint64_t usual) {
 
 class SeededFaults : public ApiTest {
  protected:
-  /// Kernel i has i + 1 parameters.
-  static std::string module_text() {
+  /// Kernel i has i + 1 parameters. They are instances of one template, and the first is long enough to make a start
+  /// count as cold, so look-ups cause guesses.
+  static std::string module_text(uint32_t first, uint32_t count) {
     std::string text = kPtxHeader;
-    for (uint32_t i = 0; i < kKernels; ++i) {
+    for (uint32_t i = first; i < first + count; ++i) {
       std::string parameters = ".param .u64 out";
       for (uint32_t more = 0; more < i; ++more) parameters += cat(", .param .u32 p", more);
-      text += replace_all(kernel_ptx(cat('k', i), busy_work(10)), ".param .u64 out", parameters);
+      text += replace_all(kernel_ptx(cat("_Z1kILi", i, "EEvPj"), busy_work(i == 0 ? 300 : 10)), ".param .u64 out",
+                          parameters);
     }
     return text;
   }
@@ -92,11 +94,11 @@ class SeededFaults : public ApiTest {
   /// A look-up may fail only if a worker has been harmed, and then says so.
   static void look_up(const kpack::Package& package, uint32_t kernel, bool may_fail) {
     try {
-      EXPECT_EQ(package.kernel(cat('k', kernel)).info().parameter_count, kernel + 1);
+      EXPECT_EQ(package.kernel(cat("k<", kernel, '>')).info().parameter_count, kernel + 1);
     } catch (const kpack::Error& error) {
       EXPECT_TRUE(may_fail) << error.what();
       EXPECT_THAT(error.what(),
-                  testing::ContainsRegex(cat("cannot compile k", kernel, " in m.cu: .*(memory|crashed)")));
+                  testing::ContainsRegex(cat("cannot compile k<", kernel, "> in m.cu: .*(memory|crashed)")));
     }
   }
 
@@ -105,7 +107,7 @@ class SeededFaults : public ApiTest {
     std::mt19937_64 random(seed);
     const TemporaryDirectory folder;
     const bool is_isolated = random() % 4 != 0;
-    options = {.cache_dir = folder.path(), .jobs = static_cast<uint32_t>(1 + random() % 3), .compiler = "nvptx"};
+    options = {.cache_dir = folder.path(), .jobs = std::array{1U, 2U, 3U, 16U}[random() % 4], .compiler = "nvptx"};
     options.settings = {{"isolation", is_isolated ? "process" : "thread"}};
     draws = seed << 20;
     for (const Fault fault : {kKill, kStop, kStarve}) percent[fault] = random() % 2 * 40;
@@ -114,7 +116,7 @@ class SeededFaults : public ApiTest {
     const bool may_fail =
         is_isolated && (has_harmed_worker() || percent[kKill] + percent[kStop] + percent[kStarve] > 0);
     {
-      const kpack::Package package = open({module});
+      const kpack::Package package = open(modules);
       inject(kInjection);
       for (int step = 0; step < 5; ++step) {
         const uint64_t choice = random() % 6;
@@ -127,10 +129,11 @@ class SeededFaults : public ApiTest {
     packages.clear();
     for (const auto& [name, cubin] : cubins_in(folder.path())) EXPECT_TRUE(cubin == right_cubins.at(name)) << name;
     // Whatever the faults have left in the cache does the next start no harm.
-    if (seed % 8 == 0) look_up(open({module}), static_cast<uint32_t>(random() % kKernels), has_harmed_worker());
+    if (seed % 8 == 0) look_up(open(modules), static_cast<uint32_t>(random() % kKernels), has_harmed_worker());
   }
 
-  const Module module = make_module("m.cu", module_text());
+  const std::vector<Module> modules{make_module("m.cu", module_text(0, kKernels)),
+                                    make_module("unused.cu", module_text(kKernels, 1))};
   static inline const Injection* const kInjection =
       new Injection{fail_at_random, [] { return happens(kThread); }, harm_at_random};
   std::map<std::string, std::string> right_cubins;
@@ -138,7 +141,7 @@ class SeededFaults : public ApiTest {
 
 TEST_F(SeededFaults, GiveNoWrongKernelHangOrLeak) {
   const Balance balance(Balance::Front::kApi);
-  open({module}).load();
+  open(modules).load();
   right_cubins = cubins_in(cache.path());
   const int libraries = fake::record().live_libraries;
 
