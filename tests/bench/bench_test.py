@@ -1,22 +1,28 @@
 """The benchmark runs, and reports what it measured. No test here depends on how long anything takes."""
 
 import json
+import os
 import subprocess
 import sys
 import unittest
+from unittest import mock
 from xml.etree import ElementTree
 
+import applications
+from adapter_fixture import SCRIPTED, AdapterTest, fatbin, ptx_image
 from kpack_test import BUILD, FAKE_DRIVER, NVCC, SOURCE, ProgramTest
 from run import PARTS
 from start import Timing
 from targets import application_rows, tenth_rows
 
 
+needs_benchmarks = unittest.skipUnless((BUILD / "bin/kpack_bench").exists(), "this build has no benchmarks")
+
+
+@needs_benchmarks
 class Benchmark(ProgramTest):
     def setUp(self):
         super().setUp()
-        if not (BUILD / "bin/kpack_bench").exists():
-            self.skipTest("this build has no benchmarks")
         # The first module has no PTX, so there is nothing in it to compile.
         self.execute(NVCC, "--cubin", "-arch=sm_80", "-o", "a.cubin", self.write_ptx("a.ptx", "old"))
         self.kpack("build", "-o", "k.kpk", "a.cubin", self.write_ptx("b.ptx", "first", "second"))
@@ -60,6 +66,31 @@ class Benchmark(ProgramTest):
         self.assertEqual(set(with_variant) - set(without), {"Open to first launch of a delta, against a fatbin"})
         self.assertIn("Open to first launch with SASS, against a fatbin", without)
         self.assertIn("A launch under the adapter", without)
+
+
+@needs_benchmarks
+class Applications(AdapterTest):
+    def setUp(self):
+        super().setUp()
+        library = self.library("libk.so", one=fatbin(ptx_image("a", "b", "c")))
+        result = json.dumps({"first_token": 1, "logits": "same"})
+        script = f"{SCRIPTED} init open={library} load=one kernel=a kernel=b && echo '{result}'"
+        self.application = applications.from_command("app", "sh", "-c", script)
+        variables = self.environment | {"CUDA_DISABLE_PTX_JIT": "0", "KPACK_LOG": "off"}
+        patch = mock.patch.dict(os.environ, variables, clear=True)
+        patch.start()
+        self.addCleanup(patch.stop)
+
+    def test_cold_starts_compile_with_and_without_a_profile_and_warm_ones_do_not(self):
+        starts = applications.measure([self.application], self.folder, 2)["app"]
+        self.assertEqual(
+            {how: timing.compiled for how, timing in starts.items()},
+            {"driver_cold": 0, "kpack_cold": 2, "kpack_profile": 2, "kpack_warm": 0},
+        )
+
+    def test_guesses_are_compared_under_each_condition(self):
+        results = applications.compare_guesses(self.application, self.folder, 1)
+        self.assertEqual([[timing.logits for timing in pair.values()] for pair in results.values()], [["same"] * 2] * 3)
 
 
 class Targets(unittest.TestCase):
