@@ -15,7 +15,6 @@ from run import PARTS
 from start import Timing
 from targets import application_rows, tenth_rows
 
-
 needs_benchmarks = unittest.skipUnless((BUILD / "bin/kpack_bench").exists(), "this build has no benchmarks")
 
 
