@@ -51,7 +51,8 @@ std::string describe_compiler_log(std::string_view log, std::string_view text) {
 }
 
 bool shows_lack_of_memory(std::string_view log) {
-  return contains(log, "Memory allocation failure") || trim(log) == "fatal : Ptx assembly aborted due to errors";
+  return contains(log, "Memory allocation failure") ||
+         trim(describe_compiler_log(log, "")) == "fatal : Ptx assembly aborted due to errors";
 }
 
 }  // namespace kpk

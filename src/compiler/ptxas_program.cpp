@@ -78,11 +78,11 @@ std::string PtxasProgram::compile_watched(const CompileInput& input, const Super
   // The host may have taken the exit status, so the outcome is read from what the program has written.
   const std::string said = log.read();
   std::string cubin = output.read();
-  const std::string described = describe_compiler_log(said, input.text);
-  if (shows_lack_of_memory(described))
+  if (shows_lack_of_memory(said))
     fail(ErrorKind::kOutOfMemory, identity(), " ran out of memory. Lower KPACK_COMPILE_MEMORY or KPACK_JOBS.");
   if (contains(said, "fatal   :") || contains(said, "error:"))
-    refuse_ptx(identity(), " refused the PTX for ", input.options.target.sm_name(), ':', described);
+    refuse_ptx(identity(), " refused the PTX for ", input.options.target.sm_name(), ':',
+               describe_compiler_log(said, input.text));
   if (program.fatal_signal() != 0 || !is_whole_cubin(cubin)) fail_for_death(program);
   check_kernels(cubin, input.options.kernels);
   return cubin;

@@ -145,6 +145,14 @@ TEST(CompilerLog, GivingUpWithNoCauseIsALackOfMemoryAndNoFaultOfThePtx) {
   EXPECT_TRUE(is_lack(summary));
   EXPECT_TRUE(is_lack("ptxas fatal   : Memory allocation failure\n"));
   EXPECT_FALSE(is_lack("ptxas k.ptx, line 4; error   : Unknown symbol 'x'\n" + summary));
+  EXPECT_TRUE(shows_lack_of_memory(summary));
+}
+
+TEST(CompilerLog, ALackOfMemoryIsFoundBehindMoreWarningsThanAreShown) {
+  std::string log;
+  for (int i = 0; i < 20; ++i) log += "ptxas warning : Unused parameter\n";
+  EXPECT_FALSE(shows_lack_of_memory(log));
+  EXPECT_TRUE(shows_lack_of_memory(log + "ptxas fatal   : Memory allocation failure\n"));
 }
 
 }  // namespace
