@@ -1,8 +1,8 @@
 """What idle cores compile while a program with no profile waits for a kernel."""
 
 import json
+import shutil
 import subprocess
-import time
 from contextlib import contextmanager
 
 from adapter_fixture import PTX, SCRIPTED, AdapterTest, fatbin, ptx_image
@@ -51,18 +51,14 @@ class Guesses(AdapterTest):
             finally:
                 child.kill()
 
-    def until(self, condition):
-        deadline = time.monotonic() + 120
-        while not condition():
-            self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.02)
-
     def test_a_limit_leaves_the_nearest_sibling_instances(self):
         names = [instance("gemm", size, check) for size in (8, 16, 128) for check in (False, True)]
-        library = self.library("libk.so", one=fatbin(ptx_image(*names, steps=LONG)))
+        library = self.library("libk.so", one=fatbin(ptx_image(*names, "_Z5otherPj", steps=LONG)))
         steps = ("init", f"open={library}", "load=one", f"kernel={GEMM}")
-        compiled = self.compiled_ahead(*steps, goal="done", env={"KPACK_GUESSES": "2", "KPACK_JOBS": "4"})
+        compiled = self.compiled_ahead(*steps, goal="done", env={"KPACK_GUESSES": "2", "KPACK_JOBS": "8"})
         self.assertEqual(compiled, ["gemm<16, false>", "gemm<8, false>", "gemm<8, true>"])
+        shutil.rmtree(self.cache)
+        self.assertEqual(self.compiled(*steps, env={"KPACK_GUESSES": "2", "KPACK_JOBS": "1"})[:1], ["gemm<8, false>"])
 
     def test_modules_that_the_program_has_not_loaded_are_guessed_in_and_a_damaged_one_is_passed_over(self):
         damaged = fatbin((PTX, 80, (8, 0), b"\xff this is no PTX {"))

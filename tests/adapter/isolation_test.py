@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -42,13 +41,6 @@ def children_of(parent):
 
 
 class Isolation(AdapterTest):
-    def until(self, condition):
-        deadline = time.monotonic() + 120
-        while not (result := condition()):
-            self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.01)
-        return result
-
     def busy_worker(self, parent):
         """One that has used a third of a second of CPU time."""
         ticks = os.sysconf("SC_CLK_TCK") // 3

@@ -136,6 +136,13 @@ class AdapterTest(ProgramTest):
             yield child
             self.log = child.communicate("\n")[1]
 
+    def until(self, condition):
+        deadline = time.monotonic() + 120
+        while not (result := condition()):
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.01)
+        return result
+
     def wait_for_status(self, key):
         deadline = time.monotonic() + 60
         while not (self.status_file.exists() and self.status()[key]):
