@@ -12,7 +12,8 @@ void Guessable::read(JobTable& table) {
     Image& own = module_.images[0];
     // The program may come to share this source, and its library's file may be overwritten.
     if (!own.has_current_plan()) own.code.stored = snapshot(own.code.stored);
-    const ptx::Plan& plan = *routed_.emplace(table, module_, devices_, Step{{route_, &own}}).plan();
+    routed_.emplace(table, module_, devices_, Step{{route_, &own}}, RoutedModule::Purpose::kGuesses);
+    const ptx::Plan& plan = *routed_->plan();
     for (size_t unit = 0; unit < plan.units.size(); ++unit) {
       const std::string hash = plan.units[unit].hash.hex();
       for (size_t i = 0; i < plan.units[unit].kernels.size(); ++i)

@@ -5,11 +5,15 @@
 
 namespace kpk {
 
+PtxSource::PtxSource(Engine& engine, Image image, std::optional<Hash128> stored_hash)
+    : engine_(engine), image_(std::move(image)) {
+  if (stored_hash) plan_key_ = CacheKey::of({"plan", cat(ptx::kSplitterVersion), stored_hash->hex()});
+}
+
 ptx::Plan PtxSource::find_plan(Afterwards afterwards) {
-  if (!stored_hash_) return plan_of(image_);
-  const CacheKey key = CacheKey::of({"plan", cat(ptx::kSplitterVersion), stored_hash_->hex()});
+  if (!plan_key_) return plan_of(image_);
+  const CacheKey key = *plan_key_;
   if (const auto entry = engine_.cache().find(key)) {
-    engine_.note_use(key, WorkingSet::kPlans);
     try {
       return ptx::decode_plan(decode_entry(*entry));
     } catch (const Error& error) {
@@ -21,17 +25,22 @@ ptx::Plan PtxSource::find_plan(Afterwards afterwards) {
   const std::shared_ptr<const std::string> module = text();
   ptx::Plan plan = make_plan(image_, *module);
   engine_.cache().store(key, encode_entry(key, ptx::encode_plan(plan), Clock::now() - start), Cache::Cost::kSlight);
-  engine_.note_use(key, WorkingSet::kPlans);
   engine_.schedule_upkeep();
   const Lock lock(text_mutex_);
   if (afterwards == Afterwards::kKeepText) kept_text_ = module;
   return plan;
 }
 
-const ptx::Plan& PtxSource::plan(Afterwards afterwards) {
+const ptx::Plan& PtxSource::known_plan(Afterwards afterwards) {
   const Lock lock(plan_mutex_);
   if (!plan_) plan_ = find_plan(afterwards);
   return *plan_;
+}
+
+const ptx::Plan& PtxSource::plan(Afterwards afterwards) {
+  const ptx::Plan& known = known_plan(afterwards);
+  if (plan_key_) engine_.note_use(*plan_key_, WorkingSet::kPlans);
+  return known;
 }
 
 void PtxSource::free_text() {
@@ -47,7 +56,7 @@ SharedBytes PtxSource::read(size_t unit) {
   auto texts = std::make_shared<Texts>(Texts{text(), {}});
   free_text();
   if (image_.needs_link()) return {*texts->module, texts};  // These are fatbins, to which nothing may be added.
-  const ptx::Plan& cuts = plan();
+  const ptx::Plan& cuts = known_plan(Afterwards::kFreeText);
   texts->unit = ptx::compiler_input(*texts->module, cuts, cuts.units[unit]);
   return {texts->unit, texts};
 }

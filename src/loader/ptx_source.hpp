@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "cache/entry.hpp"
 #include "package/module.hpp"
 #include "ptx/plan.hpp"
 #include "support/hash.hpp"
@@ -17,15 +18,17 @@ class Engine;
 class PtxSource {
  public:
   /// `stored_hash` is of the image as it is stored, and empty if the image carries its plan.
-  PtxSource(Engine& engine, Image image, std::optional<Hash128> stored_hash)
-      : engine_(engine), image_(std::move(image)), stored_hash_(stored_hash) {}
+  PtxSource(Engine& engine, Image image, std::optional<Hash128> stored_hash);
 
   enum class Afterwards {
     kFreeText,
     kKeepText,  ///< If the PTX has to be scanned, a compile follows at once. It lasts until read() or free_text().
   };
   /// The image's own plan if it has a current one. Otherwise the PTX is scanned once, and the cache keeps the plan.
+  /// That entry joins the program's working set.
   const ptx::Plan& plan(Afterwards afterwards = Afterwards::kFreeText);
+  /// The same for a module that the program may never use, so that other replicas do not fetch the plan ahead.
+  const ptx::Plan& plan_for_guesses() { return known_plan(Afterwards::kFreeText); }
   void free_text();
 
   /// The text to compile for a unit.
@@ -34,11 +37,12 @@ class PtxSource {
   std::shared_ptr<const std::string> text();
 
  private:
+  const ptx::Plan& known_plan(Afterwards afterwards);
   ptx::Plan find_plan(Afterwards afterwards);
 
   Engine& engine_;
   const Image image_;
-  const std::optional<Hash128> stored_hash_;
+  std::optional<CacheKey> plan_key_;
 
   Mutex plan_mutex_;
   std::optional<ptx::Plan> plan_ KPK_GUARDED_BY(plan_mutex_);  ///< It is set once.

@@ -47,7 +47,8 @@ UnitCode wait_for_code(const Jobs& jobs) {
   return code;
 }
 
-RoutedModule::RoutedModule(JobTable& table, const Module& module, const std::vector<Device>& devices, Step step)
+RoutedModule::RoutedModule(JobTable& table, const Module& module, const std::vector<Device>& devices, Step step,
+                           Purpose purpose)
     : table_(table), module_(module), devices_(devices), step_(step) {
   Engine& engine = table.engine();
   for (const Device& device : devices) {
@@ -64,7 +65,8 @@ RoutedModule::RoutedModule(JobTable& table, const Module& module, const std::vec
   if (!step.choice.compiles()) return;
 
   source_ = engine.source_for(image());
-  plan_ = with_context(printable(module.name), [&] { return &source_->plan(); });
+  plan_ = with_context(printable(module.name),
+                       [&] { return purpose == Purpose::kUse ? &source_->plan() : &source_->plan_for_guesses(); });
   if (!is_cut()) return;
   for (size_t i = 0; i < plan_->units.size(); ++i) {
     for (const std::string& name : plan_->units[i].kernels) unit_by_name_.emplace(name, i);

@@ -42,8 +42,11 @@ class RoutedModule {
     std::vector<const Compiler*> equivalents;  ///< Whose cached code serves as well.
   };
 
+  enum class Purpose { kUse, kGuesses };
+
   /// `devices` are of different architectures, and the step's image fits them all. Scans PTX that has no stored plan.
-  RoutedModule(JobTable& table, const Module& module, const std::vector<Device>& devices, Step step);
+  RoutedModule(JobTable& table, const Module& module, const std::vector<Device>& devices, Step step,
+               Purpose purpose = Purpose::kUse);
 
   const Module& module() const { return module_; }
   Route route() const { return step_.choice.route; }

@@ -6,6 +6,7 @@ import ssl
 from pathlib import Path
 
 import servers
+from adapter_fixture import fatbin, ptx_image
 from kpack_test import compiled_in
 from process_fixture import is_compiling
 from remote_fixture import RemoteTest
@@ -225,6 +226,19 @@ class WorkingSets(RemoteTest):
         self.use("b", KPACK_REMOTE_PROGRAM="another")
         self.use("b", FAKE_CUDA_DEVICES="89")
         self.assertEqual(self.with_server_gone_after(4, "a", "b", "c"), ["b"])  # With the plan and the variables.
+
+    def test_it_leaves_out_the_plans_of_modules_that_were_only_guessed_in(self):
+        self.code = self.library(
+            "libk.so",
+            one=fatbin(ptx_image("a", steps=1500)),
+            later=fatbin(ptx_image("b")),
+            **{f"unused{i}": fatbin(ptx_image(f"c{i}")) for i in range(3)},
+        )
+        steps = ("init", f"open={self.code}", "load=one", "kernel=a", "pause", "load=later", "kernel=b")
+        trace = self.folder / "trace.json"
+        with self.paused(*steps, env={"KPACK_GUESSES": "auto", "KPACK_JOBS": "16", "KPACK_TRACE": str(trace)}):
+            self.until(lambda: trace.read_text().count('"cat":"scan"') == 5)
+        self.assertEqual(self.with_server_gone_after(5, "a"), [])  # Two kernels, their plans, and the variables.
 
     def test_warm_publishes_a_profile_for_the_program_that_is_named(self):
         self.warm(self.code, "--profile", self.write("p", "a\nb\n"), env={"KPACK_REMOTE_PROGRAM": "server"})
