@@ -11,7 +11,7 @@ namespace {
 
 // Below this many seconds, the compiler's own threads cost more than they save.
 constexpr double kWorthSplitting = 0.25;
-// How many look-ups in the remote cache run at once. Each fetches a batch.
+// How many look-ups in the remote cache run at once. One of them may fetch a batch.
 constexpr unsigned kRemoteLookUps = 8;
 // How often a job looks again while another process has its lease.
 constexpr std::chrono::milliseconds kUrgentRetry{10};

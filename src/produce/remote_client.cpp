@@ -53,14 +53,16 @@ Entry RemoteClient::fetch(CacheKey key, Cache& cache) {
   Lock lock(mutex_);
   if (answers_.try_emplace(key).second) {
     std::vector<CacheKey> batch{key};
-    for (; !expected_.empty() && batch.size() < kBatchSize; expected_.pop_front()) {
+    for (; !has_open_batch_ && !expected_.empty() && batch.size() < kBatchSize; expected_.pop_front()) {
       if (answers_.try_emplace(expected_.front()).second) batch.push_back(expected_.front());
     }
+    if (batch.size() > 1) has_open_batch_ = true;
     lock.unlock();
     const auto local =
         std::ranges::stable_partition(batch, [&](CacheKey other) { return other == key || !cache.contains(other); });
     const std::vector<Entry> entries = look_up(batch, batch.size() - local.size());
     lock.lock();
+    if (batch.size() > 1) has_open_batch_ = false;
     answer(batch, entries);
   }
   std::optional<Entry>& found = answers_[key];

@@ -54,6 +54,9 @@ class RemoteClient {
   Mutex mutex_;
   Event changed_;
   std::deque<CacheKey> expected_ KPK_GUARDED_BY(mutex_);
+  /// While one look-up carries expected keys, the others ask for their own alone. Batches side by side would open
+  /// hundreds of connections, and the timeout that follows would pause the remote cache for the needed units too.
+  bool has_open_batch_ KPK_GUARDED_BY(mutex_) = false;
   /// Each key that has been in a batch. Its answer is empty while that is under way.
   std::map<CacheKey, std::optional<Entry>> answers_ KPK_GUARDED_BY(mutex_);
   std::deque<Entry> uploads_ KPK_GUARDED_BY(mutex_);

@@ -7,34 +7,42 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from adapter_fixture import fatbin, ptx_image
+from kpack_test import compiled_in
 from remote_fixture import RemoteTest
 from servers import HOST
 
 HEADS = {"http": f"HTTP/1.1 200 OK\r\nContent-Length: {1 << 40}\r\n\r\n", "redis": f"${1 << 30}\r\n"}
 
 
-class SlowUploads(ThreadingHTTPServer):
-    """It has nothing, and says so at once. It takes each upload after a delay."""
+class SlowServer(ThreadingHTTPServer):
+    """It has nothing, and says so after one delay. It takes each upload after another."""
 
-    request_queue_size = 128
+    request_queue_size = 512
 
-    def __init__(self, delay):
-        super().__init__((HOST, 0), SlowUploadHandler)
-        self.delay = delay
+    def __init__(self, miss_delay, upload_delay):
+        super().__init__((HOST, 0), SlowHandler)
+        self.miss_delay, self.upload_delay = miss_delay, upload_delay
         self.taken = set()
+        self.open_look_ups = set()
+        self.counts_of_open = []  # At the start of each look-up.
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
 
-class SlowUploadHandler(BaseHTTPRequestHandler):
+class SlowHandler(BaseHTTPRequestHandler):
     def log_message(self, *arguments):
         pass
 
     def do_GET(self):
-        self.send_error(404)
+        self.server.open_look_ups.add(self)
+        self.server.counts_of_open.append(len(self.server.open_look_ups))
+        time.sleep(self.server.miss_delay)
+        self.server.open_look_ups.remove(self)
+        with suppress(OSError):
+            self.send_error(404)
 
     def do_PUT(self):
         self.rfile.read(int(self.headers["Content-Length"]))
-        time.sleep(self.server.delay)
+        time.sleep(self.server.upload_delay)
         self.server.taken.add(self.path)
         with suppress(OSError):
             self.send_response(201)
@@ -84,10 +92,23 @@ class BadAnswers(RemoteTest):
         self.answer_with("http", HEADS["http"] + "half")
         self.costs_one_warning("partial")
 
-    def test_uploads_that_are_each_just_in_time_hold_neither_loads_nor_exit(self):
-        server = self.stack.enter_context(SlowUploads(delay=20))
+    def serve_slowly(self, miss_delay=0, upload_delay=0):
+        server = self.stack.enter_context(SlowServer(miss_delay, upload_delay))
         self.stack.callback(server.shutdown)
         self.environment["KPACK_REMOTE"] = f"http://{HOST}:{server.server_port}"
+        return server
+
+    def test_a_slow_one_is_asked_for_one_batch_at_a_time(self):
+        server = self.serve_slowly(miss_delay=1)
+        code = self.library("libmany.so", one=fatbin(ptx_image("late", *(f"k{i}" for i in range(90)))))
+        steps = (f"open={code}", "init", "pause", "load=one", "kernel=late")
+        with self.paused(*steps, flags=("--profile", self.write("p", "k*"))):
+            self.until(lambda: max(server.counts_of_open, default=0) >= 32)
+        self.assertIn("late", compiled_in(self.log))
+        self.assertLessEqual(max(server.counts_of_open), 48)  # Beside the batch, single keys are asked for.
+
+    def test_uploads_that_are_each_just_in_time_hold_neither_loads_nor_exit(self):
+        server = self.serve_slowly(upload_delay=20)
         # Far more than the server takes while they compile and in one timeout after that. Only a program that
         # waits for it gets them all uploaded.
         kernels = [f"k{i}" for i in range(500)]
