@@ -3,10 +3,12 @@
 import re
 import signal
 import ssl
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import servers
-from adapter_fixture import fatbin, ptx_image
+from adapter_fixture import SCRIPTED, fatbin, ptx_image
 from kpack_test import compiled_in
 from process_fixture import is_compiling
 from remote_fixture import RemoteTest
@@ -104,6 +106,21 @@ class Redis(RemoteTest):
             compiled += compiled_in(self.log)
         self.assertEqual(len(set(compiled)), 40)
         self.assertLessEqual(max(compiled.count(name) for name in compiled), 2)
+
+    def test_replicas_that_guess_compile_no_unit_more_than_twice(self):
+        self.serve(servers.redis, "redis://")
+        names = [f"_Z4gemmILi{size}ELb{check}EEvPj" for size in range(8, 14) for check in (0, 1)]
+        self.code = self.library("libk.so", one=fatbin(ptx_image(*names, steps=600)))
+        steps = ("init", f"open={self.code}", "load=one", *(f"kernel={name}" for name in names[:4]))
+
+        def replica(number):
+            own = {"KPACK_CACHE_DIR": f"c{number}", "KPACK_STATUS_FILE": "", "KPACK_GUESSES": "auto", "KPACK_JOBS": "8"}
+            return compiled_in(self.kpack("run", "--", SCRIPTED, *steps, env=own).stderr)
+
+        with ThreadPoolExecutor(8) as pool:
+            counts = Counter(name for compiled in pool.map(replica, range(8)) for name in compiled)
+        self.assertGreaterEqual(len(counts), 4)
+        self.assertLessEqual(max(counts.values()), 2, counts)
 
 
 class Http(RemoteTest):
