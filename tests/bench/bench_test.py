@@ -9,6 +9,7 @@ from unittest import mock
 from xml.etree import ElementTree
 
 import applications
+import retarget
 from adapter_fixture import SCRIPTED, AdapterTest, fatbin, ptx_image
 from kpack_test import BUILD, FAKE_DRIVER, NVCC, SOURCE, ProgramTest
 from run import PARTS
@@ -80,6 +81,10 @@ class Applications(AdapterTest):
         patch.start()
         self.addCleanup(patch.stop)
 
+    def printing(self, words):
+        """A program that gives what the shell makes of these words as its result."""
+        return ["sh", "-c", f"""{SCRIPTED} init && echo '{{"first_token": 1, "logits": "'{words}'"}}'"""]
+
     def test_cold_starts_compile_with_and_without_a_profile_and_warm_ones_do_not(self):
         starts = applications.measure([self.application], self.folder, 2)["app"]
         self.assertEqual(
@@ -87,9 +92,21 @@ class Applications(AdapterTest):
             {"driver_cold": 0, "kpack_cold": 2, "kpack_profile": 2, "kpack_warm": 0},
         )
 
+    def test_only_the_copy_is_preloaded(self):
+        library = self.library("libk.so", wrapped=True, one=fatbin(ptx_image("a")))
+        starts = retarget.measure_program(
+            self.printing("$(echo $LD_PRELOAD | grep -c libk.so)"), library, self.folder, 1
+        )[1]
+        preloaded = {how: timing.logits for how, timing in starts.items()}
+        self.assertEqual(preloaded, {"driver_warm": "0", "kpack_warm": "0", "copy": "1"})
+
     def test_guesses_are_compared_under_each_condition(self):
-        results = applications.compare_guesses(self.application, self.folder, 1)
-        self.assertEqual([[timing.logits for timing in pair.values()] for pair in results.values()], [["same"] * 2] * 3)
+        os.environ["KPACK_GUESSES"] = "auto"
+        results = applications.compare_guesses(
+            applications.from_command("app", *self.printing("$KPACK_GUESSES")), self.folder, 1
+        )
+        settings = [{how: timing.logits for how, timing in pair.items()} for pair in results.values()]
+        self.assertEqual(settings, [{"with": "auto", "without": "0"}] * 3)
 
 
 class Targets(unittest.TestCase):

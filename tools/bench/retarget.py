@@ -65,12 +65,13 @@ def compare_starts(stock: Callable[..., Timing], copy: Callable[[], Timing], rep
 
 
 def measure_program(program: list[str], library: Path, scratch: Path, repeats: int) -> tuple[Cost, dict[str, Timing]]:
-    """Each run preloads its library, so that the program's own search path does not matter."""
+    """`library` is the one that the program finds by itself, and the copy is preloaded in its place. Preloading the
+    original too would have `kpack run` load it a second time, before it starts the program."""
     copy = scratch / "retargeted" / library.name
     cost = make_copy(library, copy, scratch)
     search = {"LD_LIBRARY_PATH": f"{library.resolve().parent}:{os.environ.get('LD_LIBRARY_PATH', '')}"}
     return cost, compare_starts(
-        lambda *launcher: run_once([*launcher, *program], scratch, LD_PRELOAD=str(library.resolve()), **search),
+        lambda *launcher: run_once([*launcher, *program], scratch, **search),
         lambda: run_once(program, copy.parent, LD_PRELOAD=str(copy), **search, **NO_JIT),
         repeats,
     )
