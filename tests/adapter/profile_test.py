@@ -118,6 +118,18 @@ class Profiles(AdapterTest):
 
 
 class Seeds(AdapterTest):
+    def test_one_from_a_profile_has_every_copy_of_a_template_that_the_runtime_might_pick(self):
+        def module(steps, linkage=b".visible "):
+            *header, text = ptx_image(GEMM, NORM, SPARE, steps=steps)
+            return fatbin((*header, text.replace(b".visible ", linkage)))
+
+        library = self.library("libk.so", recorded=module(0), copy=module(1), own=module(2, b""))
+        profile = self.write("p", f"{GEMM} @ libk.so#1\n{NORM} @ libk.so#1\n")
+        self.assertEqual(self.warm(library, "--profile", profile, "--seed", "seed"), (3, 3, 0, 0))
+        self.assertEqual(self.warm(library, "--profile", profile, "--seed", "seed", "--check"), (3, 0, 3, 0))
+        steps = ("init", f"open={library}", "load=copy", f"kernel={GEMM}")
+        self.assertEqual(self.compiled(*steps, env={"KPACK_CACHE_SEED_DIRS": "seed", "KPACK_POLICY": "no-compile"}), [])
+
     def test_a_run_that_a_seed_serves_does_not_warn_that_it_will_compile_again(self):
         used = self.library("libused.so", one=fatbin(ptx_image("a")))
         other = self.library("libother.so", one=fatbin(ptx_image("b")))

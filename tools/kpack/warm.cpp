@@ -7,6 +7,7 @@
 #include "support/files.hpp"
 #include "support/thread.hpp"
 #include "survey.hpp"
+#include "template_copies.hpp"
 
 namespace kpk::tool {
 namespace {
@@ -107,8 +108,10 @@ int run(const WarmCommand& command) {
   std::list<Package> by_device;
   Selection selection;
   for (const Device& device : devices) {
-    Selection one =
-        by_device.emplace_back(engine, survey.contents_for(device, engine->settings().rules)).select(request, device);
+    Package& own = by_device.emplace_back(engine, survey.contents_for(device, engine->settings().rules));
+    Request widened = request;
+    if (!request.rest) widened.profile = with_template_copies(request.profile, own, device);
+    Selection one = own.select(widened, device);
     std::ranges::move(one.items, std::back_inserter(selection.items));
     selection.unknown_names = one.unknown_names;
   }
