@@ -140,7 +140,7 @@ class AdapterTest(ProgramTest):
         deadline = time.monotonic() + 120
         while not (result := condition()):
             self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.01)
+            time.sleep(0.002)
         return result
 
     def wait_for_status(self, key):

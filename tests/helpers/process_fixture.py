@@ -1,23 +1,31 @@
 """Several `kpack warm` processes at once."""
 
+import fcntl
 import json
 import os
 import re
+import struct
 import subprocess
-import time
 from pathlib import Path
 
 from adapter_fixture import AdapterTest, ptx_image
 from kpack_test import TOOL
 
 
+def is_locked(path):
+    """A lease's file is open a moment before it is locked."""
+    whole_file = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+    with open(path, "rb") as file:
+        return struct.unpack_from("h", fcntl.fcntl(file, fcntl.F_OFD_GETLK, whole_file))[0] != fcntl.F_UNLCK
+
+
 def is_compiling(child):
-    """How many units' leases the process has open."""
+    """How many units' leases the process has open and locked."""
     try:
         links = [os.readlink(path) for path in Path(f"/proc/{child.pid}/fd").iterdir()]
+        return sum(is_locked(link) for link in links if re.search(r"/[0-9a-f]{32}(-background)?\.lock$", link))
     except OSError:
         return 0
-    return sum(bool(re.search(r"/[0-9a-f]{32}(-background)?\.lock$", link)) for link in links)
 
 
 class ProcessTest(AdapterTest):
@@ -45,9 +53,3 @@ class ProcessTest(AdapterTest):
         output, self.log = child.communicate(timeout=200)
         self.assertEqual(child.returncode, 0, self.log)
         return json.loads(output)
-
-    def until(self, condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.002)
