@@ -35,23 +35,24 @@ using Handle = std::unique_ptr<nvPTXCompiler, DestroyCompiler>;
   return static_cast<std::atomic<bool>*>(flag)->load() ? 1 : 0;
 }
 
-std::string read_log(const Handle& compiler, std::string_view text) {
+std::string read_log(const Handle& compiler) {
   size_t size = 0;
   nvPTXCompilerGetErrorLogSize(compiler.get(), &size);
   std::string log(size + 1, '\0');
   nvPTXCompilerGetErrorLog(compiler.get(), log.data());
   log.resize(log.find('\0'));
-
-  return describe_compiler_log(log, text);
+  return log;
 }
 
-[[noreturn]] void fail_compile(nvPTXCompileResult result, const std::string& log, Arch target) {
+[[noreturn]] void fail_compile(nvPTXCompileResult result, const std::string& said, const CompileInput& input) {
 #if KPK_NVPTX_CANCELS
   if (result == NVPTXCOMPILE_ERROR_CANCELLED) fail(ErrorKind::kCancelled, "the compile was cancelled");
 #endif
   const std::string who = describe_nvptx();
+  const std::string log = describe_compiler_log(said, input.text);
+  const Arch target = input.options.target;
   // It reports a failed allocation as a failed compile, with the reason on stderr, or as a fault of its own.
-  if (result == NVPTXCOMPILE_ERROR_OUT_OF_MEMORY || log.empty() || shows_lack_of_memory(log) ||
+  if (result == NVPTXCOMPILE_ERROR_OUT_OF_MEMORY || log.empty() || shows_lack_of_memory(said) ||
       (contains(log, "Internal compiler error") && has_memory_rlimit())) {
     fail(ErrorKind::kOutOfMemory, who, " failed with result ", static_cast<int>(result),
          ", probably for lack of memory. Lower KPACK_COMPILE_MEMORY or KPACK_JOBS.", log);
@@ -85,7 +86,7 @@ std::string run_nvptx(const CompileInput& input) {
   pointers.reserve(arguments.size());
   for (const std::string& argument : arguments) pointers.push_back(argument.c_str());
   const nvPTXCompileResult result = nvPTXCompilerCompile(handle, static_cast<int>(pointers.size()), pointers.data());
-  if (result != NVPTXCOMPILE_SUCCESS) fail_compile(result, read_log(compiler, text), options.target);
+  if (result != NVPTXCOMPILE_SUCCESS) fail_compile(result, read_log(compiler), input);
 
   size_t size = 0;
   nvPTXCompilerGetCompiledProgramSize(handle, &size);

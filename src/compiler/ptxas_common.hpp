@@ -14,8 +14,8 @@ std::vector<std::string> ptxas_arguments(const CompileInput& input, uint32_t too
 /// that are quoted instead.
 std::string describe_compiler_log(std::string_view log, std::string_view text);
 
-/// For a log as it came, or as described. It says so, or else gives up with no cause, since there was no memory for
-/// that message.
+/// For the whole log, as it came. It says so, or else gives up with no cause, since there was no memory for that
+/// message.
 bool shows_lack_of_memory(std::string_view log);
 
 }  // namespace kpk

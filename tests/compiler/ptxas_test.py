@@ -142,6 +142,13 @@ class Ptxas(AdapterTest):
             "crashed (SIGSEGV)", self.error("warm", "libk.so", "--device", "H100", env=self.wrapper("kill -SEGV $$"))
         )
 
+    def test_a_lack_of_memory_is_found_behind_many_warnings(self):
+        log = self.write(
+            "log", "ptxas warning : Unused parameter\n" * 20 + "ptxas fatal   : Memory allocation failure\n"
+        )
+        error = self.error("warm", "libk.so", "--device", "H100", env=self.wrapper(f"cat {log} >&2; exit 255"))
+        self.assertIn("ran out of memory", error)
+
     def test_it_works_in_a_host_that_ignores_sigchld_and_on_threads(self):
         env = NAMED | {"KPACK_ISOLATION": "thread"}
         run = self.execute("env", "--ignore-signal=CHLD", TOOL, "run", "--", SCRIPTED, *self.steps, env=env)
