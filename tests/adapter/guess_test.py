@@ -58,7 +58,7 @@ class Guesses(AdapterTest):
         compiled = self.compiled_ahead(*steps, goal="done", env={"KPACK_GUESSES": "2", "KPACK_JOBS": "8"})
         self.assertEqual(compiled, ["gemm<16, false>", "gemm<8, false>", "gemm<8, true>"])
         shutil.rmtree(self.cache)
-        self.assertEqual(self.compiled(*steps, env={"KPACK_GUESSES": "2", "KPACK_JOBS": "1"})[:1], ["gemm<8, false>"])
+        self.assertEqual(self.compiled(*steps, env={"KPACK_GUESSES": "2", "KPACK_JOBS": "1"}), ["gemm<8, false>"])
 
     def test_modules_that_the_program_has_not_loaded_are_guessed_in_and_a_damaged_one_is_passed_over(self):
         damaged = fatbin((PTX, 80, (8, 0), b"\xff this is no PTX {"))

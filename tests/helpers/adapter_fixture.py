@@ -51,6 +51,8 @@ def link_pieces(isa=(8, 0), far="vfar"):
 class AdapterTest(ProgramTest):
     """Unless a test says otherwise, the driver may not compile, and kpack may not guess."""
 
+    most_seconds_until = 120
+
     def setUp(self):
         super().setUp()
         self.status_file = self.folder / "status.json"
@@ -137,7 +139,7 @@ class AdapterTest(ProgramTest):
             self.log = child.communicate("\n")[1]
 
     def until(self, condition):
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + self.most_seconds_until
         while not (result := condition()):
             self.assertLess(time.monotonic(), deadline)
             time.sleep(0.002)

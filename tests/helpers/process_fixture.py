@@ -29,6 +29,8 @@ def is_compiling(child):
 
 
 class ProcessTest(AdapterTest):
+    most_seconds_until = 60
+
     def package(self, name, count, steps):
         source = self.write(f"{name}.ptx", ptx_image(*(f"{name}{i}" for i in range(count)), steps=steps)[3])
         self.kpack("build", "-o", f"{name}.kpk", source)

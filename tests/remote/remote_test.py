@@ -115,10 +115,12 @@ class Redis(RemoteTest):
 
         def replica(number):
             own = {"KPACK_CACHE_DIR": f"c{number}", "KPACK_STATUS_FILE": "", "KPACK_GUESSES": "auto", "KPACK_JOBS": "8"}
+            own["KPACK_TRACE"] = f"trace{number}.json"
             return compiled_in(self.kpack("run", "--", SCRIPTED, *steps, env=own).stderr)
 
         with ThreadPoolExecutor(8) as pool:
             counts = Counter(name for compiled in pool.map(replica, range(8)) for name in compiled)
+        self.assertIn('"cat":"guess"', "".join(trace.read_text() for trace in self.folder.glob("trace*.json")))
         self.assertGreaterEqual(len(counts), 4)
         self.assertLessEqual(max(counts.values()), 2, counts)
 
