@@ -26,7 +26,7 @@ std::map<size_t, std::set<std::string_view>> find_namesakes(const Profile& profi
 
 }  // namespace
 
-Profile with_template_copies(Profile profile, Package& package, const Device& device) {
+Profile with_template_copies(Profile profile, const Package& package, const Device& device) {
   for (const auto& [index, names] : find_namesakes(profile, package.kernels())) {
     const Module& module = package.contents().modules[index];
     const Choice choice = choose_route(module, device, package.engine().settings().rules);

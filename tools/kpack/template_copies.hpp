@@ -9,6 +9,6 @@ namespace kpk::tool {
 /// Each source file that instantiates a template has a copy in its module. Unless the template is static, the host's
 /// linker makes one function of them, and the CUDA runtime picks a copy for that anew in each run. Copies often differ
 /// in such things as the numbers of their line information, and are then different units.
-Profile with_template_copies(Profile profile, Package& package, const Device& device);
+Profile with_template_copies(Profile profile, const Package& package, const Device& device);
 
 }  // namespace kpk::tool
