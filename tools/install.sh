@@ -223,10 +223,14 @@ install_oracle() {
   install_aside cuobjdump nvidia-cuda-cuobjdump==13.5.76
 }
 
+# Without the preloader, a process's heap may by chance lie at addresses that Wine needs, and it then fails to start.
+install_wine() { install_packages has_program:wine:wine has_package:wine64:wine64 has_package:wine64-preloader:wine64-preloader; }
+
 install_toolchains() {
   install_packages has_program:aarch64-linux-gnu-g++:g++-aarch64-linux-gnu has_program:qemu-aarch64:qemu-user \
-    has_program:x86_64-w64-mingw32-gcc:gcc-mingw-w64-x86-64-win32 has_program:wine:wine has_package:wine64:wine64 \
+    has_program:x86_64-w64-mingw32-gcc:gcc-mingw-w64-x86-64-win32 \
     has_program:ld.lld:lld has_program:patchelf:patchelf
+  install_wine
 }
 
 install_producers() {

@@ -22,9 +22,10 @@ build_for_windows() {
 
 install_windows_libraries() {
   choose_llvm
-  install_packages has_program:x86_64-w64-mingw32-g++-posix:g++-mingw-w64-x86-64-posix has_program:wine:wine \
-    has_package:wine64:wine64 "has_program:clang++-$llvm:clang-$llvm" "has_program:ld.lld-$llvm:lld-$llvm" \
+  install_packages has_program:x86_64-w64-mingw32-g++-posix:g++-mingw-w64-x86-64-posix \
+    "has_program:clang++-$llvm:clang-$llvm" "has_program:ld.lld-$llvm:lld-$llvm" \
     has_program:llvm-ar:llvm has_file:/usr/src/googletest:googletest
+  install_wine
   unpack_packages windows/packages "" amd64 "${windows_packages[@]}"
   mkdir -p "$windows_deps/root/include"
   cp -u "$windows_deps/packages/usr/include/x86_64-linux-musl/elf.h" "$windows_deps/root/include/"
