@@ -219,7 +219,12 @@ TEST_F(Load, WhatWasCompiledIsUsedEvenIfTheCacheVanishesOrIsOff) {
     const kpack::Package package = open_kernels({"a"});
     package.warm_up().wait();
     EXPECT_THAT(entries_in(cache.path()), SizeIs(disabled ? 0 : 1));
-    std::filesystem::remove_all(cache.path());
+    // Windows does not remove a folder in which a background thread still has something open.
+    eventually([&] {
+      std::error_code error;
+      std::filesystem::remove_all(cache.path(), error);
+      return !error;
+    });
     package.kernel("a");
   }
   EXPECT_THAT(compiled.all(), SizeIs(2));
