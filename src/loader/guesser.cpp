@@ -23,6 +23,8 @@ constexpr unsigned kGuessesForEachWorker = 32;
 constexpr double kColdStart = 0.05;
 // With fewer workers, hardly a kernel of an unused module is likely enough.
 constexpr unsigned kLeastWorkersForSurvey = 8;
+// Scans go before compiles, and a survey's would fill every CPU. So the guesses in the modules in use get a head start.
+constexpr std::chrono::milliseconds kSurveyDelay{8};
 // The PTX of unused modules stays in memory as it is stored, so only this much is taken.
 constexpr uint64_t kMostSurveyed = 64 * kMiB;
 
@@ -169,6 +171,7 @@ void Guesser::survey(const Guessable& module) {
     const auto found = std::make_shared<Guessable>(other.name, choices[0], module.devices());
     auto task = std::make_shared<Task>();
     task->memory = scan_memory(found->image());
+    task->not_before = Clock::now() + kSurveyDelay;
     const Lock lock(schedule_mutex);
     submit(std::move(task), [this, found] {
       found->read(table_);

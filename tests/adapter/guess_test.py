@@ -35,9 +35,9 @@ class Guesses(AdapterTest):
         )
         return "init", f"open={library}", "load=used", f"kernel={GEMM}"
 
-    def traced(self, category):
+    def traced(self, category, field="name"):
         events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
-        return [event["name"] for event in events if event.get("cat") == category]
+        return [event[field] for event in events if event.get("cat") == category]
 
     @contextmanager
     def stuck(self, *steps, env=None):
@@ -67,6 +67,12 @@ class Guesses(AdapterTest):
             self.until(lambda: compiled_in(log()) == ["gemm<16, false>", "other"])
         self.assertNotIn("warning", log())
         self.assertEqual(self.compiled(*steps[:2], "load=unrelated", "kernel=other", env={"KPACK_GUESSES": "0"}), [])
+
+    def test_guesses_in_the_modules_in_use_get_a_head_start_on_reading_the_others(self):
+        self.run_steps(*self.three_modules(5 * LONG))
+        _, *surveyed = sorted(self.traced("scan", "ts"))
+        self.assertEqual(len(surveyed), 2)
+        self.assertGreaterEqual(surveyed[0] - min(self.traced("guess", "ts")), 8000)
 
     def test_unused_modules_are_not_even_read_on_threads_or_with_few_cores(self):
         for i, env in enumerate(({"KPACK_ISOLATION": "thread"}, {"KPACK_JOBS": "4"}, {"KPACK_GUESSES": "0"})):
