@@ -196,6 +196,10 @@ std::vector<std::optional<std::string>> RemoteStore::read(std::span<const CacheK
 
 void RemoteStore::put(std::span<const std::shared_ptr<const std::string>> entries) {
   if (!can_write() || entries.empty()) return;
+  if (Clock::now() > last_upload_at_.load()) {
+    fail_for(KPK_REMOTE_TIMEOUT, writes_, "it did not take the last uploads in time; see KPACK_REMOTE_TIMEOUT");
+    return;
+  }
   const Span span(log_.trace(), "remote", [&] { return "put " + count_of(entries.size(), "key"); });
   std::vector<std::string_view> all;
   for (const auto& entry : entries) all.push_back(*entry);

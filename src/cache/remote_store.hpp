@@ -58,6 +58,8 @@ class RemoteStore {
   /// For an entry that need not exist, and so says nothing about the store.
   std::optional<std::string> get_hint(CacheKey key) { return read({&key, 1}, Purpose::kHint)[0]; }
   void put(std::span<const std::shared_ptr<const std::string>> entries);
+  /// Uploads may start for one more timeout. Later ones are dropped, with a warning.
+  void wind_down() { last_upload_at_ = Clock::now() + options_.timeout; }
 
   // As in remote_plugin.h. A lease is granted if the store fails.
   bool lease(const std::string& name, std::chrono::milliseconds duration);
@@ -109,6 +111,7 @@ class RemoteStore {
   std::atomic<bool> may_read_ = false;
   std::atomic<bool> has_written_ = false;
   std::atomic<Clock::time_point> slow_miss_ended_ = Clock::time_point::max();
+  std::atomic<Clock::time_point> last_upload_at_ = Clock::time_point::max();
 
   mutable Mutex mutex_;
   std::vector<std::string> kinds_ KPK_GUARDED_BY(mutex_);  ///< Of the faults so far.

@@ -42,6 +42,8 @@ Engine::Engine(Settings settings, Scheduler& scheduler)
 
 Engine::~Engine() {
   if (WorkingSet* const set = producer_.working_set()) set->stop_fetching();
+  if (RemoteClient* const remote = producer_.remote(); remote != nullptr && remote->store() != nullptr)
+    remote->store()->wind_down();
   const Lock lock(schedule_mutex);
   scheduler_.wait([&]() KPK_REQUIRES(schedule_mutex) { return unfinished_upkeeps_ == 0; });
   // Only another thread's exit leaves one.

@@ -1,13 +1,14 @@
 """Servers whose answers never end, are huge, break off or come late. None of them may hold a load or the exit."""
 
 import socket
+import sys
 import threading
 import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from adapter_fixture import fatbin, ptx_image
-from kpack_test import compiled_in
+from kpack_test import BUILD, IS_SANITIZED, SOURCE, compiled_in
 from remote_fixture import RemoteTest
 from servers import HOST
 
@@ -120,3 +121,21 @@ class BadAnswers(RemoteTest):
         self.assertGreater(len(server.taken), 0)
         self.assertLess(len(server.taken), len(kernels))
         self.assertEqual(self.compiled(*steps, env={"KPACK_REMOTE": ""}), [])
+
+    def test_such_uploads_do_not_hold_a_program_that_releases_its_loader(self):
+        if IS_SANITIZED:
+            self.skipTest("Python cannot load a library that was built with a sanitizer")
+        server = self.serve_slowly(upload_delay=6)
+        count = 500
+        package = self.package("k", count, 0)
+        program = f"""import gc, kpack
+package = kpack.Loader().open("{package}")
+for i in range({count}):
+    package.kernel(f"k{{i}}")
+del package
+gc.collect()"""
+        env = {"KPACK_REMOTE_TIMEOUT": "10000", "KPACK_ROOT": str(BUILD), "PYTHONPATH": str(SOURCE / "python")}
+        log = self.execute(sys.executable, "-c", program, env=env).stderr
+        self.assertRegex(log, "warning: not writing to .* in time")
+        self.assertGreater(len(server.taken), 0)
+        self.assertLess(len(server.taken), count)
