@@ -6,6 +6,7 @@
 
 #include "support/block.hpp"
 #include "support/error.hpp"
+#include "support/memory.hpp"
 
 namespace kpk::ptx {
 namespace {
@@ -63,7 +64,7 @@ class Cleaner {
  public:
   /// Any of `line_ends` ends a `//` comment.
   Cleaner(std::string_view text, std::string_view line_ends)
-      : text_(text), line_ends_(line_ends), out_(text.size() + 1, '\0') {}
+      : text_(text), line_ends_(line_ends), out_(make_buffer(text.size() + 1)) {}
 
   std::string run() && {
     while (copy_plain_run()) {

@@ -98,7 +98,7 @@ std::string lz4_compress(std::string_view bytes) {
 }
 
 std::string decode(Encoding encoding, std::string_view stored, uint64_t size, std::string_view base) {
-  std::string out(checked_size(encoding, stored, size), '\0');
+  std::string out = make_buffer(checked_size(encoding, stored, size));
   decode_into(out, encoding, stored, base);
   return out;
 }
