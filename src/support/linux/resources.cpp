@@ -30,10 +30,13 @@ std::optional<uint64_t> number_in(const std::string& path, size_t field = 0) {
   return field < fields.size() ? parse_number(fields[field]) : std::nullopt;
 }
 
-void apply_limits(const std::string& group, Resources& limits) {
+void apply_memory_limits(const std::string& group, Resources& limits) {
   for (const char* file : {"/memory.max", "/memory.high", "/memory.limit_in_bytes"}) {
     limits.memory = std::min(limits.memory, number_in(group + file).value_or(kUnlimited));
   }
+}
+
+void apply_cpu_limits(const std::string& group, Resources& limits) {
   const auto apply_quota = [&](uint64_t quota, uint64_t period) {
     if (period == 0) return;
     limits.cpus = static_cast<unsigned>(std::clamp<uint64_t>((quota + period - 1) / period, 1, limits.cpus));
@@ -59,14 +62,18 @@ Resources cgroup_limits(const std::string& root) {
     const size_t colon = line.find(":/");
     if (colon == std::string_view::npos) continue;
     const std::string_view controllers = line.substr(0, colon);
-    if (!controllers.empty() && !contains(controllers, "cpu") && !contains(controllers, "memory")) continue;
+    std::vector<std::string_view> mounts = split(controllers, ",");
+    const bool has_cpu = controllers.empty() || std::ranges::count(mounts, "cpu") > 0;
+    const bool has_memory = controllers.empty() || std::ranges::count(mounts, "memory") > 0;
+    // The kernel may list "cpuacct,cpu" for a mount called "cpu,cpuacct", and each name alone is a link to it.
+    mounts.insert(mounts.end(), {controllers, contains(controllers, "cpuacct") ? "cpu,cpuacct" : controllers});
     // A container sees its own group at the mount's root, under whatever path the host knows it.
-    for (std::string group(line.substr(colon + 1));; group = parent_path(group)) {
-      // The kernel may list "cpuacct,cpu" for a mount called "cpu,cpuacct", and each name alone is a link to it.
-      std::vector<std::string_view> mounts = split(controllers, ",");
-      mounts.insert(mounts.end(), {controllers, contains(controllers, "cpuacct") ? "cpu,cpuacct" : controllers});
-      for (const std::string_view mount : std::set(mounts.begin(), mounts.end()))
-        apply_limits(cat(root, "/sys/fs/cgroup/", mount, group), limits);
+    for (std::string group(line.substr(colon + 1)); has_cpu || has_memory; group = parent_path(group)) {
+      for (const std::string_view mount : std::set(mounts.begin(), mounts.end())) {
+        const std::string folder = cat(root, "/sys/fs/cgroup/", mount, group);
+        if (has_cpu) apply_cpu_limits(folder, limits);
+        if (has_memory) apply_memory_limits(folder, limits);
+      }
       if (group == "/") break;
     }
   }
