@@ -48,10 +48,12 @@ Reading best_reading(const std::string& query, const std::string& name, bool is_
 
 NameIndex::NameIndex(const std::vector<Module>& modules, Subject subject)
     : modules_(modules), noun_(subject == Subject::kKernels ? "kernel" : "variable") {
+  const auto names = subject == Subject::kKernels ? &Module::kernels : &Module::variables;
+  size_t count = 0;
+  for (const Module& module : modules) count += (module.*names).size();
+  symbols_.reserve(count);
   for (size_t i = 0; i < modules.size(); ++i) {
-    for (const std::string& name : subject == Subject::kKernels ? modules[i].kernels : modules[i].variables) {
-      symbols_.push_back({i, &name});
-    }
+    for (const std::string& name : modules[i].*names) symbols_.push_back({i, &name});
   }
 }
 

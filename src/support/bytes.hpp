@@ -1,6 +1,7 @@
 // Little-endian reading and writing. Bytes are std::string when owned and std::string_view when not.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -81,12 +82,14 @@ class ByteReader {
   }
   std::string_view string() { return take(get<uint32_t>()); }
 
-  /// A count, then that many items. Memory grows with the items read, never with the count claimed.
+  /// A count, then that many items. Memory grows with the items read, and hardly with the count claimed.
   template <class ReadItem>
   auto list(const ReadItem& read_item, uint64_t limit = limits::kSymbols, std::string_view what = "items in a list") {
     std::vector<decltype(read_item(*this))> items;
     auto count = get<uint32_t>();
     limits::check(count, limit, what);
+    constexpr uint32_t kMostReserved = 256;
+    items.reserve(std::min(count, kMostReserved));
     for (; count > 0; --count) items.push_back(read_item(*this));
     return items;
   }
