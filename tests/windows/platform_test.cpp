@@ -66,6 +66,19 @@ TEST(WindowsProcesses, GiveOutputAndStatusOrSayWhyTheyCannotStart) {
   EXPECT_THAT(error_of([] { run_process({"no-such-program"}); }), HasSubstr("cannot run no-such-program"));
 }
 
+TEST(WindowsThreads, HaveEndedOnceTheyAreJoined) {
+  const DWORD slot = FlsAlloc([](void* /*value*/) { Sleep(50); });  // It runs after the thread's body.
+  Handle opened;
+  {
+    const Thread slow_to_end("slow", [&] {
+      opened = Handle(OpenThread(SYNCHRONIZE, FALSE, GetCurrentThreadId()));
+      FlsSetValue(slot, &opened);
+    });
+  }
+  EXPECT_EQ(WaitForSingleObject(opened.get(), 0), WAIT_OBJECT_0);
+  FlsFree(slot);
+}
+
 TEST(WindowsLocks, DoNotKeepOthersFromReadingAndTheirEndIsFound) {
   const TemporaryDirectory folder;
   const std::string path = folder.path() + "/lock";

@@ -39,8 +39,9 @@ unsigned run_thread(void* argument) {
   return 0;
 }
 
-/// As Microsoft's AuxUlibIsDLLSynchronizationHeld, which only MSVC can link. The offsets are those of 64-bit Windows.
-bool holds_loader_lock() {
+/// A thread's ID, or 0. Microsoft's AuxUlibIsDLLSynchronizationHeld reads the same, but only MSVC can link it. The
+/// offsets are those of 64-bit Windows.
+int loader_lock_holder() {
   constexpr size_t kProcessBlockInThreadBlock = 0x60;
   constexpr size_t kLockInProcessBlock = 0x110;
   const auto pointer_at = [](const void* block, size_t offset) {
@@ -48,7 +49,19 @@ bool holds_loader_lock() {
   };
   const auto* const lock = static_cast<const CRITICAL_SECTION*>(
       pointer_at(pointer_at(NtCurrentTeb(), kProcessBlockInThreadBlock), kLockInProcessBlock));
-  return lock != nullptr && to_number(lock->OwningThread) == thread_id();
+  return lock != nullptr ? to_number(lock->OwningThread) : 0;
+}
+
+/// For a thread whose body has returned. Wine can crash if the process exits while the thread is still ending. The wait
+/// is bounded, since other DLLs run their own code on an ending thread.
+void wait_for_end(HANDLE thread, int id) {
+  constexpr DWORD kLookMilliseconds = 10;
+  constexpr int kMostLooks = 100;
+  if (loader_lock_holder() == thread_id()) return;
+  for (int looks = 0; looks < kMostLooks && WaitForSingleObject(thread, kLookMilliseconds) == WAIT_TIMEOUT; ++looks) {
+    if (const int holder = loader_lock_holder(); holder != 0 && holder != id)
+      return;  // It may be waiting for the caller.
+  }
 }
 
 /// FreeLibrary must not unmap the code under a thread that is still leaving it.
@@ -72,7 +85,7 @@ struct Thread::System {
 
 Thread::Thread(const char* name, std::function<void()> body, size_t least_stack) : system_(std::make_unique<System>()) {
   constexpr DWORD kLongestStart = 100;  // Milliseconds.
-  if (holds_loader_lock())
+  if (loader_lock_holder() == thread_id())
     fail(ErrorKind::kOutOfMemory, "cannot start a thread while a DLL is being loaded or unloaded");
   auto start = std::make_unique<Start>(Start{name, std::move(body), system_->events});
   if (start->events->has_started && start->events->has_finished) {
@@ -91,6 +104,7 @@ Thread::~Thread() {
   if (system_->is_detached || !is_awaitable()) return;
   const std::array ends{system_->events->has_finished.get(), system_->thread.get()};
   WaitForMultipleObjects(static_cast<DWORD>(ends.size()), ends.data(), FALSE, INFINITE);
+  wait_for_end(system_->thread.get(), static_cast<int>(system_->id));
 }
 
 bool Thread::is_awaitable() const { return system_->id != GetCurrentThreadId(); }
