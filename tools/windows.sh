@@ -89,7 +89,6 @@ windows() {
   install_windows_libraries
   if [[ ${1:-} == --core ]]; then
     shift
-    set -- --label-exclude slow "$@"
   else
     install_windows_archives
     install_windows_network

@@ -51,7 +51,6 @@ add_test(NAME Portable COMMAND portable_tests --gtest_filter=-WarmUp.*:Load.*:*A
 # Windows does not let a mapped file be overwritten.
 add_test(NAME PortableApi COMMAND portable_tests --gtest_filter=WarmUp.*:Load.*-*IsOverwritten*)
 add_test(NAME PortableLargeCache COMMAND portable_tests --gtest_filter=*ALargeCache*:*AReaderNever*)
-set_tests_properties(PortableApi PortableLargeCache PROPERTIES LABELS slow)
 add_test(NAME CApi COMMAND c_api_test "${KPACK_FIXTURES_FROM}/examples/saxpy.kpk")
 set_tests_properties(StartWine StopWine Portable PortableApi PortableLargeCache CApi PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900)
 if(NOT KPACK_ARCHIVE_INCLUDE_DIR)
