@@ -23,7 +23,7 @@ Entry Producer::read_local(CacheKey key) {
   Span span(log_.trace(), "cache", [&] { return "read " + key.hash.hex(); });
   std::optional<std::string> found = cache_.find(key);
   span.set_outcome(found ? "hit" : "miss");
-  return found ? std::make_shared<const std::string>(std::move(*found)) : nullptr;
+  return to_entry(std::move(found));
 }
 
 Entry Producer::read_remote(CacheKey key) {
@@ -41,8 +41,6 @@ Entry Producer::keep_locally(CacheKey key, Entry entry, Cache::Cost cost) {
 Produced Producer::compile(const UnitSpec& unit, const CompileTurn& turn) {
   using enum Produced::Outcome;
   constexpr std::chrono::milliseconds kSlotRetry{10};
-  constexpr double kLeastPatience = 8;   // Seconds.
-  constexpr double kPatienceFactor = 5;  // Times the predicted compile.
   const std::string lock_folder = cache_.lock_folder();
 
   Demand demand = turn.demand;
@@ -58,27 +56,19 @@ Produced Producer::compile(const UnitSpec& unit, const CompileTurn& turn) {
     turn.allow_fork([&] { std::this_thread::sleep_for(kSlotRetry); });
   }
 
-  const bool is_urgent = demand.priority != Priority::kBackground;
-  const Lease lease(lock_folder, cache_.access(), unit.key,
-                    is_urgent ? Lease::Urgency::kUrgent : Lease::Urgency::kBackground, turn.lease_wait.local_holder);
+  const auto urgency = demand.priority == Priority::kBackground ? Lease::Urgency::kBackground : Lease::Urgency::kUrgent;
+  const Lease lease(lock_folder, cache_.access(), unit.key, urgency, turn.lease_wait.local_holder);
   if (lease.state() == Lease::State::kTaken) return {kLeasedElsewhere};
   // The cache is read again after the lease: a holder stores its result before it releases, so none is missed.
   Lookup found = turn.trusts_cache ? cache_.look_up(unit.key) : Lookup{.miss = Miss::kRejected};
-  if (found.entry) return {kCached, std::make_shared<const std::string>(std::move(*found.entry))};
+  if (found.entry) return {kCached, to_entry(std::move(found.entry))};
 
   RemoteStore* const store = remote_ ? remote_->store() : nullptr;
-  // A server may keep a lease for ever, and a holder may hang and go on renewing it.
-  const Seconds patience(kLeastPatience + kPatienceFactor * demand.cost);
-  std::optional<Clock::time_point>& since = turn.lease_wait.remote_since;
-  const auto round = static_cast<unsigned>(since ? (Clock::now() - *since) / patience : 0);
-  RemoteLease remote_lease(store, unit.key, is_urgent, round);
+  RemoteLease remote_lease(store, unit.key, urgency, Seconds(demand.cost), turn.lease_wait.remote);
   if (turn.trusts_cache && remote_lease.entry()) return {kCached, keep_locally(unit.key, remote_lease.entry())};
-  if (turn.trusts_cache && remote_lease.is_held_elsewhere()) {
-    since = since.value_or(Clock::now());
-    return {kLeasedElsewhere};
-  }
-  if (round > 0 && !has_warned_of_lease_.exchange(true)) {
-    log_.warn("waited ", format_duration(round * patience),
+  if (turn.trusts_cache && remote_lease.is_held_elsewhere()) return {kLeasedElsewhere};
+  if (remote_lease.wasted_wait() > Seconds() && !has_warned_of_lease_.exchange(true)) {
+    log_.warn("waited ", format_duration(remote_lease.wasted_wait()),
               " for a replica that holds a lease in the remote cache, so this one compiles ", unit.describe());
   }
   if (lease.state() == Lease::State::kSilent) {

@@ -4,6 +4,7 @@
 
 #include "compiler/worker.hpp"
 #include "produce/host_slots.hpp"
+#include "produce/remote_lease.hpp"
 #include "produce/working_set.hpp"
 
 namespace kpk {
@@ -38,7 +39,7 @@ struct UnitSpec {
 /// How long a unit has waited for others' leases. It lasts from one try to the next.
 struct LeaseWait {
   HeartbeatMonitor local_holder;
-  std::optional<Clock::time_point> remote_since;
+  RemoteWait remote;
 };
 
 /// What the caller brings to one try at compiling a unit.

@@ -3,19 +3,17 @@
 #include <algorithm>
 #include <utility>
 
-#include "cache/lease.hpp"
-
 namespace kpk {
 namespace {
 
 // HTTP/1.1 takes a connection for each.
 constexpr size_t kBatchSize = 32;
 
+}  // namespace
+
 Entry to_entry(std::optional<std::string> bytes) {
   return bytes ? std::make_shared<const std::string>(std::move(*bytes)) : nullptr;
 }
-
-}  // namespace
 
 RemoteStore& RemoteClient::open() {
   RemoteStore* first = store_;
@@ -134,26 +132,6 @@ void RemoteClient::fill(const std::vector<Entry>& entries) {
     }
     open().put(missing);
   }
-}
-
-RemoteLease::RemoteLease(RemoteStore* store, CacheKey key, bool is_urgent, unsigned round) : store_(store) {
-  constexpr unsigned kRounds = 2;
-  if (store == nullptr || !store->has_leases() || round >= kRounds) return;
-  // As with a Lease, urgent work does not wait for a background lease, whose low-priority worker may barely run.
-  const std::string urgent = cat(key.hash.hex(), ":lease", round > 0 ? "-again" : "");
-  const std::string own = is_urgent ? urgent : urgent + "-background";
-  is_held_elsewhere_ = (!is_urgent && !store->lease(urgent, {})) || !store->lease(own, kSilenceLimit);
-  if (!is_held_elsewhere_) name_ = own;
-  // The entry is read after the lease: a holder uploads before its lease ends, so no finished entry is missed.
-  if (store->has_leases()) entry_ = to_entry(store->get_again(key));
-}
-
-RemoteLease::~RemoteLease() {
-  if (!name_.empty()) store_->renew(name_, {});
-}
-
-void RemoteLease::heartbeat() const {
-  if (!name_.empty()) store_->renew(name_, kSilenceLimit);
 }
 
 }  // namespace kpk

@@ -11,6 +11,9 @@ namespace kpk {
 /// A cache entry, shared between its job and an upload.
 using Entry = std::shared_ptr<const std::string>;
 
+/// Null for a miss.
+Entry to_entry(std::optional<std::string> bytes);
+
 /// The remote cache as a loader uses it: look-ups in batches, and a queue of uploads. It has no thread of its own.
 /// Thread-safe.
 class RemoteClient {
@@ -61,31 +64,6 @@ class RemoteClient {
   std::map<CacheKey, std::optional<Entry>> answers_ KPK_GUARDED_BY(mutex_);
   std::deque<Entry> uploads_ KPK_GUARDED_BY(mutex_);
   unsigned uploading_threads_ KPK_GUARDED_BY(mutex_) = 0;
-};
-
-/// The right to compile a unit for all replicas that share a remote cache. It only saves work, and stores without
-/// leases grant it to everybody. Released on destruction.
-class RemoteLease {
- public:
-  /// Never waits for another replica. `store` may be null. `round` counts how often the caller has lost patience with a
-  /// holder: all who have done so once compete for a second lease, and after that nobody asks.
-  RemoteLease(RemoteStore* store, CacheKey key, bool is_urgent, unsigned round);
-  ~RemoteLease();
-  RemoteLease(const RemoteLease&) = delete;
-  RemoteLease& operator=(const RemoteLease&) = delete;
-
-  bool is_held_elsewhere() const { return is_held_elsewhere_; }
-  /// What another replica has uploaded since the look-up missed, or null.
-  const Entry& entry() const { return entry_; }
-  void heartbeat() const;
-  /// Leaves the lease to expire, so that no replica starts compiling while the result is still being uploaded.
-  void keep_until_expiry() { name_.clear(); }
-
- private:
-  RemoteStore* store_;
-  std::string name_;  ///< Empty unless it is held.
-  bool is_held_elsewhere_ = false;
-  Entry entry_;
 };
 
 }  // namespace kpk

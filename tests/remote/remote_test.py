@@ -3,6 +3,7 @@
 import re
 import signal
 import ssl
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -88,6 +89,27 @@ class Redis(RemoteTest):
             self.ask("del", key)
             self.ask("set", f"{key}:lease", "stuck")
         self.costs_one_warning("waited .* holds a lease")
+
+    def test_time_behind_a_background_lease_does_not_shorten_the_wait_for_an_urgent_one(self):
+        self.serve(servers.redis, "redis://")
+        self.warm(self.code, "--kernel", "a")
+        (key,) = self.ask("keys", "kpack:v1:" + "?" * 32)
+        self.ask("rename", key, "upload")
+        self.ask("set", f"{key}:lease-background", "slow")
+        # A program's next run wants in the background what this one has used.
+        steps, own = ("init", f"open={self.code}", "load=one"), {"KPACK_CACHE_DIR": "own"}
+        self.run_steps(*steps, "kernel=a", env=own | {"KPACK_REMOTE": ""})
+        (entry,) = (self.folder / "own").rglob(f"*{key[-30:]}*")
+        entry.unlink()
+        with self.paused(*steps, "pause", "kernel=a", env=own) as child:
+            self.wait_for_status("elsewhere")
+            time.sleep(9)  # Longer than anybody waits for an urgent lease.
+            self.ask("set", f"{key}:lease", "prompt")
+            self.release(child)
+            self.until(lambda: self.status()["needed"]["total"])
+            time.sleep(0.5)
+            self.ask("rename", "upload", key)
+        self.assertEqual((child.returncode, compiled_in(self.log), "warning" in self.log), (0, [], False), self.log)
 
     def test_32_replicas_of_which_8_are_killed_compile_no_unit_more_than_twice(self):
         self.serve(servers.redis, "redis://")
