@@ -94,10 +94,10 @@ Entry Producer::run_compiler(const UnitSpec& unit, const CompileTurn& turn, unsi
   if (!unit.may_compile)
     fail(ErrorKind::kNoImage, "it is in no cache, and KPACK_POLICY=no-compile. Run 'kpack warm' without that first.");
   const Span span(log_.trace(), "compile", [&] { return unit.describe(); });
+  Clock::time_point last_heartbeat = Clock::now();  // The leases age while the text is read, too.
   const SharedBytes text = unit.read_text();
 
   const Clock::time_point start = Clock::now();
-  Clock::time_point last_heartbeat = start;
   const auto on_tick = [&] {
     if (Clock::now() - last_heartbeat < kHeartbeatInterval) return;
     heartbeat();
