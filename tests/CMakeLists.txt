@@ -138,5 +138,9 @@ file(GLOB scripts CONFIGURE_DEPENDS */*_test.py)
 list(FILTER scripts EXCLUDE REGEX "/(helpers|windows)/[^/]*$")
 add_python_tests(SCRIPTS ${scripts} ENVIRONMENT "TEST_BUILD_DIR=${PROJECT_BINARY_DIR}" "TEST_SANITIZE=${KPACK_SANITIZE}")
 set_property(TEST install.OnGpu.test_the_installed_consumer_gives_the_right_results APPEND PROPERTY LABELS gpu)
+# Each of these fills every CPU with replicas. Two at once starve a lease's holder until it passes for dead.
+set_tests_properties(remote.Redis.test_eight_cold_replicas_compile_each_unit_once_between_them_and_outlive_one
+  remote.Redis.test_32_replicas_of_which_8_are_killed_compile_no_unit_more_than_twice
+  remote.Redis.test_replicas_that_guess_compile_no_unit_more_than_twice PROPERTIES RUN_SERIAL ON)
 # Each of these builds the whole project again.
 set_property(TEST install.FromGit.test_fetch_content install.FromGit.test_a_wheel_in_a_clean_environment APPEND PROPERTY LABELS from_git)
