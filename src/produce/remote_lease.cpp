@@ -18,7 +18,8 @@ unsigned RemoteWait::round(Lease::Urgency holder, Seconds predicted) const {
   // A low-priority worker is slow on a busy machine, and a second one elsewhere would be no faster.
   constexpr double kBackgroundFactor = 10;
   const Seconds limit = kLeastLimit + kTimesPredicted * predicted;
-  return static_cast<unsigned>(behind(holder) / (holder == Lease::Urgency::kUrgent ? limit : kBackgroundFactor * limit));
+  return static_cast<unsigned>(behind(holder) /
+                               (holder == Lease::Urgency::kUrgent ? limit : kBackgroundFactor * limit));
 }
 
 RemoteLease::RemoteLease(RemoteStore* store, CacheKey key, Lease::Urgency urgency, Seconds predicted, RemoteWait& wait)

@@ -1,6 +1,5 @@
-#include "produce/remote_lease.hpp"
-
 #include "helpers/helpers.hpp"
+#include "produce/remote_lease.hpp"
 
 namespace kpk::test {
 namespace {
