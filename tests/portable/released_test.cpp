@@ -31,6 +31,15 @@ TEST(Released, AVersion1PackageOpensWhole) {
   EXPECT_EQ(plan_of(module.images[2]), make_plan(module.images[2], module.images[2].read_ptx()));
 }
 
+TEST(Released, APackageWithADeviceLinkAndVersion2PlansOpensWhole) {
+  const Contents contents = read_package(map_file(released("v2/link.kpk")));
+  ASSERT_EQ(contents.modules.size(), 1U);
+  const Module& module = contents.modules[0];
+  EXPECT_THAT(module.kernels, testing::ElementsAre("near"));
+  EXPECT_THAT(module.variables, testing::ElementsAre("vfar"));
+  EXPECT_THAT(plan_of(module.images.at(0)).units.at(0).kernels, testing::ElementsAre("near"));
+}
+
 TEST(Released, Version1EntriesAndExportsOpenWhole) {
   DiskStore store({released("v1/cache"), true, Sharing::kEveryone}, Log());
   const std::string file = read_file(released("v1/sample.kpx"));
