@@ -98,22 +98,14 @@ std::string clean_link_set(std::string_view link_set) {
 }
 
 ptx::Plan plan_link_set(std::string_view clean_set) {
-  ptx::Unit whole{.hash = hash128(clean_set),
-                  .bytes = clean_set.size(),
-                  .reason = "the module needs a device link",
-                  .spans = {{0, clean_set.size()}}};
-  std::set<std::string> kernels;  // A template's instance can be in several pieces.
-  std::set<std::string> variables;
-  for (const Image& piece : pieces_of({clean_set})) {
-    for (const ptx::Unit& unit : ptx::split_module(c_string_at(piece.code.stored.view, 0)).units) {
-      whole.instructions += unit.instructions;
-      kernels.insert(unit.kernels.begin(), unit.kernels.end());
-      variables.insert(unit.variables.begin(), unit.variables.end());
-    }
-  }
-  whole.kernels.assign(kernels.begin(), kernels.end());
-  whole.variables.assign(variables.begin(), variables.end());
-  return {.units = {std::move(whole)}};
+  std::vector<std::string_view> texts;
+  for (const Image& piece : pieces_of({clean_set})) texts.push_back(c_string_at(piece.code.stored.view, 0));
+  ptx::Plan plan = ptx::plan_link(texts);
+  ptx::Unit& whole = plan.units[0];
+  whole.hash = hash128(clean_set);
+  whole.bytes = clean_set.size();
+  whole.spans = {{0, clean_set.size()}};
+  return plan;
 }
 
 }  // namespace kpk

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace kpk::ptx {
+
+/// Part of the cache key of a module that is compiled whole. Raise it only if the clean text of the same PTX could
+/// compile to other code.
+constexpr uint32_t kCleanerVersion = 2;
 
 /// PTX as the rest of kpack expects it, however it was saved: ASCII, lines ended by "\n", single spaces, and no
 /// comments, line markers or blank lines. Cleaning clean text changes nothing.

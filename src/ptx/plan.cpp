@@ -1,6 +1,6 @@
-// plan = tag:string renumbered:u8 list(unit) list(literal)
-// unit = hash:u128 bytes:u64 instructions:u64 data_bytes:u64 kernels:list(string) variables:list(string)
-//        reason:string list(offset:u64 size:u64)
+// plan = tag:string renumbered:u8 list(unit) list(literal) list(kernel:string waiting:u8)
+// unit = hash:u128 bytes:u64 instructions:u64 data_bytes:u64 variable_bytes:u64 kernels:list(string)
+//        parameters:list(string) variables:list(string) reason:string list(offset:u64 size:u64)
 // literal = name:string compiled_name:string unit:u64
 #include "ptx/plan.hpp"
 
@@ -9,6 +9,11 @@
 #include "support/bytes.hpp"
 
 namespace kpk::ptx {
+
+Waiting Plan::waiting_of(std::string_view kernel) const {
+  const auto found = waiting.find(kernel);
+  return found != waiting.end() ? found->second : Waiting::kNever;
+}
 
 const Literal* Plan::find_literal(std::string_view name) const {
   const auto found = std::ranges::lower_bound(literals, name, {}, &Literal::name);
@@ -59,7 +64,9 @@ std::string encode_plan(const Plan& plan) {
     out.put<uint64_t>(unit.bytes);
     out.put<uint64_t>(unit.instructions);
     out.put<uint64_t>(unit.data_bytes);
+    out.put<uint64_t>(unit.variable_bytes);
     out.strings(unit.kernels);
+    out.strings(unit.parameters);
     out.strings(unit.variables);
     out.string(unit.reason);
     out.count(unit.spans.size());
@@ -70,6 +77,11 @@ std::string encode_plan(const Plan& plan) {
     out.string(literal.name);
     out.string(literal.compiled_name);
     out.put<uint64_t>(literal.unit);
+  }
+  out.count(plan.waiting.size());
+  for (const auto& [kernel, waiting] : plan.waiting) {
+    out.string(kernel);
+    out.put<Waiting>(waiting);
   }
   return out.take();
 }
@@ -85,7 +97,10 @@ Plan decode_plan(std::string_view bytes) {
     unit.bytes = in.get<uint64_t>();
     unit.instructions = in.get<uint64_t>();
     unit.data_bytes = in.get<uint64_t>();
+    unit.variable_bytes = in.get<uint64_t>();
     unit.kernels = in.strings();
+    unit.parameters = in.strings();
+    if (unit.parameters.size() != unit.kernels.size()) fail(ErrorKind::kFormat, "a plan lacks a kernel's parameters");
     unit.variables = in.strings();
     unit.reason = in.string();
     unit.spans = in.list([](ByteReader& spans) { return spans.get<Span>(); });
@@ -99,6 +114,11 @@ Plan decode_plan(std::string_view bytes) {
     if (literal.unit >= plan.units.size()) fail(ErrorKind::kFormat, "a plan names a unit that it does not have");
     return literal;
   });
+  const auto waiting = reader.list([](ByteReader& in) {
+    std::string kernel(in.string());
+    return std::pair(std::move(kernel), std::min(in.get<Waiting>(), Waiting::kForOthers));
+  });
+  plan.waiting = {waiting.begin(), waiting.end()};
   return plan;
 }
 

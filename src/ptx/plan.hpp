@@ -6,13 +6,15 @@
 #include <vector>
 
 #include "ptx/normalise.hpp"
+#include "ptx/parameters.hpp"
+#include "ptx/waiting.hpp"
 #include "support/hash.hpp"
 
 namespace kpk::ptx {
 
 /// Raise it whenever the same PTX could give another plan or other unit text. Plans that were stored
 /// under another version are made again.
-constexpr uint32_t kSplitterVersion = 2;
+constexpr uint32_t kSplitterVersion = 3;
 
 /// A piece of a module's text.
 struct Span {
@@ -29,8 +31,10 @@ struct Unit {
   Hash128 hash;  ///< Of unit_text().
   uint64_t bytes = 0;
   uint64_t instructions = 0;
-  uint64_t data_bytes = 0;  ///< Of its initialised variables, which a few characters of text can make large.
+  uint64_t data_bytes = 0;      ///< Of its initialised variables, which a few characters of text can make large.
+  uint64_t variable_bytes = 0;  ///< The device memory that all its variables take.
   std::vector<std::string> kernels;
+  std::vector<ParameterKinds> parameters;  ///< Of each kernel.
   std::vector<std::string> variables;
   std::string reason;       ///< Why it is bigger than one kernel.
   std::vector<Span> spans;  ///< Of the module's clean text.
@@ -53,7 +57,9 @@ struct Plan {
   std::vector<Literal> literals;  ///< Sorted by name.
   std::string tag;                ///< What unit text has stripped from names, or empty.
   bool renumbered = false;        ///< Whether unit text has its labels and literals renumbered.
+  WaitingKernels waiting;
 
+  Waiting waiting_of(std::string_view kernel) const;
   /// Null if no literal has that name.
   const Literal* find_literal(std::string_view name) const;
   /// What a kernel or variable is called in a compiled unit.

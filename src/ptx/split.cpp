@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 #include <numeric>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -57,6 +58,9 @@ class Splitter {
     }
   }
 
+  const Outline& outline() const { return outline_; }
+
+  /// It leaves out which kernels wait.
   Plan run() {
     Plan plan;
     choose_naming(plan);
@@ -159,8 +163,12 @@ class Splitter {
       for (const uint32_t index : symbol.items) {
         const Item& item = outline_.items[index];
         if (!item.body.empty()) unit.data_bytes += std::min(item.bytes, limits::kImageBytes);
+        if (is_variable(symbol)) unit.variable_bytes += std::min(item.bytes, limits::kImageBytes);
       }
-      if (is_kernel(symbol)) unit.kernels.emplace_back(symbol.name);
+      if (is_kernel(symbol)) {
+        unit.kernels.emplace_back(symbol.name);
+        unit.parameters.push_back(parameter_kinds(outline_.items[symbol.items.back()]));
+      }
       if (is_variable(symbol)) unit.variables.emplace_back(symbol.name);
     }
     return unit;
@@ -284,6 +292,34 @@ std::string_view whole_module_option(std::string_view ptxas_options) {
   return {};
 }
 
-Plan split_module(std::string_view text, std::string_view ptxas_options) { return Splitter(text, ptxas_options).run(); }
+Plan split_module(std::string_view text, std::string_view ptxas_options) {
+  Splitter splitter(text, ptxas_options);
+  Plan plan = splitter.run();
+  plan.waiting = find_waiting_kernels({&splitter.outline(), 1});
+  return plan;
+}
+
+Plan plan_link(const std::vector<std::string_view>& pieces) {
+  Unit whole{.reason = "the module needs a device link"};
+  std::map<std::string, ParameterKinds> kernels;  // A template's instance can be in several pieces.
+  std::set<std::string> variables;
+  std::vector<Outline> outlines;
+  for (const std::string_view piece : pieces) {
+    Splitter splitter(piece, {});
+    for (const Unit& unit : splitter.run().units) {
+      whole.instructions += unit.instructions;
+      whole.variable_bytes += unit.variable_bytes;
+      for (size_t i = 0; i < unit.kernels.size(); ++i) kernels.emplace(unit.kernels[i], unit.parameters[i]);
+      variables.insert(unit.variables.begin(), unit.variables.end());
+    }
+    outlines.push_back(splitter.outline());
+  }
+  for (const auto& [name, parameters] : kernels) {
+    whole.kernels.push_back(name);
+    whole.parameters.push_back(parameters);
+  }
+  whole.variables.assign(variables.begin(), variables.end());
+  return {.units = {std::move(whole)}, .waiting = find_waiting_kernels(outlines)};
+}
 
 }  // namespace kpk::ptx

@@ -14,4 +14,7 @@ std::string_view whole_module_option(std::string_view ptxas_options);
 /// Throws if `text` is not PTX or is cut short.
 Plan split_module(std::string_view text, std::string_view ptxas_options = {});
 
+/// For the clean pieces of a device link, which are one unit. What identifies that unit's text is left to the caller.
+Plan plan_link(const std::vector<std::string_view>& pieces);
+
 }  // namespace kpk::ptx

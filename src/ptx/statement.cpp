@@ -3,15 +3,6 @@
 namespace kpk::ptx {
 namespace {
 
-/// Skips the rest of ".loc FILE LINE COLUMN [, function_name LABEL, inlined_at FILE LINE COLUMN]".
-void skip_location(Cursor& in) {
-  constexpr int kPositionTokens = 3;
-  constexpr int kInliningTokens = 7;
-  for (int i = 0; i < kPositionTokens; ++i) in.next();
-  if (!in.accept(",")) return;
-  for (int i = 0; i < kInliningTokens; ++i) in.next();
-}
-
 std::string_view read_opcode(Cursor& in) {
   for (;;) {
     const std::string_view token = in.next();
@@ -28,22 +19,40 @@ std::string_view read_opcode(Cursor& in) {
 
 /// Skips words such as ".L2::128B" and ".align 8".
 void skip_modifiers(Cursor& in, std::string_view previous) {
-  for (std::string_view token = in.peek(); !token.empty(); previous = in.next(), token = in.peek()) {
-    if (token[0] != '.' && token != ":" && previous != ":" && previous != ".align") break;
+  for (Cursor ahead = in;; in = ahead) {
+    const std::string_view token = ahead.next();
+    if (token.empty() || (token[0] != '.' && token != ":" && previous != ":" && previous != ".align")) return;
+    previous = token;
   }
 }
 
 }  // namespace
 
+void skip_location(Cursor& in) {
+  constexpr int kPositionTokens = 3;
+  constexpr int kInliningTokens = 7;
+  for (int i = 0; i < kPositionTokens; ++i) in.next();
+  if (!in.accept(",")) return;
+  for (int i = 0; i < kInliningTokens; ++i) in.next();
+}
+
 bool Statement::has(std::string_view modifier) const {
-  for (Cursor in(modifiers); !in.peek().empty();) {
-    if (in.next() == modifier) return true;
+  for (size_t at = 0; (at = modifiers.find(modifier, at)) != std::string_view::npos; ++at) {
+    const size_t after = at + modifier.size();
+    const bool starts_word = modifier.starts_with('.') || at == 0 || !kGlueChars.has(modifiers[at - 1]);
+    if (starts_word && (after == modifiers.size() || !kWordChars.has(modifiers[after]))) return true;
   }
   return opcode == modifier;
 }
 
 Statement statement_at(std::string_view body, size_t offset) {
-  Cursor in(body, body.rfind(';', offset) + 1);
+  Statement statement = statement_from(body, body.rfind(';', offset) + 1);
+  statement.end = std::max(statement.end, offset + 1);
+  return statement;
+}
+
+Statement statement_from(std::string_view body, size_t offset) {
+  Cursor in(body, offset);
   Statement statement{.opcode = read_opcode(in)};
   statement.begin = in.offset() - statement.opcode.size();
   const size_t modifiers = in.offset();
@@ -63,7 +72,7 @@ Statement statement_at(std::string_view body, size_t offset) {
     if (token == "(" || token == "[" || token == "{") ++depth;
     if (token == ")" || token == "]" || token == "}") --depth;
   }
-  statement.end = std::max(in.offset(), offset + 1);
+  statement.end = in.offset();
   return statement;
 }
 

@@ -28,6 +28,12 @@ struct Statement {
 /// No string in `body` may hold a semicolon.
 Statement statement_at(std::string_view body, size_t offset);
 
+/// The statement whose opcode starts at `offset`.
+Statement statement_from(std::string_view body, size_t offset);
+
+/// Skips the rest of ".loc FILE LINE COLUMN [, function_name LABEL, inlined_at FILE LINE COLUMN]".
+void skip_location(Cursor& in);
+
 /// Every statement that has `modifier`.
 std::vector<Statement> statements_with(std::string_view body, std::string_view modifier);
 

@@ -1,21 +1,20 @@
 #include "ptx/variables.hpp"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
+#include "ptx/normalise.hpp"
 #include "ptx/outline.hpp"
 #include "support/text.hpp"
 
 namespace kpk::ptx {
 namespace {
 
-/// The code that is loaded later has room for a copy of its own, which goes to waste.
-constexpr uint64_t kLargestVariable = uint64_t{4} << 20;
-
 bool is_plain_data(const Item& variable) {
   const auto is_number = [](std::string_view token) { return is_digit(token[0]); };
-  return !variable.constant && variable.bytes > 0 && variable.bytes <= kLargestVariable &&
-         !contains(variable.signature(), ".attribute") && !contains(variable.signature(), ".extern") &&
+  return !variable.constant && variable.bytes > 0 && !contains(variable.signature(), ".attribute") &&
+         !contains(variable.signature(), ".extern") &&
          std::ranges::all_of(split(variable.body, "={},;- \n"), is_number);
 }
 
@@ -35,6 +34,12 @@ std::string variables_alone(std::string_view text, const std::vector<std::string
   }
   const bool is_understood = outline.reason.empty() && outline.more_variables.empty() && !outline.header.debug;
   return is_understood && missing.empty() ? header + variables : header;
+}
+
+bool is_compilers_own(std::string_view variable) {
+  const auto is_prefix = [&](std::string_view prefix) { return variable.starts_with(prefix); };
+  return is_literal_name(variable) ||
+         std::ranges::any_of(std::array{"$str", "__cudart_", "__const_", "_ZZ"}, is_prefix);
 }
 
 }  // namespace kpk::ptx

@@ -21,8 +21,7 @@ TEST(VariablesAlone, TheyKeepTheirInitialValuesAndLoseTheKernels) {
 TEST(VariablesAlone, OneThatIsNotPlainDataKeepsThemAllWithTheKernels) {
   for (const char* const declaration :
        {".const .u32 other;\n", ".global .attribute(.managed) .u32 other;\n", ".global .u64 other = generic(plain);\n",
-        ".global .u64 other[1] = {plain};\n", ".global .b8 other[100000000];\n", ".global .texref other;\n",
-        ".global .u32 other, more;\n", ""}) {
+        ".global .u64 other[1] = {plain};\n", ".global .texref other;\n", ".global .u32 other, more;\n", ""}) {
     EXPECT_THAT(alone_with(declaration), testing::Not(HasSubstr(".global"))) << declaration;
   }
 }
