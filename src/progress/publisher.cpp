@@ -61,8 +61,9 @@ void Publisher::write_status(const Progress& progress, const std::optional<Annot
     if (pattern.empty()) return;
     try {
       const std::string path = replace_all(pattern, "%p", cat(process_id()));
-      make_directories(parent_path(path), Access::kDefault);
-      replace_file(path, make_text(), Access::kDefault);
+      const std::optional<std::string> file = follow_to_file(path);
+      if (file) make_directories(parent_path(*file), Access::kDefault);
+      file ? replace_file(*file, make_text(), Access::kDefault) : write_to_stream(path, make_text());
     } catch (const Error& error) {
       if (!std::exchange(has_status_failed_, true)) log_.warn("no ", setting, ": ", error.what());
     }

@@ -27,6 +27,12 @@ void replace_file(const std::string& path, std::string_view bytes, Access access
   file.commit(Durability::kBuffered);
 }
 
+std::string file_to_replace(const std::string& path) {
+  std::optional<std::string> file = follow_to_file(path);
+  if (!file) fail(ErrorKind::kInvalidArgument, "cannot write ", path, ": it is not a regular file; name one");
+  return std::move(*file);
+}
+
 std::string resolve_path(const std::string& path) {
   std::string absolute = absolute_path(path);
   if (file_status(absolute) || parent_path(absolute) == absolute) return real_path(absolute);

@@ -80,6 +80,17 @@ class FileReplacement {
 /// The same, at once and buffered.
 void replace_file(const std::string& path, std::string_view bytes, Access access);
 
+// For a path that a user has given as an output. It may be a link, or a stream such as a pipe or /dev/stdout, and
+// replacing either would destroy it.
+
+/// The regular file that `path` leads to, which need not exist yet. Empty if it leads to anything else. Throws at a
+/// link of another user's.
+std::optional<std::string> follow_to_file(const std::string& path);
+/// The same, but throws in place of being empty.
+std::string file_to_replace(const std::string& path);
+/// For a path that leads to no regular file. It never waits for a reader, and throws if the bytes cannot go at once.
+void write_to_stream(const std::string& path, std::string_view bytes);
+
 /// Adds to a file that other processes add to as well, and makes it if need be. `addition` is given the file's
 /// contents from `offset` on, and returns what to append. Returns the new size.
 uint64_t append_to_file(const std::string& path, uint64_t offset,

@@ -7,6 +7,7 @@
 
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/lock_file.hpp"
 #include "support/mutex.hpp"
 #include "support/process.hpp"
 #include "support/thread.hpp"
@@ -17,6 +18,7 @@ namespace {
 constexpr std::string_view kTraceEnd = "\n]}\n";
 
 struct TraceFile {
+  std::string path;
   bool has_failed = false;
   std::set<int> named_threads;
 };
@@ -48,6 +50,38 @@ std::string name_event(const char* what, const std::string& name) {
   return event_text("M", {{"name", what}, {"args", {{"name", name}}}});
 }
 
+/// A trace's first line names the process that writes it.
+bool is_still_written(std::string_view trace) {
+  const std::string_view first = trace.substr(0, trace.find('\n'));
+  const auto head = nlohmann::json::parse(cat(first, "]}"), nullptr, false);
+  if (!head.is_object() || !head.contains("writer")) return false;
+  const std::vector<std::string_view> words = head["writer"].is_string()
+                                                  ? split(head["writer"].get_ref<const std::string&>(), " ")
+                                                  : std::vector<std::string_view>();
+  if (words.size() != 2) return false;
+  const auto process = static_cast<int>(parse_number(words[0]).value_or(0));
+  return process != process_id() && process_start(process) && process_start(process) == parse_number(words[1]);
+}
+
+/// Returns the file's path. That is "NAME.PID.json" if another process, such as the parent, is writing "NAME.json".
+std::string start_trace(const std::string& given) {
+  std::string path = file_to_replace(given);
+  make_directories(parent_path(path), Access::kDefault);
+  const std::string empty = cat(R"({"writer": ")", process_id(), ' ', process_start(process_id()).value_or(0),
+                                "\", \"traceEvents\": [\n", name_event("process_name", program_identity()), kTraceEnd);
+  const std::unique_ptr<LockFile> file = LockFile::open(path, Access::kDefault);
+  if (!file) fail(ErrorKind::kIo, "cannot open ", path, " for writing");
+  // The lock settles it between processes that start together.
+  if (file->try_lock(0, 1) != LockFile::Outcome::kBusy && !is_still_written(file->read())) {
+    file->write(empty);
+    return path;
+  }
+  const size_t suffix = path.ends_with(".json") ? path.rfind('.') : path.size();
+  std::string own = cat(path.substr(0, suffix), '.', process_id(), path.substr(suffix));
+  replace_file(own, empty, Access::kDefault);
+  return own;
+}
+
 }  // namespace
 
 void Trace::write(const char* phase, std::string_view category, std::string_view name,
@@ -64,15 +98,9 @@ void Trace::write(const char* phase, std::string_view category, std::string_view
     const auto [entry, is_new] = files.by_path.try_emplace(path);
     TraceFile& file = entry->second;
     if (std::exchange(file.has_failed, true)) return;
-    if (is_new) {
-      make_directories(parent_path(path), Access::kDefault);
-      if (const auto status = file_status(path); status && !status->is_regular)
-        fail(ErrorKind::kIo, path, " is not a file");
-      replace_file(path, cat("{\"traceEvents\": [\n", name_event("process_name", program_identity()), kTraceEnd),
-                   Access::kDefault);
-    }
+    if (is_new) file.path = start_trace(path);
     if (file.named_threads.insert(thread_id()).second) text.insert(0, ",\n" + name_event("thread_name", thread_name()));
-    replace_end(path, kTraceEnd.size(), cat(text, kTraceEnd));
+    replace_end(file.path, kTraceEnd.size(), cat(text, kTraceEnd));
     file.has_failed = false;
   } catch (const std::exception& error) {
     on_error_(error.what());

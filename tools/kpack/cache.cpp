@@ -84,7 +84,9 @@ Outcome export_entries(DiskStore& store, const std::string& path) {
   }
   std::vector<EntryFile> files = store.list_all();
   std::ranges::sort(files, {}, &EntryFile::path);
-  FileReplacement output(path, Access::kDefault);
+  // The export holds the code of every program that has used the cache, and must be no easier to read.
+  FileReplacement output(file_to_replace(path),
+                         store.options().access == Access::kPrivate ? Access::kPrivate : Access::kDefault);
   ExportWriter writer([&](std::string_view bytes) { output.write(bytes); });
   uint64_t count = 0;
   for (const EntryFile& file : files) {

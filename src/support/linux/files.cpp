@@ -78,7 +78,50 @@ void write_all(const Descriptor& file, std::string_view bytes, const std::string
   }
 }
 
+/// Where a chain of links ends.
+struct LinkEnd {
+  std::string path;
+  /// Set if the chain goes through one of this process's descriptors, as /dev/stdout does.
+  std::optional<int> descriptor;
+};
+
+LinkEnd follow_links(const std::string& start) {
+  constexpr int kMostLinks = 40;
+  std::string path = start;
+  for (int i = 0; i < kMostLinks; ++i) {
+    struct stat status{};
+    if (lstat(path.c_str(), &status) != 0 || !S_ISLNK(status.st_mode)) return {path};
+    const std::optional<uint64_t> number = parse_number(base_name(path));
+    if (number && real_path(parent_path(path)) == real_path("/proc/self/fd")) return {path, static_cast<int>(*number)};
+    // In a shared folder, somebody could lead a privileged program to any file.
+    if (status.st_uid != geteuid() && status.st_uid != 0)
+      fail(ErrorKind::kIo, "cannot write ", start, ": ", path, " is a link of another user's");
+    std::error_code unreadable;
+    path = std::filesystem::path(parent_path(path)) / std::filesystem::read_symlink(path, unreadable);
+  }
+  errno = ELOOP;
+  fail_errno("write", start);
+}
+
 }  // namespace
+
+std::optional<std::string> follow_to_file(const std::string& path) {
+  LinkEnd end = follow_links(path);
+  const std::optional<FileStatus> status = file_status(end.path);
+  return end.descriptor || (status && !status->is_regular) ? std::nullopt : std::optional(std::move(end.path));
+}
+
+void write_to_stream(const std::string& path, std::string_view bytes) {
+  // Opening a descriptor's file again would give it another offset, and the program's output would be overwritten.
+  const std::optional<int> own = follow_links(path).descriptor;
+  const Descriptor stream =
+      own ? Descriptor(fcntl(*own, F_DUPFD_CLOEXEC, 0)) : Descriptor(path, O_WRONLY | O_NONBLOCK | O_NOCTTY);
+  require_open(stream, path);
+  if (S_ISBLK(status_of(stream, path).st_mode)) fail(ErrorKind::kIo, "cannot write ", path, ": it is a disk");
+  pollfd watched{.fd = stream.get(), .events = POLLOUT};
+  if (poll(&watched, 1, 0) == 0) fail(ErrorKind::kIo, "cannot write ", path, ": its reader does not keep up");
+  write_all(stream, bytes, path);
+}
 
 std::optional<FileStatus> file_status(const std::string& path) {
   struct stat status{};

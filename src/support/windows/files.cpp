@@ -67,6 +67,16 @@ SharedBytes spool(const std::function<void(const ByteSink&)>& produce) {
   return file.size() > 0 ? map_descriptor(file, path) : SharedBytes::own("");
 }
 
+std::optional<std::string> follow_to_file(const std::string& path) {
+  const std::optional<FileStatus> status = file_status(path);
+  if (!status) return path;
+  return status->is_regular ? std::optional(real_path(path)) : std::nullopt;
+}
+
+void write_to_stream(const std::string& path, std::string_view /*bytes*/) {
+  fail(ErrorKind::kIo, "cannot write ", path, ": it is not a regular file");
+}
+
 std::string read_start(const std::string& path, size_t size) {
   return read_up_to(Descriptor::require(path, {GENERIC_READ}).get(), size, path);
 }
