@@ -5,6 +5,13 @@
 
 namespace kpk {
 
+Budget within_free_memory(Budget budget, uint64_t free_bytes) {
+  // What running tasks have taken so far counts twice: here, and as their demand. So they settle below half of what the
+  // program has left.
+  if (budget.follows_free_memory) budget.memory = std::min(budget.memory, free_bytes / 4 * 3);
+  return budget;
+}
+
 Grant admit(const Demand& candidate, std::span<const Demand* const> running, double queued_cost, const Budget& budget) {
   unsigned busy = 0;
   unsigned soon_free = 0;

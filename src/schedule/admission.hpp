@@ -20,7 +20,11 @@ struct Budget {
   uint64_t memory = kUnlimited;
   unsigned cpus = UINT32_MAX;                 ///< How many the process can run on.
   unsigned jobs_beside_program = UINT32_MAX;  ///< For tasks that give way, while the program is at work.
+  bool follows_free_memory = false;           ///< `memory` is only the most, since the program's own needs grow.
 };
+
+/// The budget while `free_bytes` are left on the machine.
+Budget within_free_memory(Budget budget, uint64_t free_bytes);
 
 /// What a task takes of the budget, or would take.
 struct Demand {

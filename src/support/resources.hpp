@@ -17,6 +17,10 @@ struct Resources {
 /// What this process may use, by its affinity, control groups or job, and address-space limit.
 Resources available_resources();
 
+/// How much more memory this process and its children can take now, on the machine and in their control groups. It
+/// reads several files.
+uint64_t free_memory();
+
 /// The numbers of the CPUs that this process may run on.
 std::vector<unsigned> allowed_cpus();
 

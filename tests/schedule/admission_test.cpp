@@ -19,6 +19,12 @@ TEST(Admission, OnlyWorkOfEqualOrHigherPriorityTakesACore) {
   EXPECT_EQ(admit_beside(needed, {{.priority = Priority::kDemand, .threads = 4}}), Grant{});
 }
 
+TEST(Admission, TheDefaultBudgetShrinksWithTheFreeMemory) {
+  EXPECT_EQ(within_free_memory({.memory = 1000, .follows_free_memory = true}, 400).memory, 300U);
+  EXPECT_EQ(within_free_memory({.memory = 1000, .follows_free_memory = true}, 4000).memory, 1000U);
+  EXPECT_EQ(within_free_memory({.memory = 1000}, 400).memory, 1000U);
+}
+
 TEST(Admission, TheLastQuarterOfTheMemoryIsForDemand) {
   const std::vector<Demand> running{{.priority = Priority::kDemand, .memory = 700, .threads = 1}};
   EXPECT_EQ(admit_beside({.priority = Priority::kNeeded, .memory = 50}, running), Grant{1});

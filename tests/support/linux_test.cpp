@@ -59,6 +59,19 @@ TEST(Resources, Version2GroupsAreLimitedByTheirAncestors) {
   EXPECT_EQ(cgroup_limits(root.path()).memory, 2 * kGiB);
 }
 
+TEST(Resources, FreeMemoryIsTheLeastThatAnyGroupHasLeftBesideItsFileCache) {
+  const TemporaryDirectory root;
+  write_text(root.path() + "/proc/self/cgroup", "0::/pod/container\n");
+  write_text(root.path() + "/sys/fs/cgroup/pod/container/memory.max", "5000\n");
+  write_text(root.path() + "/sys/fs/cgroup/pod/container/memory.current", "3000\n");
+  write_text(root.path() + "/sys/fs/cgroup/pod/container/memory.stat",
+             "anon 2700\nactive_file 100\ninactive_file 200\n");
+  EXPECT_EQ(free_memory_in_cgroups(root.path()), 2300U);
+  write_text(root.path() + "/sys/fs/cgroup/pod/memory.max", "8000\n");
+  write_text(root.path() + "/sys/fs/cgroup/pod/memory.current", "7000\n");
+  EXPECT_EQ(free_memory_in_cgroups(root.path()), 1000U);
+}
+
 TEST(Resources, Version1GroupsAreFoundAtTheMountInAContainer) {
   const TemporaryDirectory root;
   write_text(root.path() + "/proc/self/cgroup",

@@ -15,25 +15,29 @@
 namespace kpk {
 namespace {
 
-std::string read_or_empty(const std::string& path) {
-  try {
-    return file_status(path) ? read_file(path) : std::string();
-  } catch (const Error&) {
-    return {};
-  }
-}
-
 /// Empty for "max" and -1, which mean no limit.
 std::optional<uint64_t> number_in(const std::string& path, size_t field = 0) {
-  const std::string text = read_or_empty(path);
+  const std::string text = read_if_present(path);
   const auto fields = split(text, " \n");
   return field < fields.size() ? parse_number(fields[field]) : std::nullopt;
 }
 
-void apply_memory_limits(const std::string& group, Resources& limits) {
-  for (const char* file : {"/memory.max", "/memory.high", "/memory.limit_in_bytes"}) {
-    limits.memory = std::min(limits.memory, number_in(group + file).value_or(kUnlimited));
-  }
+uint64_t memory_limit_of(const std::string& group) {
+  uint64_t limit = kUnlimited;
+  for (const char* file : {"/memory.max", "/memory.high", "/memory.limit_in_bytes"})
+    limit = std::min(limit, number_in(group + file).value_or(kUnlimited));
+  return limit;
+}
+
+/// Without the file cache, which the kernel gives up when it must.
+uint64_t memory_used_in(const std::string& group) {
+  const std::optional<uint64_t> in_version_2 = number_in(group + "/memory.current");
+  const uint64_t used = in_version_2 ? *in_version_2 : number_in(group + "/memory.usage_in_bytes").value_or(0);
+  const std::string counts = read_if_present(group + "/memory.stat");
+  uint64_t cached = 0;
+  for (const char* list : {"active_file", "inactive_file"})
+    cached += number_after(counts, cat(in_version_2 ? "" : "total_", list)).value_or(0);
+  return used - std::min(used, cached);
 }
 
 void apply_cpu_limits(const std::string& group, Resources& limits) {
@@ -49,13 +53,10 @@ void apply_cpu_limits(const std::string& group, Resources& limits) {
   }
 }
 
-}  // namespace
-
-uint64_t page_size() { return static_cast<uint64_t>(sysconf(_SC_PAGESIZE)); }
-
-Resources cgroup_limits(const std::string& root) {
-  Resources limits;
-  const std::string memberships = read_or_empty(root + "/proc/self/cgroup");
+/// The folders that may hold the limits of `controller` for this process's group and its ancestors.
+std::vector<std::string> cgroup_folders(const std::string& root, std::string_view controller) {
+  std::vector<std::string> folders;
+  const std::string memberships = read_if_present(root + "/proc/self/cgroup");
   for (std::string_view line : split(memberships, "\n")) {
     // ID:CONTROLLERS:PATH, where version 2 has no controllers.
     line.remove_prefix(line.find(':') + 1);
@@ -63,21 +64,60 @@ Resources cgroup_limits(const std::string& root) {
     if (colon == std::string_view::npos) continue;
     const std::string_view controllers = line.substr(0, colon);
     std::vector<std::string_view> mounts = split(controllers, ",");
-    const bool has_cpu = controllers.empty() || std::ranges::count(mounts, "cpu") > 0;
-    const bool has_memory = controllers.empty() || std::ranges::count(mounts, "memory") > 0;
+    if (!controllers.empty() && std::ranges::count(mounts, controller) == 0) continue;
     // The kernel may list "cpuacct,cpu" for a mount called "cpu,cpuacct", and each name alone is a link to it.
     mounts.insert(mounts.end(), {controllers, contains(controllers, "cpuacct") ? "cpu,cpuacct" : controllers});
     // A container sees its own group at the mount's root, under whatever path the host knows it.
-    for (std::string group(line.substr(colon + 1)); has_cpu || has_memory; group = parent_path(group)) {
-      for (const std::string_view mount : std::set(mounts.begin(), mounts.end())) {
-        const std::string folder = cat(root, "/sys/fs/cgroup/", mount, group);
-        if (has_cpu) apply_cpu_limits(folder, limits);
-        if (has_memory) apply_memory_limits(folder, limits);
-      }
+    for (std::string group(line.substr(colon + 1));; group = parent_path(group)) {
+      for (const std::string_view mount : std::set(mounts.begin(), mounts.end()))
+        folders.push_back(cat(root, "/sys/fs/cgroup/", mount, group));
       if (group == "/") break;
     }
   }
+  return folders;
+}
+
+}  // namespace
+
+std::string read_if_present(const std::string& path) {
+  try {
+    return file_status(path) ? read_file(path) : std::string();
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+std::optional<uint64_t> number_after(std::string_view text, std::string_view key) {
+  for (const std::string_view line : split(text, "\n")) {
+    const std::vector<std::string_view> words =
+        line.starts_with(key) ? split(line, " \t") : std::vector<std::string_view>();
+    if (words.size() > 1 && words[0] == key) return parse_number(words[1]);
+  }
+  return std::nullopt;
+}
+
+uint64_t page_size() { return static_cast<uint64_t>(sysconf(_SC_PAGESIZE)); }
+
+Resources cgroup_limits(const std::string& root) {
+  Resources limits;
+  for (const std::string& folder : cgroup_folders(root, "cpu")) apply_cpu_limits(folder, limits);
+  for (const std::string& folder : cgroup_folders(root, "memory"))
+    limits.memory = std::min(limits.memory, memory_limit_of(folder));
   return limits;
+}
+
+uint64_t free_memory_in_cgroups(const std::string& root) {
+  uint64_t least = kUnlimited;
+  for (const std::string& folder : cgroup_folders(root, "memory")) {
+    const uint64_t limit = memory_limit_of(folder);
+    if (limit != kUnlimited) least = std::min(least, limit - std::min(limit, memory_used_in(folder)));
+  }
+  return least;
+}
+
+uint64_t free_memory() {
+  const std::optional<uint64_t> kibibytes = number_after(read_if_present("/proc/meminfo"), "MemAvailable:");
+  return std::min(kibibytes ? *kibibytes << 10 : kUnlimited, free_memory_in_cgroups(""));
 }
 
 std::vector<unsigned> allowed_cpus() {
@@ -96,7 +136,7 @@ std::string host_identity() {
   if (stat("/sys/fs/cgroup/memory", &group) != 0) stat("/sys/fs/cgroup", &group);
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);
-  return cat(trim(read_or_empty("/proc/sys/kernel/random/boot_id")), ' ', name.data(), ' ', group.st_ino);
+  return cat(trim(read_if_present("/proc/sys/kernel/random/boot_id")), ' ', name.data(), ' ', group.st_ino);
 }
 
 Resources available_resources() {

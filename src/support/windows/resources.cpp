@@ -39,6 +39,11 @@ Resources available_resources() {
   return {cpus, std::min<uint64_t>(memory.ullTotalPhys, job_memory_limit()), cpus};
 }
 
+uint64_t free_memory() {
+  MEMORYSTATUSEX memory{.dwLength = sizeof memory};
+  return GlobalMemoryStatusEx(&memory) != 0 ? memory.ullAvailPhys : kUnlimited;
+}
+
 std::string host_identity() { return environment_variable("COMPUTERNAME").value_or(""); }
 
 bool has_memory_rlimit() { return job_memory_limit() != kUnlimited; }
