@@ -22,6 +22,8 @@ set_property(SOURCE api/boundary.cpp PROPERTY COMPILE_DEFINITIONS KPK_VERSION="$
 set_property(SOURCE package/demangler.cpp PROPERTY COMPILE_DEFINITIONS KPK_WITH_LIBIBERTY=$<BOOL:${KPACK_LIBIBERTY}>)
 set_property(SOURCE compiler/nvptx_compiler.cpp PROPERTY COMPILE_DEFINITIONS KPK_NVPTX_VERSION="${KPACK_NVPTX_VERSION}"
   KPK_WITH_NVPTX=$<BOOL:${KPACK_WITH_NVPTXCOMPILER}> KPK_NVPTX_CANCELS=${KPACK_NVPTX_CANCELS})
+set(keeper_options -O2 -fno-sanitize=all -fno-stack-protector)  # The file says why.
+set_property(SOURCE support/linux/keeper.cpp PROPERTY COMPILE_OPTIONS ${keeper_options})
 
 # Such symbols could not be made local in the static library.
 target_compile_options(kpack_objects PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)

@@ -48,7 +48,7 @@ if(KPACK_SANITIZE)
 endif()
 target_compile_definitions(faults PRIVATE KPK_TEST_STRIDE=${stride})
 set(faulty_calls open read pread write pwrite ftruncate fcntl stat fstat mkdir rename unlink fchmod chmod futimens utimensat
-  opendir readdir close pthread_create posix_spawn send poll)
+  opendir readdir close pthread_create recv send poll)
 list(TRANSFORM faulty_calls PREPEND "LINKER:--wrap=")
 target_link_options(faults PRIVATE ${faulty_calls} "LINKER:--disable-new-dtags")
 gtest_discover_tests(faults DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)

@@ -5,7 +5,6 @@
 #include "compiler/ptxas_options.hpp"
 #include "compiler/watchdog.hpp"
 #include "support/files.hpp"
-#include "support/process.hpp"
 #include "support/thread.hpp"
 
 namespace kpk {
@@ -49,18 +48,15 @@ std::vector<std::string> PtxasProgram::translate_options(std::string_view record
   return translate_ptxas_options(recorded);
 }
 
-std::string PtxasProgram::compile_watched(const CompileInput& input, const Supervision& supervision,
-                                          const std::string& tool) const {
+std::string PtxasProgram::compile_watched(const CompileInput& input, const Supervision& supervision) const {
   if (path_.empty()) {
     refuse_ptx("it is not in the seed, and ", identity(), ", which made that, is not installed here. Make the seed ",
                "again with this kernel, or set KPACK_PTXAS.");
   }
-  std::vector<std::string> command;
-  if (!tool.empty()) command = {tool, "worker", cat(process_id())};
   const MemoryFile log;
   const MemoryFile text(input.text);
   const MemoryFile output;
-  command.insert(command.end(), {path_, text.name_in_child(3), "--output-file=" + output.name_in_child(4)});
+  std::vector<std::string> command{path_, text.name_in_child(3), "--output-file=" + output.name_in_child(4)};
   std::ranges::move(ptxas_arguments(input, toolkit_), std::back_inserter(command));
   ChildProcess program(command, {&log, &log, &text, &output});
   if (supervision.is_low_priority) set_niceness(program.id(), kLowestPriority);
@@ -75,7 +71,6 @@ std::string PtxasProgram::compile_watched(const CompileInput& input, const Super
   supervision.announce(0);
   program.end();
 
-  // The host may have taken the exit status, so the outcome is read from what the program has written.
   const std::string said = log.read();
   std::string cubin = output.read();
   if (shows_lack_of_memory(said))
@@ -86,11 +81,6 @@ std::string PtxasProgram::compile_watched(const CompileInput& input, const Super
   if (program.fatal_signal() != 0 || !is_whole_cubin(cubin)) fail_for_death(program);
   check_kernels(cubin, input.options.kernels);
   return cubin;
-}
-
-void become_program(int parent, const std::vector<std::string>& command) {
-  join_parent(parent, kMostChildFiles);
-  replace_process(command);
 }
 
 }  // namespace kpk

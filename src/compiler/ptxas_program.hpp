@@ -31,12 +31,11 @@ class PtxasProgram final : public Compiler {
   std::string identity() const override { return identity_; }
   std::vector<std::string> translate_options(std::string_view recorded) const override;
 
-  /// As compile(), with the calling thread free to allow a fork meanwhile. If `tool` is the path of `kpack`, that
-  /// starts the program, which then cannot outlive this process.
-  std::string compile_watched(const CompileInput& input, const Supervision& supervision, const std::string& tool) const;
+  /// As compile(), with the calling thread free to allow a fork meanwhile.
+  std::string compile_watched(const CompileInput& input, const Supervision& supervision) const;
 
  private:
-  std::string run(const CompileInput& input) const override { return compile_watched(input, {}, ""); }
+  std::string run(const CompileInput& input) const override { return compile_watched(input, {}); }
 
   const std::string identity_;
   const std::string path_;
@@ -44,8 +43,5 @@ class PtxasProgram final : public Compiler {
   const JitLinker linker_;
   const std::unique_ptr<const PtxasProgram> as_library_;
 };
-
-/// The main() of `kpack worker PARENT PROGRAM ARGUMENT...`.
-[[noreturn]] void become_program(int parent, const std::vector<std::string>& command);
 
 }  // namespace kpk

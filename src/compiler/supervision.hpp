@@ -19,6 +19,8 @@ struct Supervision {
   uint64_t bytes_to_keep = kUnlimited;  ///< What a thread's heap may keep of that for its next compile.
   /// Called several times a second.
   std::function<void()> on_tick = [] {};
+  /// Called if the compiler is about to run in this process, where a crash is the host's. It may throw.
+  std::function<void()> before_compile_in_host = [] {};
   AllowFork allow_fork = [](const std::function<void()>& block) { block(); };
 
   void announce(int id) const {

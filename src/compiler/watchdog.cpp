@@ -23,6 +23,8 @@ Watchdog::Watchdog(const ChildProcess& worker, const CompileInput& input, const 
 
 void Watchdog::operator()(const std::function<void()>& block) {
   if (cancelled_ != nullptr && *cancelled_) fail(ErrorKind::kCancelled, "the compile was cancelled");
+  if (worker_.has_former_privileges()) fail(ErrorKind::kCancelled, "the program has changed its user meanwhile");
+  worker_.offer_to_oom_killer();
   supervision_.on_tick();
   // Ticks are counted, not seconds, so that time in which the host was frozen too does not count.
   if (++ticks_ % kTicksPerLook == 0) look();

@@ -2,23 +2,40 @@
 
 #include "compiler/ptxas_program.hpp"
 #include "support/error.hpp"
-#include "support/files.hpp"
+#include "support/process.hpp"
 
 namespace kpk {
 
 std::string Worker::compile(const Compiler& compiler, WorkerProgram& program, const CompileInput& input,
                             const Supervision& supervision) {
-  if (const auto* const ptxas = dynamic_cast<const PtxasProgram*>(&compiler)) {
-    const std::string tool = WorkerProgram::installed_path();
-    return ptxas->compile_watched(input, supervision, !kChildrenEndWithParent && file_status(tool) ? tool : "");
+  // A process that has privileges which the host has since given up is killed, and another takes its place.
+  for (;;) {
+    const std::string privileges = process_privileges();
+    kill_those_with_former_privileges();
+    try {
+      return try_compile(compiler, program, input, supervision);
+    } catch (const Error&) {
+      if (process_privileges() == privileges) throw;
+    }
   }
+}
+
+std::string Worker::try_compile(const Compiler& compiler, WorkerProgram& program, const CompileInput& input,
+                                const Supervision& supervision) {
+  if (const auto* const ptxas = dynamic_cast<const PtxasProgram*>(&compiler))
+    return ptxas->compile_watched(input, supervision);
   if (compiler.runs_in_worker_process() && program.is_usable()) {
     std::optional<std::string> cubin =
         processes_[supervision.is_low_priority].compile(compiler, program, input, supervision);
     if (cubin) return std::move(*cubin);
   }
+  supervision.before_compile_in_host();
   WorkerThread* const thread = thread_for(supervision.is_low_priority);
   return thread != nullptr ? thread->compile(compiler, input, supervision) : compiler.compile(input);
+}
+
+void Worker::kill_those_with_former_privileges() {
+  for (WorkerProcess& process : processes_) process.kill_if_privileges_changed();
 }
 
 std::string Worker::compile_once(const Compiler& compiler, WorkerProgram& program, const CompileInput& input) {

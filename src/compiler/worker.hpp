@@ -20,13 +20,17 @@ class Worker {
 
   /// An ending thread runs the compiler's clean-up, which takes the compiler's locks, so the process must not fork.
   void end_threads();
-  /// Waits for them. Destruction only kills them.
+  /// Waits for them.
   void end_processes();
+  /// For after the host has changed its user or its groups. It does not wait.
+  void kill_those_with_former_privileges();
 
   /// Of its threads, present and past. Any thread may ask.
   Seconds cpu_time() const;
 
  private:
+  std::string try_compile(const Compiler& compiler, WorkerProgram& program, const CompileInput& input,
+                          const Supervision& supervision);
   WorkerThread* thread_for(bool is_low_priority);
 
   std::array<WorkerProcess, 2> processes_;

@@ -13,7 +13,6 @@
 #include "support/conventions.hpp"
 #include "support/files.hpp"
 #include "support/memory.hpp"
-#include "support/process.hpp"
 #include "support/resources.hpp"
 #include "support/shared_library.hpp"
 #include "support/thread.hpp"
@@ -25,7 +24,7 @@ constexpr uint32_t kSucceeded = 0;
 constexpr uint32_t kFailed = 1;
 constexpr uint32_t kRefused = 2;
 
-std::string greeting() { return "kpack worker 4, " + nvptx_compiler().identity(); }
+std::string greeting() { return "kpack worker 5, " + nvptx_compiler().identity(); }
 
 std::string encode_request(const Compiler& compiler, const CompileInput& input) {
   const auto* const linker = dynamic_cast<const JitLinker*>(&compiler);
@@ -85,7 +84,7 @@ void WorkerProgram::give_up(const std::string& reason) {
 bool WorkerProcess::start(WorkerProgram& program, const CompileInput& input, const Supervision& supervision) {
   path_ = program.path();
   try {
-    current_.emplace_back(std::vector<std::string>{path_, "worker", cat(process_id())});
+    current_.emplace_back(std::vector<std::string>{path_, "worker"});
   } catch (const Error& error) {
     program.give_up(error.what());
     return false;
@@ -132,15 +131,19 @@ void WorkerProcess::kill() {
   killed_.splice(killed_.end(), current_);
 }
 
+void WorkerProcess::kill_if_privileges_changed() {
+  if (std::ranges::any_of(current_, &ChildProcess::has_former_privileges)) kill();
+}
+
 void WorkerProcess::end() {
   kill();
   for (ChildProcess& worker : killed_) worker.end();
   killed_.clear();
 }
 
-int serve_as_worker(int parent) {
+int serve_as_worker() {
   constexpr uint64_t kLargeCompile = 256 * kMiB;
-  const Channel channel = join_parent(parent);
+  const Channel channel = channel_to_parent();
   if (!channel.send(greeting())) return 1;
   while (const std::optional<std::string> request = channel.receive()) {
     const std::string reply = answer_request(*request);

@@ -33,8 +33,7 @@ class WorkerProgram {
   std::atomic<bool> is_usable_;
 };
 
-/// One process, which is started at the first compile and again after any fault. It belongs to one thread, and the
-/// kernel kills it when that ends. Destruction kills it too, and does not wait.
+/// One process, which is started at the first compile and again after any fault. It belongs to one thread.
 class WorkerProcess {
  public:
   /// As Compiler::compile(). Also throws if the process crashes, is killed or hangs. Empty if `program` cannot be
@@ -44,6 +43,7 @@ class WorkerProcess {
 
   /// Kills the process and waits for its end.
   void end();
+  void kill_if_privileges_changed();
 
  private:
   bool start(WorkerProgram& program, const CompileInput& input, const Supervision& supervision);
@@ -54,7 +54,7 @@ class WorkerProcess {
   std::list<ChildProcess> killed_;  ///< A starved process may take long to die, so no compile waits for these.
 };
 
-/// The worker's main(): compiles what `parent` sends until that closes the socket.
-int serve_as_worker(int parent);
+/// The worker's main(): compiles what the host sends until that closes the socket.
+int serve_as_worker();
 
 }  // namespace kpk

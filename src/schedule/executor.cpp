@@ -5,6 +5,7 @@
 
 #include "support/error.hpp"
 #include "support/memory.hpp"
+#include "support/resources.hpp"
 
 namespace kpk {
 namespace {
@@ -65,6 +66,9 @@ void Executor::wake() {
 void Executor::work(Runners::iterator self) {
   const Lock lock(schedule_mutex);
   for (Clock::time_point leave_at = Clock::now() + kIdleLimit; !is_stopped_;) {
+    self->worker.kill_those_with_former_privileges();
+    measure_free_memory();
+    if (is_stopped_) break;
     const Clock::time_point now = Clock::now();
     const Clock::time_point next_due = queue_.release_due(now);
     if (&*self == standby_ && !is_for_standby(queue_.first().get())) wake();
@@ -127,11 +131,26 @@ bool Executor::run_here() {
   return true;
 }
 
+void Executor::measure_free_memory() {
+  constexpr std::chrono::milliseconds kPeriod{100};
+  const std::shared_ptr<Task> next = queue_.first();
+  if (!next || next->memory == 0 || !next->budget.follows_free_memory) return;
+  if (Clock::now() - free_memory_measured_ < kPeriod) return;
+  ++fork_blockers_;
+  schedule_mutex.unlock();
+  const uint64_t measured = free_memory();
+  schedule_mutex.lock();
+  --fork_blockers_;
+  if (forks_waiting_ > 0) changed_.notify_all();
+  free_memory_ = measured;
+  free_memory_measured_ = Clock::now();
+}
+
 std::shared_ptr<Task> Executor::take() {
   // Only the first task may start, so that a large one is never starved.
   std::shared_ptr<Task> task = queue_.first();
   if (!task || forks_waiting_ > 0) return nullptr;
-  Budget budget = task->budget;
+  Budget budget = within_free_memory(task->budget, free_memory_);
   budget.jobs = jobs_for(*task);
   std::vector<const Demand*> running;
   for (const std::shared_ptr<Task>& other : running_) {

@@ -53,6 +53,8 @@ class Executor {
 
   void work(Runners::iterator self) KPK_EXCLUDES(schedule_mutex);
   void retire(Runners::iterator self) KPK_REQUIRES(schedule_mutex);
+  /// Lets go of the lock meanwhile.
+  void measure_free_memory() KPK_REQUIRES(schedule_mutex);
   std::shared_ptr<Task> take() KPK_REQUIRES(schedule_mutex);
   unsigned jobs_for(const Task& task) KPK_REQUIRES(schedule_mutex);
   void execute(const std::shared_ptr<Task>& task, Worker& worker) KPK_REQUIRES(schedule_mutex);
@@ -81,6 +83,8 @@ class Executor {
   unsigned forks_waiting_ KPK_GUARDED_BY(schedule_mutex) = 0;
   bool is_stopped_ KPK_GUARDED_BY(schedule_mutex) = false;
 
+  uint64_t free_memory_ KPK_GUARDED_BY(schedule_mutex) = kUnlimited;
+  Clock::time_point free_memory_measured_ KPK_GUARDED_BY(schedule_mutex);
   RecentTexts texts_ KPK_GUARDED_BY(schedule_mutex);
   Activity activity_ KPK_GUARDED_BY(schedule_mutex);
   Seconds retired_cpu_time_ KPK_GUARDED_BY(schedule_mutex){};

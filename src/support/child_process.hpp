@@ -2,12 +2,12 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "support/close_on_fork.hpp"
 #include "support/quantity.hpp"
 
 namespace kpk {
@@ -52,14 +52,15 @@ class MemoryFile {
   int descriptor_;
 };
 
-/// It is spawned, never merely forked, and has its own process group, so a terminal's Ctrl-C reaches only the host. It
-/// needs no SIGCHLD, and copes with a host that ignores that signal or reaps all children. Not thread-safe.
+/// The host's wait() does not return it, and its end raises no signal there. It has a process group of its own, so a
+/// terminal's Ctrl-C reaches only the host. It ends with the host, even by SIGKILL. Not thread-safe.
 class ChildProcess {
  public:
   /// The child gets the calling thread's environment without LD_PRELOAD and LD_AUDIT, the channel as its standard
-  /// input, and `files` as its descriptors from 1 on. Without them it has no output. Throws if it cannot be started.
+  /// input, and up to four `files` as its descriptors from 1 on. Without them it has no output. Throws if it cannot be
+  /// started.
   explicit ChildProcess(const std::vector<std::string>& command, const std::vector<const MemoryFile*>& files = {});
-  /// Kills it, and does not wait.
+  /// Kills it.
   ~ChildProcess();
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
@@ -72,9 +73,13 @@ class ChildProcess {
   bool has_ended();
   /// Kills it and waits for its end.
   void end();
-  /// The signal, or on Windows the exception, that has ended it. 0 if it has exited or still runs, or if the host has
-  /// taken its status.
+  /// The signal, or on Windows the exception, that has ended it. 0 if it has exited or still runs.
   int fatal_signal() const { return fatal_signal_; }
+
+  /// Whether the host has changed its user or its groups since it started this process.
+  bool has_former_privileges() const;
+  /// Has the system kill it before any other process when memory runs out. That may take a later call.
+  void offer_to_oom_killer() const;
 
   Seconds cpu_time() const;
   /// Whether it is running or waits only for a CPU.
@@ -83,22 +88,16 @@ class ChildProcess {
  private:
   bool reap(bool waits);
 
+  struct System;
+  std::unique_ptr<System> system_;
   int id_ = 0;
-  int handle_ = -1;  ///< What the system's calls know it by, which on Linux is its ID.
+  int handle_ = -1;  ///< What is waited for: on Linux, its keeper.
   int socket_ = -1;
-  std::optional<CloseOnFork> mark_;
   int fatal_signal_ = 0;
   bool has_ended_ = false;
 };
 
-/// Whether the system ends every ChildProcess with this process, even one that does not call join_parent().
-extern const bool kChildrenEndWithParent;
-
-/// The most files that a child can be given.
-constexpr int kMostChildFiles = 4;
-
-/// The first call in a ChildProcess's own program. From then on it is killed when the thread that started it ends,
-/// even by SIGKILL. It closes the descriptors above `last_own`, and exits at once if `parent` is gone already.
-Channel join_parent(int parent, int last_own = 2);
+/// For a ChildProcess's own program.
+Channel channel_to_parent();
 
 }  // namespace kpk

@@ -22,6 +22,9 @@ std::optional<std::string> home_folder(const std::string& user);
 
 int process_id();
 
+/// Text that changes when the process changes its user or its groups.
+std::string process_privileges();
+
 /// For work that would otherwise hold up the end of the process. Neither takes a lock.
 void note_exit();
 bool is_process_exiting();

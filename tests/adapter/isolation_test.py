@@ -40,12 +40,17 @@ def children_of(parent):
     return [int(each) for each in os.listdir("/proc") if each.isdigit() and state_of(each)[1:2] == [str(parent)]]
 
 
+def workers_of(parent):
+    """Each worker is the child of a keeper."""
+    return [worker for keeper in children_of(parent) for worker in children_of(keeper)]
+
+
 class Isolation(AdapterTest):
     def busy_worker(self, parent):
         """One that has used a third of a second of CPU time."""
         ticks = os.sysconf("SC_CLK_TCK") // 3
         return self.until(
-            lambda: [each for each in children_of(parent) if int((state_of(each) or [0] * 12)[11]) > ticks]
+            lambda: [each for each in workers_of(parent) if int((state_of(each) or [0] * 12)[11]) > ticks]
         )[0]
 
     @contextmanager
@@ -111,7 +116,10 @@ input()
 """
         for ending in ("", "os.waitpid(os.fork() or os._exit(0), 0)"):
             with self.started(*self.python(script + ending), env={"KPACK_ISOLATION": "process"}) as host:
-                self.assertEqual(state_of(self.busy_worker(host.pid))[16], "19")
+                worker = self.busy_worker(host.pid)
+                self.assertEqual(state_of(worker)[16], "19")
+                self.assertEqual(Path(f"/proc/{worker}/oom_score_adj").read_text(), "1000\n")
+                self.assertNotEqual(Path(f"/proc/{host.pid}/oom_score_adj").read_text(), "1000\n")
                 log = host.communicate("\n", timeout=120)[1]
                 self.assertEqual((host.returncode, "k<2>" in compiled_in(log)), (0, False))
 

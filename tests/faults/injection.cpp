@@ -4,13 +4,15 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <spawn.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstdint>
+
+#include "support/linux/keeper.hpp"
 
 namespace {
 
@@ -25,10 +27,7 @@ bool is_to_fail(std::string_view function) {
   return code != 0;
 }
 
-bool is_live_child(pid_t process) {
-  siginfo_t child{};
-  return process != 0 && waitid(P_PID, process, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid == 0;
-}
+bool is_alive(pid_t process) { return process != 0 && kill(process, 0) == 0; }
 
 }  // namespace
 
@@ -68,20 +67,22 @@ extern "C" int __wrap_pthread_create(pthread_t* thread, const pthread_attr_t* at
                                                             : __real_pthread_create(thread, attributes, body, argument);
 }
 
-extern "C" decltype(posix_spawn) __real_posix_spawn;
-extern "C" int __wrap_posix_spawn(pid_t* process, const char* path, const posix_spawn_file_actions_t* actions,
-                                  const posix_spawnattr_t* attributes, char* const* arguments, char* const* variables) {
-  const int code = __real_posix_spawn(process, path, actions, attributes, arguments, variables);
-  if (code == 0) last_spawned = *process;
-  waits_in_vain = false;
-  return code;
+/// A keeper reports the program that it has started, and nothing else is read with MSG_WAITALL.
+extern "C" ssize_t __real_recv(int socket, void* bytes, size_t size, int flags);
+extern "C" ssize_t __wrap_recv(int socket, void* bytes, size_t size, int flags) {
+  const ssize_t count = __real_recv(socket, bytes, size, flags);
+  if ((flags & MSG_WAITALL) != 0 && count == sizeof(kpk::Keeper::Report)) {
+    last_spawned = static_cast<const kpk::Keeper::Report*>(bytes)->program;
+    waits_in_vain = false;
+  }
+  return count;
 }
 
 /// A request starts with its size.
 extern "C" ssize_t __real_send(int socket, const void* bytes, size_t size, int flags);
 extern "C" ssize_t __wrap_send(int socket, const void* bytes, size_t size, int flags) {
   const kpk::test::Injection* const injection = current;
-  if (injection != nullptr && size == sizeof(uint64_t) && !waits_in_vain && is_live_child(last_spawned))
+  if (injection != nullptr && size == sizeof(uint64_t) && !waits_in_vain && is_alive(last_spawned))
     waits_in_vain = injection->harm_worker(last_spawned);
   return __real_send(socket, bytes, size, flags);
 }

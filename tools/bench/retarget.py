@@ -27,14 +27,14 @@ class Cost:
 
 
 def anonymous_mib(parent: int) -> float:
-    """Of a process and its children."""
-    total = 0
+    """Of a process and its workers. Their keepers stand between the two, and share the process's memory."""
+    processes = []
     for status in Path("/proc").glob("[0-9]*/status"):
         with suppress(OSError):  # It has ended.
-            fields = dict(line.partition(":")[::2] for line in status.read_text().splitlines())
-            if parent in (int(fields["Pid"]), int(fields["PPid"])):
-                total += int(fields.get("RssAnon", "0").split()[0])
-    return total / 1024
+            processes.append(dict(line.partition(":")[::2] for line in status.read_text().splitlines()))
+    keepers = {int(fields["Pid"]) for fields in processes if int(fields["PPid"]) == parent}
+    counted = [fields for fields in processes if int(fields["Pid"]) == parent or int(fields["PPid"]) in keepers]
+    return sum(int(fields.get("RssAnon", "0").split()[0]) for fields in counted) / 1024
 
 
 def make_copy(library: Path, copy: Path, scratch: Path, *flags: str) -> Cost:

@@ -107,6 +107,7 @@ int run(const CheckCommand& command);
 
 struct AuditCommand {
   std::string file;
+  std::vector<std::string> packages;
   bool json = false;
 };
 int run(const AuditCommand& command);

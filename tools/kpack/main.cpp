@@ -116,14 +116,15 @@ int run_tool(Arguments arguments) {
 int main(int argc, char** argv) {
   try {
     std::vector<std::string> arguments = kpk::tool::start_up(argc, argv);
-    // How kpack starts its own worker processes, with the parent's ID. It is not for users.
-    if (arguments.size() >= 2 && arguments[0] == "worker") {
-      const auto parent = static_cast<int>(kpk::parse_number(arguments[1]).value_or(0));
-      if (arguments.size() > 2) kpk::become_program(parent, {arguments.begin() + 2, arguments.end()});
-      return kpk::serve_as_worker(parent);
-    }
+    // How kpack starts its own worker processes. It is not for users.
+    if (arguments == std::vector<std::string>{"worker"}) return kpk::serve_as_worker();
     kpk::exit_on_truncated_file();
-    return kpk::tool::run_tool(std::move(arguments));
+    // For the Python package, whose host loses the exit status if it ignores SIGCHLD or reaps all its children.
+    const bool prints_status = !arguments.empty() && arguments[0] == "--print-exit-status";
+    if (prints_status) arguments.erase(arguments.begin());
+    const int status = kpk::tool::run_tool(std::move(arguments));
+    if (prints_status) std::cout << "exit status " << status << '\n';
+    return status;
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';
     return kpk::tool::kFailure;

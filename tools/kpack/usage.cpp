@@ -135,9 +135,12 @@ void describe_check(CLI::App& app, Action& action, CheckCommand& command) {
 
 void describe_audit(CLI::App& app, Action& action, AuditCommand& command) {
   CLI::App& sub =
-      add_command(app, action, command, "audit", "Warn of kernels that a program keeps outside its packages",
+      add_command(app, action, command, "audit", "Find kernels and variables that a program keeps outside its packages",
                   "  kpack audit build/server");
   sub.add_option("file", command.file, "A program or library that uses packages")->type_name("FILE")->required();
+  sub.add_option("--package", command.packages, "A package that it uses and does not embed")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
 }
 
 void describe_arch(CLI::App& app, Action& action, ArchCommand& command) {

@@ -1,21 +1,20 @@
 #include "support/child_process.hpp"
 
 #include <poll.h>
-#include <spawn.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <array>
-#include <csignal>
 
+#include "support/close_on_fork.hpp"
 #include "support/linux/descriptor.hpp"
 #include "support/linux/environment.hpp"
+#include "support/linux/keeper.hpp"
 #include "support/linux/proc.hpp"
 #include "support/linux/quiet_write.hpp"
 #include "support/process.hpp"
+#include "support/thread.hpp"
 
 namespace kpk {
 namespace {
@@ -30,29 +29,14 @@ std::vector<std::string> child_environment() {
   return entries;
 }
 
-/// Returns 0 or an error number.
-int spawn(const std::vector<std::string>& command, int input, const std::vector<const MemoryFile*>& files, int& id) {
-  const std::vector<std::string> environment = child_environment();
-  const std::vector<char*> arguments = argument_vector(command);
-  const std::vector<char*> variables = argument_vector(environment);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-  for (const int output : {STDOUT_FILENO, STDERR_FILENO})
-    posix_spawn_file_actions_addopen(&actions, output, "/dev/null", O_WRONLY, 0);
-  for (size_t i = 0; i < files.size(); ++i)
-    posix_spawn_file_actions_adddup2(&actions, files[i]->descriptor(), static_cast<int>(i + 1));
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
-  const int code = posix_spawn(&id, arguments[0], &actions, &attributes, arguments.data(), variables.data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  return code;
+/// The size of this process's table of descriptors.
+int descriptor_limit() {
+  constexpr uint64_t kUsualLimit = 1024;
+  return static_cast<int>(number_after(read_if_present("/proc/self/status"), "FDSize:").value_or(kUsualLimit));
 }
+
+/// Valgrind ends a program that makes a process as a keeper is made.
+bool is_under_valgrind() { return contains(environment_variable("LD_PRELOAD").value_or(""), "vgpreload"); }
 
 void wait_for(int socket, short events, const Channel::Wait& wait) {
   pollfd watched{.fd = socket, .events = events};
@@ -61,8 +45,6 @@ void wait_for(int socket, short events, const Channel::Wait& wait) {
 }
 
 }  // namespace
-
-constexpr bool kChildrenEndWithParent = false;
 
 bool Channel::write_all(std::string_view bytes, const Wait& wait) const {
   while (!bytes.empty()) {
@@ -92,7 +74,7 @@ MemoryFile::MemoryFile(std::string_view contents) {
     if (count < 0) fail_errno("write", "a file in memory");
     contents.remove_prefix(static_cast<size_t>(count));
   }
-  descriptor_ = made.get() < 0 ? -1 : fcntl(made.get(), F_DUPFD_CLOEXEC, kMostChildFiles + 1);
+  descriptor_ = made.get() < 0 ? -1 : fcntl(made.get(), F_DUPFD_CLOEXEC, Keeper::kMostStreams);
   if (descriptor_ < 0) fail_errno("create", "a file in memory");
 }
 
@@ -103,39 +85,93 @@ std::string MemoryFile::name_in_child(int number) const { return cat("/proc/self
 
 std::string MemoryFile::read() const { return read_file(cat("/proc/self/fd/", descriptor_), limits::kImageBytes); }
 
-ChildProcess::ChildProcess(const std::vector<std::string>& command, const std::vector<const MemoryFile*>& files) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fail_errno("run", command.at(0));
-  for (int& end : ends) end = above_standard_streams(end);
-  const int code = spawn(command, ends[1], files, id_);
-  close(ends[1]);
-  if (code != 0) {
-    close(ends[0]);
-    errno = code;
-    fail_errno("run", command[0]);
+/// The two ends are closed across exec.
+struct SocketPair {
+  explicit SocketPair(std::string_view program) : SocketPair(make_ends(program)) {}
+
+  Descriptor own;
+  Descriptor theirs;
+
+ private:
+  explicit SocketPair(std::array<int, 2> ends) : own(ends[0]), theirs(ends[1]) {}
+
+  static std::array<int, 2> make_ends(std::string_view program) {
+    std::array<int, 2> ends{};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fail_errno("run", program);
+    return ends;
   }
-  handle_ = id_;
-  socket_ = ends[0];
-  mark_.emplace(socket_);
+};
+
+struct ChildProcess::System {
+  explicit System(std::string_view program) : channel(program), control(program) {}
+
+  const std::string privileges = process_privileges();
+  SocketPair channel;
+  SocketPair control;
+  CloseOnFork channel_mark{channel.own.get()};
+  CloseOnFork control_mark{control.own.get()};
+  Keeper keeper;
+  bool is_offered = false;  ///< To the kernel's killer of processes.
+};
+
+ChildProcess::ChildProcess(const std::vector<std::string>& command, const std::vector<const MemoryFile*>& files)
+    : system_(std::make_unique<System>(command.at(0))), socket_(system_->channel.own.get()) {
+  const std::vector<std::string> environment = child_environment();
+  const std::vector<char*> arguments = argument_vector(command);
+  const std::vector<char*> variables = argument_vector(environment);
+  const Descriptor nowhere("/dev/null", O_WRONLY);
+  if (std::min({nowhere.get(), socket_, system_->control.own.get()}) < 0) fail_errno("run", command[0]);
+  Keeper& keeper = system_->keeper;
+  keeper.arguments = arguments.data();
+  keeper.variables = variables.data();
+  keeper.streams[STDIN_FILENO] = system_->channel.theirs.get();
+  keeper.streams[STDOUT_FILENO] = keeper.streams[STDERR_FILENO] = nowhere.get();
+  for (size_t i = 0; i < files.size(); ++i) keeper.streams[i + 1] = files[i]->descriptor();
+  keeper.descriptor_limit = descriptor_limit();
+  keeper.control = system_->control.theirs.get();
+  keeper.host = process_id();
+  {
+    const ScopedBlockedSignals blocked;
+    handle_ = start_keeper(keeper, !is_under_valgrind());
+    if (handle_ < 0 && errno == EINVAL) handle_ = start_keeper(keeper, false);  // As under qemu-user.
+    if (handle_ < 0) fail_errno("run", command[0]);
+  }
+  system_->channel.theirs.close();
+  system_->control.theirs.close();
+
+  Keeper::Report report{.error = ECHILD};
+  TEMP_FAILURE_RETRY(recv(system_->control.own.get(), &report, sizeof report, MSG_WAITALL));
+  id_ = report.program;
+  if (report.error == 0) return;
+  end();
+  errno = report.error;
+  fail_errno("run", command[0]);
 }
 
-ChildProcess::~ChildProcess() {
-  kill();
-  mark_.reset();
-  close(socket_);
-}
+ChildProcess::~ChildProcess() { end(); }
 
 bool ChildProcess::reap(bool waits) {
   if (has_ended_) return true;
   int status = 0;
-  const auto found = TEMP_FAILURE_RETRY(waitpid(handle_, &status, waits ? 0 : WNOHANG));
-  if (found == id_ && WIFSIGNALED(status)) fatal_signal_ = WTERMSIG(status);
-  return has_ended_ = found != 0;  // It fails if the host has reaped the child.
+  const auto found = TEMP_FAILURE_RETRY(waitpid(handle_, &status, __WALL | (waits ? 0 : WNOHANG)));
+  if (found == handle_) fatal_signal_ = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
+  return has_ended_ = found != 0;  // It fails if the host has reaped the keeper, as a debugger may.
 }
 
-void ChildProcess::kill() {
-  // Once it has been reaped, its number may be another process's.
-  if (!has_ended()) ::kill(handle_, SIGKILL);
+// The keeper does the killing, which the host may have lost the right to.
+void ChildProcess::kill() { shutdown(system_->control.own.get(), SHUT_WR); }
+
+bool ChildProcess::has_former_privileges() const { return system_->privileges != process_privileges(); }
+
+void ChildProcess::offer_to_oom_killer() const {
+  if (system_->is_offered) return;
+  // Until its exec is complete it shares the host's memory, and the kernel would give the host the same score.
+  const std::string name = read_if_present(cat("/proc/", id_, "/comm"));
+  if (name.empty() || trim(name) == kKeeperName) return;
+  system_->is_offered = true;
+  constexpr std::string_view kHighest = "1000";
+  const Descriptor score(cat("/proc/", id_, "/oom_score_adj"), O_WRONLY);
+  [[maybe_unused]] const ssize_t written = write(score.get(), kHighest.data(), kHighest.size());
 }
 
 Seconds ChildProcess::cpu_time() const {
@@ -148,17 +184,6 @@ bool ChildProcess::is_runnable() const {
   return fields.empty() || fields[0] == "R";
 }
 
-Channel join_parent(int parent, int last_own) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) _exit(1);
-  for (const std::string& name : list_directory("/proc/self/fd")) {
-    if (const uint64_t descriptor = parse_number(name).value_or(0); descriptor > static_cast<uint64_t>(last_own))
-      close(static_cast<int>(descriptor));
-  }
-  // A crash is reported to the parent, and would fill the disk with a core file for every unit.
-  const rlimit none{};
-  setrlimit(RLIMIT_CORE, &none);
-  return Channel(STDIN_FILENO);
-}
+Channel channel_to_parent() { return Channel(STDIN_FILENO); }
 
 }  // namespace kpk

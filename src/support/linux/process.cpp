@@ -70,6 +70,17 @@ void replace_process(const std::vector<std::string>& command) {
 
 int process_id() { return getpid(); }
 
+std::string process_privileges() {
+  std::array<uid_t, 3> users{};
+  std::vector<gid_t> groups(3 + static_cast<size_t>(std::max(getgroups(0, nullptr), 0)));
+  getresuid(users.data(), &users[1], &users[2]);
+  getresgid(groups.data(), &groups[1], &groups[2]);
+  std::string text = cat(getgroups(static_cast<int>(groups.size() - 3), groups.data() + 3));
+  for (const uid_t user : users) text += cat(' ', user);
+  for (const gid_t group : groups) text += cat(' ', group);
+  return text;
+}
+
 void note_exit() { exiting_process = getpid(); }
 
 bool is_process_exiting() { return exiting_process == getpid(); }

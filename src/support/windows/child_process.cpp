@@ -57,8 +57,6 @@ bool remove_abandoned_files() {
 
 }  // namespace
 
-constexpr bool kChildrenEndWithParent = true;
-
 bool Channel::write_all(std::string_view bytes, const Wait& wait) const {
   for (size_t count = 1; count > 0 && !bytes.empty(); bytes.remove_prefix(count))
     count = Transfer(to_handle(socket_)).run(WriteFile, bytes.data(), bytes.size(), wait);
@@ -94,6 +92,8 @@ std::string MemoryFile::read() const {
   seek_to(to_handle(descriptor_), 0, FILE_BEGIN, name_);
   return read_up_to(to_handle(descriptor_), limits::kImageBytes, name_);
 }
+
+struct ChildProcess::System {};
 
 ChildProcess::ChildProcess(const std::vector<std::string>& command, const std::vector<const MemoryFile*>& files) {
   // Only a named pipe can be waited for with a timeout. It takes one connection, which is made at once.
@@ -133,12 +133,18 @@ void ChildProcess::kill() {
   if (!has_ended()) TerminateProcess(to_handle(handle_), 1);
 }
 
+// A Windows process keeps its token, and nothing is killed for lack of memory.
+// NOLINTBEGIN(readability-convert-member-functions-to-static): they are not on Linux.
+bool ChildProcess::has_former_privileges() const { return false; }
+void ChildProcess::offer_to_oom_killer() const {}
+// NOLINTEND(readability-convert-member-functions-to-static)
+
 Seconds ChildProcess::cpu_time() const { return read_times(GetProcessTimes, to_handle(handle_)).cpu; }
 
 // Windows does not say, but every few seconds it runs a thread that has had no CPU, which cpu_time() then shows.
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static): it is not on Linux.
 bool ChildProcess::is_runnable() const { return false; }
 
-Channel join_parent(int /*parent*/, int /*last_own*/) { return Channel(to_number(GetStdHandle(STD_INPUT_HANDLE))); }
+Channel channel_to_parent() { return Channel(to_number(GetStdHandle(STD_INPUT_HANDLE))); }
 
 }  // namespace kpk

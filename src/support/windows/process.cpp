@@ -39,6 +39,8 @@ std::optional<std::string> home_folder(const std::string& user) {
   return user.empty() ? environment_variable("USERPROFILE") : std::nullopt;
 }
 
+std::string process_privileges() { return {}; }
+
 int process_id() { return static_cast<int>(GetCurrentProcessId()); }
 
 void note_exit() { is_exiting = true; }

@@ -1,7 +1,14 @@
 #include "start_up.hpp"
 
+#include <csignal>
+
 namespace kpk::tool {
 
-std::vector<std::string> start_up(int count, char** arguments) { return {arguments + 1, arguments + count}; }
+std::vector<std::string> start_up(int count, char** arguments) {
+  std::vector<std::string> words(arguments + 1, arguments + count);
+  // With SIGCHLD ignored, the exit status of nvcc would be lost. But `run` must hand on what it has inherited.
+  if (words.empty() || words[0] != "run") std::signal(SIGCHLD, SIG_DFL);
+  return words;
+}
 
 }  // namespace kpk::tool
