@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "package/spelling.hpp"
+#include "produce/crash_note.hpp"
 
 namespace kpk {
 
@@ -14,7 +15,10 @@ std::string UnitSpec::describe() const {
 }
 
 Producer::Producer(const CacheOptions& cache, const RemoteOptions& remote, std::string worker_path, const Log& log)
-    : log_(log), cache_(cache, log), worker_program_(std::move(worker_path), log) {
+    : log_(log),
+      cache_(cache, log),
+      worker_program_(std::move(worker_path), log),
+      program_after_crash_(WorkerProgram::installed_path(), log) {
   if (!remote.url.empty()) remote_.emplace(remote, log);
   if (remote_ && !remote.program.empty()) working_set_.emplace(*remote_, cache_, remote.program);
 }
@@ -103,16 +107,29 @@ Entry Producer::run_compiler(const UnitSpec& unit, const CompileTurn& turn, unsi
     heartbeat();
     last_heartbeat = Clock::now();
   };
+  CrashNote note(cache_.lock_folder(), cache_.access(), unit.key);
+  if (note.is_left_over()) log_.info("a process has died while it was compiling ", unit.describe());
+  const auto before_compile_in_host = [&] {
+    if (note.is_left_over() && turn.priority() >= Priority::kBackground) {
+      // As after any other death of a compiler, the next request tries again.
+      fail(ErrorKind::kOutOfMemory, "a process has died while compiling it, and no worker process can take it. It is ",
+           "compiled only once it is needed.");
+    }
+    note.write();
+  };
   const Supervision supervision{.is_low_priority = turn.on_start(),
                                 .worker_id = &turn.worker_id,
                                 .peak_bytes = std::min(turn.demand.memory, turn.budget.memory),
                                 // Together, the threads' heaps may keep an eighth of the budget.
                                 .bytes_to_keep = turn.budget.memory / 8 / turn.budget.jobs,
                                 .on_tick = on_tick,
+                                .before_compile_in_host = before_compile_in_host,
                                 .allow_fork = turn.allow_fork};
-  const std::string cubin = turn.worker.compile(*unit.compiler, worker_program_,
-                                                {text.view, unit.options, threads, &turn.cancelled}, supervision);
+  const std::string cubin =
+      turn.worker.compile(*unit.compiler, note.is_left_over() ? program_after_crash_ : worker_program_,
+                          {text.view, unit.options, threads, &turn.cancelled}, supervision);
   const Seconds took = Clock::now() - start;
+  note.clear();
 
   const bool has_code = !unit.options.kernels.empty() || unit.instructions > 0;
   Entry entry = keep_locally(unit.key, std::make_shared<const std::string>(encode_entry(unit.key, cubin, took)),

@@ -108,6 +108,7 @@ class Producer {
   std::optional<WorkingSet> working_set_;
   std::atomic<bool> has_warned_of_lease_ = false;
   WorkerProgram worker_program_;
+  WorkerProgram program_after_crash_;  ///< Also for a host that otherwise compiles on threads.
   HostSlots slots_;
 };
 
