@@ -121,7 +121,21 @@ struct Setting {
   const char* variable;
   void (*apply)(Settings& s, const std::string& text);
   std::string (*show)(const Settings& s);
+  bool holds_paths = false;
+
+  /// After an error, nothing has changed.
+  void apply_to(Settings& settings, std::string_view text) const {
+    Settings changed = settings;
+    if (std::string_view(variable).starts_with("KPACK_CACHE_")) changed.note_cache_setting();
+    apply(changed, std::string(trim(text)));
+    settings = std::move(changed);
+  }
 };
+
+constexpr Setting with_paths(Setting setting) {
+  setting.holds_paths = true;
+  return setting;
+}
 
 std::optional<unsigned> count_or_auto(std::string_view text) {
   return lower(trim(text)) == "auto" ? std::nullopt : std::optional(require_count(text));
@@ -133,46 +147,47 @@ std::optional<unsigned> count_or_auto(std::string_view text) {
     "KPACK_" name, [](Settings& s, const std::string& text) { assignment; }, \
         [](const Settings& s) -> std::string { return shown; }               \
   }
+#define KPK_PATH_SETTING(name, assignment, shown) with_paths(KPK_SETTING(name, assignment, shown))
 constexpr std::array kSettings{
-    KPK_SETTING("CACHE_DIR", s.cache.directory = parse_path(text), or_none(s.cache.directory)),
+    KPK_PATH_SETTING("CACHE_DIR", s.cache.directory = parse_path(text), or_none(s.cache.directory)),
     KPK_SETTING("CACHE_MAX_SIZE", s.cache.max_size = require_size(text), show_size(s.cache.max_size)),
     KPK_SETTING("CACHE_MAX_AGE", s.cache.max_age = require_age(text), show_age(s.cache.max_age)),
     KPK_SETTING("CACHE_DISABLE", s.cache_disabled = choose(text, kSwitches), name_of(s.cache_disabled, kSwitches)),
     KPK_SETTING("CACHE_SHARED", s.cache.shared = choose(text, kSharings), name_of(s.cache.shared, kSharings)),
-    KPK_SETTING("CACHE_SEED_DIRS", s.cache.seed_directories = parse_paths(text),
-                or_none(join(s.cache.seed_directories, kListSeparator))),
+    KPK_PATH_SETTING("CACHE_SEED_DIRS", s.cache.seed_directories = parse_paths(text),
+                     or_none(join(s.cache.seed_directories, kListSeparator))),
     KPK_SETTING("JOBS", s.budget.jobs = unless_zero(require_count(text), s.budget.jobs), cat(s.budget.jobs)),
-    KPK_SETTING("COMPILE_MEMORY", s.budget.memory = unless_zero(require_size(text), s.budget.memory),
-                show_size(s.budget.memory)),
+    KPK_SETTING("COMPILE_MEMORY", s.set_compile_memory(require_size(text)), show_size(s.budget.memory)),
     KPK_SETTING("ISOLATION", s.isolation = choose(text, kIsolations), name_of(s.isolation, kIsolations)),
     KPK_SETTING("GUESSES", s.guesses = count_or_auto(text), s.guesses ? cat(*s.guesses) : "auto"),
     KPK_SETTING("SPLIT", s.splitting = choose(text, kSplittings), name_of(s.splitting, kSplittings)),
     KPK_SETTING("DEFER", s.deferring = choose(text, kDeferrings), name_of(s.deferring, kDeferrings)),
     KPK_SETTING("POLICY", s.rules.policy = choose(text, kPolicies), name_of(s.rules.policy, kPolicies)),
     KPK_SETTING("COMPILER", s.rules.compiler = choose(text, kCompilers), name_of(s.rules.compiler, kCompilers)),
-    KPK_SETTING("PTXAS", s.ptxas = parse_program(text), s.ptxas),
+    KPK_PATH_SETTING("PTXAS", s.ptxas = parse_program(text), s.ptxas),
     KPK_SETTING("PROGRESS", s.progress = choose(text, kStyles), name_of(s.progress, kStyles)),
-    KPK_SETTING("STATUS_FILE", s.status_file = parse_path(text), or_none(s.status_file)),
-    KPK_SETTING("METRICS_FILE", s.metrics_file = parse_path(text), or_none(s.metrics_file)),
-    KPK_SETTING("TRACE", s.trace_file = parse_path(text), or_none(s.trace_file)),
+    KPK_PATH_SETTING("STATUS_FILE", s.status_file = parse_path(text), or_none(s.status_file)),
+    KPK_PATH_SETTING("METRICS_FILE", s.metrics_file = parse_path(text), or_none(s.metrics_file)),
+    KPK_PATH_SETTING("TRACE", s.trace_file = parse_path(text), or_none(s.trace_file)),
     KPK_SETTING("READY_TIMEOUT", s.ready_timeout = parse_number(text) ? *parse_number(text) : require_age(text),
                 show_age(s.ready_timeout)),
-    KPK_SETTING("PROFILE", s.profiles = parse_paths(text), or_none(join(s.profiles, kListSeparator))),
-    KPK_SETTING("RECORD", s.record = parse_path(text), or_none(s.record)),
+    KPK_PATH_SETTING("PROFILE", s.profiles = parse_paths(text), or_none(join(s.profiles, kListSeparator))),
+    KPK_PATH_SETTING("RECORD", s.record = parse_path(text), or_none(s.record)),
     KPK_SETTING("LOG", s.log_level = require_log_level(text), log_level_name(s.log_level)),
     KPK_SETTING("REMOTE", s.remote.url = text, s.remote.url.empty() ? "none" : s.remote.safe_name()),
-    KPK_SETTING("REMOTE_KEY_FILE", s.remote.key_file = parse_path(text), or_none(s.remote.key_file)),
+    KPK_PATH_SETTING("REMOTE_KEY_FILE", s.remote.key_file = parse_path(text), or_none(s.remote.key_file)),
     KPK_SETTING("REMOTE_UNSIGNED", s.remote.allow_unsigned = choose(text, kSwitches),
                 name_of(s.remote.allow_unsigned, kSwitches)),
     KPK_SETTING("REMOTE_READ_ONLY", s.remote.read_only = choose(text, kSwitches),
                 name_of(s.remote.read_only, kSwitches)),
     KPK_SETTING("REMOTE_TOKEN", s.remote.token = text, or_none(s.remote.token.empty() ? "" : "(hidden)")),
-    KPK_SETTING("REMOTE_CA_FILE", s.remote.ca_file = parse_path(text), or_none(s.remote.ca_file)),
+    KPK_PATH_SETTING("REMOTE_CA_FILE", s.remote.ca_file = parse_path(text), or_none(s.remote.ca_file)),
     KPK_SETTING("REMOTE_PROGRAM", s.remote.program = text,
                 s.remote.program.empty() ? "its own name" : s.remote.program),
     KPK_SETTING("REMOTE_EXPIRY", s.remote.expiry = require_age(text), show_age(s.remote.expiry)),
     KPK_SETTING("REMOTE_TIMEOUT", s.remote.timeout = require_timeout(text), cat(s.remote.timeout.count())),
 };
+#undef KPK_PATH_SETTING
 #undef KPK_SETTING
 
 }  // namespace
@@ -183,6 +198,16 @@ uint64_t require_size(std::string_view text) {
 
 uint64_t require_age(std::string_view text) {
   return require(parse_age(text), text, "an age such as 12h, 90d or unlimited");
+}
+
+void Settings::note_cache_setting() {
+  if (std::exchange(is_cache_disabled_by_cuda, false)) cache_disabled = false;
+}
+
+void Settings::set_compile_memory(uint64_t bytes) {
+  if (bytes == 0) return;
+  budget.memory = bytes;
+  budget.follows_free_memory = false;
 }
 
 Settings Settings::talkative() {
@@ -197,19 +222,23 @@ Budget budget_for(const Resources& machine) {
   return {.jobs = machine.cpus,
           .memory = machine.memory / 2,  // The other half is the application's.
           .cpus = machine.cpus_in_mask,
-          .jobs_beside_program = std::max(machine.cpus / 4, 1U)};
+          .jobs_beside_program = std::max(machine.cpus / 4, 1U),
+          .follows_free_memory = true};
 }
 
 Settings read_settings(Settings defaults) {
   Settings s = std::move(defaults);
   s.budget = budget_for(available_resources());
   s.cache.directory = default_cache_directory();
+  s.is_cache_disabled_by_cuda =
+      parse_number(trim(environment_variable("CUDA_CACHE_DISABLE").value_or(""))).value_or(0) != 0;
+  s.cache_disabled = s.cache_disabled || s.is_cache_disabled_by_cuda;
 
   for (const Setting& setting : kSettings) {
     try {
       const std::optional<std::string> value = environment_variable(setting.variable);
       if (!value) continue;
-      setting.apply(s, std::string(trim(*value)));
+      setting.apply_to(s, *value);
       s.from_environment.emplace_back(setting.variable);
     } catch (const Error& error) {
       s.warnings.push_back(cat("ignoring ", setting.variable, ": ", error.what()));
@@ -225,7 +254,7 @@ void apply_setting(Settings& settings, std::string_view name, std::string_view v
     const std::string variable = lower(setting.variable);
     if (given == variable || given == names.emplace_back(variable.substr(variable.find('_') + 1))) {
       // As with a variable, an empty value leaves the setting as it is.
-      if (!trim(value).empty()) with_context(given, [&] { setting.apply(settings, std::string(trim(value))); });
+      if (!trim(value).empty()) with_context(given, [&] { setting.apply_to(settings, value); });
       return;
     }
   }
@@ -236,6 +265,15 @@ std::vector<std::pair<std::string, std::string>> describe_settings(const Setting
   std::vector<std::pair<std::string, std::string>> values;
   for (const Setting& setting : kSettings) values.emplace_back(setting.variable, setting.show(settings));
   return values;
+}
+
+std::vector<std::pair<std::string, std::string>> absolute_path_variables(const Settings& settings) {
+  std::vector<std::pair<std::string, std::string>> variables;
+  for (const Setting& setting : kSettings) {
+    if (setting.holds_paths && std::ranges::count(settings.from_environment, setting.variable) > 0)
+      variables.emplace_back(setting.variable, setting.show(settings));
+  }
+  return variables;
 }
 
 Settings with_own_program(Settings settings) {

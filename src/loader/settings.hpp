@@ -29,6 +29,7 @@ enum class Isolation { kAuto, kThread, kProcess };
 struct Settings {
   CacheOptions cache;
   bool cache_disabled = false;
+  bool is_cache_disabled_by_cuda = false;  ///< Only because of CUDA_CACHE_DISABLE.
   RemoteOptions remote;
   Budget budget;
   Rules rules;  ///< The Engine adds the search for ptxas programs.
@@ -54,6 +55,11 @@ struct Settings {
   /// The variables that were applied.
   std::vector<std::string> from_environment;
 
+  /// Call it before setting anything of the cache's. Whoever does so wants one, whatever CUDA_CACHE_DISABLE says.
+  void note_cache_setting();
+  /// 0 keeps the default.
+  void set_compile_memory(uint64_t bytes);
+
   /// What the tool starts from: a library is silent and starts no process, and a program of its own may.
   static Settings talkative();
 };
@@ -69,6 +75,9 @@ void apply_setting(Settings& settings, std::string_view name, std::string_view v
 
 /// Each variable's name, with the value that is in force.
 std::vector<std::pair<std::string, std::string>> describe_settings(const Settings& settings);
+
+/// The variables that name files or folders and have been applied, with their paths made absolute.
+std::vector<std::pair<std::string, std::string>> absolute_path_variables(const Settings& settings);
 
 // These throw, and list the choices.
 uint64_t require_size(std::string_view text);

@@ -92,7 +92,7 @@ void examine_adapter(Findings& findings) {
 void examine_caches(const Settings& settings, Findings& findings) {
   findings.json["caches"] = Json::array();
   if (settings.cache_disabled) {
-    findings.rows.push_back({"Cache", "off"});
+    findings.rows.push_back({"Cache", settings.is_cache_disabled_by_cuda ? "off, by CUDA_CACHE_DISABLE" : "off"});
     return;
   }
   if (const auto drivers = environment_variable("CUDA_CACHE_PATH");

@@ -14,6 +14,10 @@ namespace {
 
 Settings settings_for(const WarmCommand& command) {
   Settings settings = read_settings(Settings::talkative());
+  if (command.seed.empty() && !command.check && settings.is_cache_disabled_by_cuda && settings.remote.url.empty()) {
+    fail(ErrorKind::kInvalidArgument, "there is no cache to fill, because CUDA_CACHE_DISABLE is set. Unset it, set ",
+         "KPACK_CACHE_DIR, or give --seed.");
+  }
   if (command.seed.empty()) return settings;
   // A seed must be complete by itself, so no other cache is read and nothing is evicted.
   settings.cache_disabled = false;

@@ -62,20 +62,32 @@ void pass_on_profiles(const RunCommand& command) {
   set_environment_variable("KPACK_RECORD", absolute_path(command.record));
 }
 
-void set_up_adapter(const RunCommand& command) {
+/// The program may change its folder before it first uses CUDA, and so may its children. Returns the variables.
+std::vector<std::string> make_paths_absolute() {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : absolute_path_variables(read_settings())) {
+    set_environment_variable(name.c_str(), value);
+    names.push_back(name);
+  }
+  return names;
+}
+
+/// Returns the variables that hold paths.
+std::vector<std::string> set_up_adapter(const RunCommand& command) {
   pass_on_profiles(command);
   preload_adapter();
   allow_address_sanitizer();
+  return make_paths_absolute();
 }
 
 }  // namespace
 
 int run(const EnvCommand& command) {
-  set_up_adapter({command.profiles, command.record});
+  std::vector<std::string> names = set_up_adapter({command.profiles, command.record});
+  names.insert(names.begin(), {"LD_PRELOAD", "ASAN_OPTIONS", "KPACK_JOBS", "KPACK_LOG", "KPACK_PROGRESS"});
   Json json = Json::object();
-  for (const char* name : {"LD_PRELOAD", "ASAN_OPTIONS", "KPACK_PROFILE", "KPACK_RECORD", "KPACK_JOBS",
-                           "KPACK_CACHE_DIR", "KPACK_LOG", "KPACK_PROGRESS"}) {
-    const std::optional<std::string> value = environment_variable(name);
+  for (const std::string& name : names) {
+    const std::optional<std::string> value = environment_variable(name.c_str());
     if (value) json[name] = *value;
     if (value && !command.json) print(cat("export ", name, '=', shell_word(*value)));
   }
