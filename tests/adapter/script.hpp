@@ -6,14 +6,20 @@
 //   wrapper=SYMBOL (loads a wrapper in that library)     who=FUNCTION (prints the file that has it)
 //   kernel=NAME     unload           pause (prints "paused" and reads a line)
 //   use=DEVICE (retains its context and makes that current)      release=DEVICE      balance (fails on leftovers)
+//   module=SYMBOL (as load, by cuModuleLoadData)     select=NUMBER (an earlier library or module, from 0)
+//   function (the last kernel's)     shared=BYTES (sets its limit)     reset=DEVICE     context (makes a new one)
+//   fake=FUNCTION (of the double's)     chdir=FOLDER     move=FROM:TO
 // A call that fails ends the process with its result, modulo 256.
 
 #include <cuda.h>
 #include <dlfcn.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <iostream>
 #include <string>
+#include <tuple>
+#include <vector>
 
 #include "helpers/balance.hpp"
 
@@ -37,6 +43,36 @@ class Script {
       const Wrapper wrapper{.fatbin = require(dlsym(opened_, object.c_str()))};
       call<decltype(cuLibraryLoadData)>("cuLibraryLoadData", &library_, verb == "load" ? &wrapper : wrapper.fatbin,
                                         nullptr, nullptr, 0U, nullptr, nullptr, 0U);
+      loaded_.emplace_back(library_, module_ = nullptr);
+    } else if (verb == "module") {
+      const Wrapper wrapper{.fatbin = require(dlsym(opened_, object.c_str()))};
+      call<decltype(cuModuleLoadData)>("cuModuleLoadData", &module_, &wrapper);
+      loaded_.emplace_back(library_ = nullptr, module_);
+    } else if (verb == "select") {
+      std::tie(library_, module_) = loaded_.at(std::stoul(object));
+    } else if (verb == "function") {
+      if (module_ == nullptr) function();
+    } else if (verb == "shared") {
+      call<decltype(cuFuncSetAttribute)>("cuFuncSetAttribute", function(),
+                                         CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, std::stoi(object));
+    } else if (verb == "reset") {
+      call<decltype(cuDevicePrimaryCtxReset)>("cuDevicePrimaryCtxReset", std::stoi(object));
+    } else if (verb == "context") {
+      CUcontext context = nullptr;
+      using Create = CUresult(CUcontext*, void*, unsigned, CUdevice);
+      reinterpret_cast<Create*>(require(dlsym(driver(), "cuCtxCreate_v4")))(&context, nullptr, 0, 0);
+    } else if (verb == "fake") {
+      reinterpret_cast<void (*)()>(require(dlsym(driver(), ("fake_" + object).c_str())))();
+    } else if (verb == "chdir") {
+      std::filesystem::current_path(object);
+    } else if (verb == "move") {
+      std::filesystem::rename(object.substr(0, object.find(':')), object.substr(object.find(':') + 1));
+    } else if (verb == "kernel" && module_ != nullptr) {
+      call<decltype(cuModuleGetFunction)>("cuModuleGetFunction", reinterpret_cast<CUfunction*>(&kernel_), module_,
+                                          object.c_str());
+    } else if (verb == "variable" && module_ != nullptr) {
+      CUdeviceptr address = 0;
+      call<decltype(cuModuleGetGlobal)>("cuModuleGetGlobal", &address, nullptr, module_, object.c_str());
     } else if (verb == "launch") {
       void* argument = static_cast<void*>(&opened_);
       call<decltype(cuLaunchKernel)>("cuLaunchKernel", reinterpret_cast<CUfunction>(kernel_), 1U, 1U, 1U, 1U, 1U, 1U,
@@ -83,9 +119,17 @@ class Script {
     std::exit(1);
   }
 
+  CUfunction function() {
+    auto* found = reinterpret_cast<CUfunction>(kernel_);
+    if (module_ == nullptr) call<decltype(cuKernelGetFunction)>("cuKernelGetFunction", &found, kernel_);
+    return found;
+  }
+
+  static void* driver() { return require(dlopen("libcuda.so.1", RTLD_NOW)); }
+
   static void* find(const char* name) {
-    static auto* const look_up = reinterpret_cast<decltype(&cuGetProcAddress)>(
-        require(dlsym(require(dlopen("libcuda.so.1", RTLD_NOW)), "cuGetProcAddress_v2")));
+    static auto* const look_up =
+        reinterpret_cast<decltype(&cuGetProcAddress)>(require(dlsym(driver(), "cuGetProcAddress_v2")));
     void* function = nullptr;
     look_up(name, &function, CUDA_VERSION, 0, nullptr);
     return function;
@@ -100,5 +144,7 @@ class Script {
   kpk::test::Balance balance_{kpk::test::Balance::Front::kAdapter};
   void* opened_ = nullptr;
   CUlibrary library_ = nullptr;
+  CUmodule module_ = nullptr;
+  std::vector<std::pair<CUlibrary, CUmodule>> loaded_;
   CUkernel kernel_ = nullptr;
 };

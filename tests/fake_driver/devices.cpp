@@ -63,6 +63,16 @@ void fake::fake_refuse_unload() {
   state().refuses_unload = true;
 }
 
+void fake::fake_release() {
+  const std::lock_guard lock(state().mutex);
+  release_waiters(state());
+}
+
+void fake::fake_fill_memory() {
+  const std::lock_guard lock(state().mutex);
+  state().is_memory_full = true;
+}
+
 CUresult cuInit(unsigned /*flags*/) {
   State& s = state();
   const std::lock_guard lock(s.mutex);
@@ -107,9 +117,14 @@ CUresult cuGetErrorName(CUresult error, const char** name) {
 
 CUresult cuGetErrorString(CUresult error, const char** text) { return cuGetErrorName(error, text); }
 
+bool fake::loads_eagerly() {
+  int version = 0;
+  cuDriverGetVersion(&version);
+  return kpk::environment_variable("CUDA_MODULE_LOADING").value_or(version < 12020 ? "EAGER" : "LAZY") == "EAGER";
+}
+
 CUresult cuModuleGetLoadingMode(CUmoduleLoadingMode* mode) {
-  const bool is_eager = kpk::environment_variable("CUDA_MODULE_LOADING") == "EAGER";
-  return on_device(0, [&](State&) { *mode = is_eager ? CU_MODULE_EAGER_LOADING : CU_MODULE_LAZY_LOADING; });
+  return on_device(0, [&](State&) { *mode = loads_eagerly() ? CU_MODULE_EAGER_LOADING : CU_MODULE_LAZY_LOADING; });
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
@@ -141,7 +156,9 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return on_device(device, [&](State& s) {
     *context = &s.primary_contexts[device];
-    if ((*context)->retained++ == 0) ++(*context)->times_made;
+    if ((*context)->retained++ > 0) return;
+    ++(*context)->times_made;
+    after_context_made(s, *context);
   });
 }
 
@@ -168,6 +185,7 @@ CUresult cuCtxCreate(CUcontext* context, unsigned /*flags*/, CUdevice device) {
 #endif
   return on_device(device, [&](State& s) {
     stack.items[stack.size++] = *context = &s.other_contexts.emplace_back(CUctx_st{device});
+    after_context_made(s, *context);
   });
 }
 
@@ -195,6 +213,16 @@ CUresult cuStreamGetGreenCtx(CUstream stream, CUgreenCtx* green) {
   if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
   *green = current()->is_green && stream != CU_STREAM_PER_THREAD ? reinterpret_cast<CUgreenCtx>(current()) : nullptr;
   return CUDA_SUCCESS;
+}
+
+/// The double allocates nothing, so an address lies on the GPU whose number is in its upper half.
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  const auto device = static_cast<int>(address >> 32);
+  return on_device(device, [&](State&) {
+    *static_cast<int*>(value) = attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE      ? CU_MEMORYTYPE_DEVICE
+                                : attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL ? device
+                                                                                   : 0;
+  });
 }
 
 CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*id*/) { return CUDA_ERROR_INVALID_VALUE; }

@@ -3,6 +3,10 @@
 // is its version, such as 12040. At exit it writes to the file that FAKE_CUDA_BOOKS names a line for each GPU: how many
 // references its primary context has, and how often that has been made. With FAKE_CUDA_CAPTURING, a blocking stream
 // counts as being captured, and a call that would end the capture aborts.
+//
+// A kernel with "waiter" in its name runs until one with "releaser" is launched, or fake_release() is called. The real
+// driver makes every load wait for it. The double fails such a load with CUDA_ERROR_LAUNCH_TIMEOUT in place of hanging,
+// after as many seconds as FAKE_CUDA_PATIENCE says.
 #pragma once
 
 #include <string>
@@ -43,6 +47,15 @@ struct Record {
 
 /// Stands for the private call by which the runtimes of CUDA 11 load a module. It sets a CUmodule.
 extern "C" [[gnu::visibility("default")]] int fake_load_privately(void* module, const void* image);
+
+/// Ends the kernels that wait.
+extern "C" [[gnu::visibility("default")]] void fake_release();
+
+/// From now on, no module with 2 MiB of variables or more can be loaded into a context.
+extern "C" [[gnu::visibility("default")]] void fake_fill_memory();
+
+/// A line for each cuLaunchKernel and cuStreamWaitEvent since the last call: "launch on 7" or "7 waits for 9".
+extern "C" [[gnu::visibility("default")]] const char* fake_take_stream_log();
 
 /// The next cuLibraryUnload fails. It has a C name so that a program can look for it.
 extern "C" [[gnu::visibility("default")]] void fake_refuse_unload();

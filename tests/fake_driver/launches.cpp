@@ -1,6 +1,8 @@
 // The fake driver's attributes, launches and kernel nodes.
 
+#include <algorithm>
 #include <span>
+#include <utility>
 
 #include "fake_driver/state.hpp"
 
@@ -10,7 +12,13 @@ struct CUgraphNode_st {
   CUDA_KERNEL_NODE_PARAMS parameters;
 };
 
+struct CUevent_st {
+  CUstream stream = nullptr;
+};
+
 namespace {
+
+std::string number_of(CUstream stream) { return std::to_string(reinterpret_cast<uintptr_t>(stream)); }
 
 constexpr int kSharedLimit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 constexpr int kCacheConfig = 1000;
@@ -30,7 +38,20 @@ CUresult set_attribute(void* handle, int device, int attribute, int value) {
   if ((attribute != kSharedLimit && attribute != kCacheConfig) || value > kLargestShared)
     return CUDA_ERROR_INVALID_VALUE;
   if (kernel->module != nullptr) device = kernel->module->context->device;
-  return on_device(device, [&](State&) { kernel->attributes[{device, attribute}] = value; });
+  return call([&](State& s) {
+    if (static_cast<size_t>(device) >= s.archs.size()) return CUDA_ERROR_INVALID_DEVICE;
+    const auto cubin = kernel->library->cubins.find(device);
+    const bool is_known = attribute == kSharedLimit && cubin != kernel->library->cubins.end();
+    if (is_known &&
+        value + static_cast<int>(cubin->second.find_kernel(kernel->name)->resources.shared_bytes) > kLargestShared)
+      return CUDA_ERROR_INVALID_VALUE;
+    CUmodule module = nullptr;
+    if (kernel->module == nullptr && current() != nullptr && current()->device == device) {
+      if (const CUresult result = bring_into_context(s, *kernel, module); result != CUDA_SUCCESS) return result;
+    }
+    kernel->attributes[{device, attribute}] = value;
+    return CUDA_SUCCESS;
+  });
 }
 
 template <class Body>
@@ -51,6 +72,9 @@ CUresult launch(CUfunction function, std::vector<unsigned> shape, void** argumen
     const auto limit = static_cast<unsigned>(attribute_of(module, kernel.name, kSharedLimit));
     if (shape[0] * shape[1] * shape[2] == 0 || threads == 0 || threads > 1024 || shape[6] > limit)
       return CUDA_ERROR_INVALID_VALUE;
+    if (module->sent.at(kernel.name)) return held_up();
+    if (kernel.name.find("waiter") != std::string::npos) module->context->has_waiter = true;
+    if (kernel.name.find("releaser") != std::string::npos) release_waiters(s);
     Launch seen{kernel.name, device, std::move(shape), {}, cooperative, attributes};
     for (const uint32_t size : kernel.library->cubins.at(device).find_kernel(kernel.name)->resources.parameter_sizes) {
       seen.arguments.emplace_back(static_cast<const char*>(*arguments++), size);
@@ -84,9 +108,54 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
   });
 }
 
+CUresult cuKernelGetAttribute(int* value, CUfunction_attribute attribute, CUkernel kernel, CUdevice device) {
+  if (kernel_of(kernel) == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  return on_device(device, [&](State&) {
+    const auto found = kernel->attributes.find({device, attribute});
+    *value = found != kernel->attributes.end() ? found->second : attribute == kSharedLimit ? 48 * 1024 : 0;
+  });
+}
+
+/// Only threads and shared memory count.
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction function, int threads, size_t shared) {
+  return in_context(function, [&](State&, const CUkern_st&, CUmodule) {
+    if (threads <= 0) return CUDA_ERROR_INVALID_VALUE;
+    *blocks = std::min(2048 / threads, kLargestShared / std::max(static_cast<int>(shared), 1));
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+  static auto* const events = new std::list<CUevent_st>;
+  return call([&](State&) {
+    if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+    *event = &events->emplace_back();
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuEventDestroy(CUevent /*event*/) { return CUDA_SUCCESS; }
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return on_device(0, [&](State&) { event->stream = stream; });
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
+  return on_device(
+      0, [&](State& s) { s.stream_log += number_of(stream) + " waits for " + number_of(event->stream) + '\n'; });
+}
+
+const char* fake::fake_take_stream_log() {
+  static std::string taken;
+  const std::lock_guard lock(state().mutex);
+  taken = std::exchange(state().stream_log, {});
+  return taken.c_str();
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                        unsigned block_y, unsigned block_z, unsigned shared, CUstream /*stream*/, void** arguments,
+                        unsigned block_y, unsigned block_z, unsigned shared, CUstream stream, void** arguments,
                         void** /*extra*/) {
+  on_device(0, [&](State& s) { s.stream_log += "launch on " + number_of(stream) + '\n'; });
   return launch(function, {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared}, arguments, false);
 }
 

@@ -52,18 +52,82 @@ CUkernel kernel_in(CUlibrary library, const std::string& name) {
 
 }  // namespace
 
+namespace {
+
+CUresult module_in(CUcontext owner, CUlib_st& library, CUmodule& module) {
+  if (!library.cubins.contains(owner->device)) return library.fault;
+  const auto found = std::ranges::find_if(library.modules, [&](const CUmod_st& each) {
+    return each.context == owner && each.generation == owner->generation;
+  });
+  if (found != library.modules.end()) {
+    module = &*found;
+    return CUDA_SUCCESS;
+  }
+  const kpk::Cubin& cubin = library.cubins.at(owner->device);
+  size_t bytes = 0;
+  for (const std::string& variable : cubin.variables) bytes += library.variable_sizes.at(variable);
+  if (owner->has_waiter) return held_up();
+  if (state().is_memory_full && bytes >= (2 << 20)) return CUDA_ERROR_OUT_OF_MEMORY;
+  module = &library.modules.emplace_back(CUmod_st{&library, owner, owner->generation});
+  for (size_t i = 0; loads_eagerly() && i < cubin.kernels.size(); ++i) module->sent[cubin.kernels[i].name] = false;
+  return CUDA_SUCCESS;
+}
+
+/// Faults of the image wait for the first look-up.
+CUresult load_into_live_contexts(State& s, CUlib_st& library) {
+  std::vector<CUcontext> live;
+  for (CUctx_st& context : s.primary_contexts) {
+    if (context.retained > 0) live.push_back(&context);
+  }
+  for (CUctx_st& context : s.other_contexts) {
+    if (!context.is_green && context.generation == 0) live.push_back(&context);
+  }
+  for (CUcontext context : live) {
+    CUmodule module = nullptr;
+    const CUresult result = module_in(context, library, module);
+    if (result != CUDA_SUCCESS && result != library.fault) return result;
+  }
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+CUresult fake::held_up() {
+  if (const char* const seconds = std::getenv("FAKE_CUDA_PATIENCE")) sleep(static_cast<unsigned>(std::stoi(seconds)));
+  return CUDA_ERROR_LAUNCH_TIMEOUT;
+}
+
+void fake::after_context_made(State& s, CUcontext context) {
+  for (CUlib_st& library : s.libraries) {
+    CUmodule module = nullptr;
+    if (loads_eagerly() && !library.is_module && !library.unloaded) module_in(context, library, module);
+  }
+}
+
+void fake::release_waiters(State& s) {
+  for (CUctx_st& context : s.primary_contexts) context.has_waiter = false;
+  for (CUctx_st& context : s.other_contexts) context.has_waiter = false;
+  for (CUlib_st& library : s.libraries) {
+    for (CUmod_st& module : library.modules) {
+      for (auto& [name, is_queued] : module.sent) is_queued = false;
+    }
+  }
+}
+
+CUcontext fake::owner_of_current() {
+  return current() != nullptr && current()->is_green ? &state().primary_contexts[current()->device] : current();
+}
+
 CUresult fake::module_in_context(CUlib_st& library, CUmodule& module) {
   if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
   if (library.unloaded) return CUDA_ERROR_INVALID_HANDLE;
   if (!library.cubins.contains(current()->device)) return library.fault;
   if (current()->is_green && current()->generation > 0) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
-  CUcontext owner = current()->is_green ? &state().primary_contexts[current()->device] : current();
-  const auto found = std::ranges::find_if(library.modules, [&](const CUmod_st& each) {
-    return each.context == owner && each.generation == owner->generation;
-  });
-  module = found != library.modules.end() ? &*found
-                                          : &library.modules.emplace_back(CUmod_st{&library, owner, owner->generation});
-  return CUDA_SUCCESS;
+  return module_in(owner_of_current(), library, module);
+}
+
+void fake::send_kernel(State& s, CUmodule module, const std::string& name) {
+  if (module->sent.try_emplace(name, module->context->has_waiter).second) ++s.record.context_loads;
 }
 
 CUfunction fake::function_in(CUmodule module, const std::string& name) {
@@ -75,13 +139,13 @@ CUresult fake::bring_into_context(State& s, CUkern_st& kernel, CUmodule& module)
   const CUresult result = module_in_context(*kernel.library, module);
   if (result != CUDA_SUCCESS) return result;
   if (kernel.module != nullptr && kernel.module != module) return CUDA_ERROR_INVALID_HANDLE;
-  if (kernel.loaded_on.insert(current()->device).second) ++s.record.context_loads;
+  send_kernel(s, module, kernel.name);
   return CUDA_SUCCESS;
 }
 
 CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option* /*jit*/, void** /*jit_values*/,
                            unsigned /*jit_count*/, CUlibraryOption* options, void** /*values*/, unsigned count) {
-  return on_device(0, [&](State& s) {
+  return call([&](State& s) {
     std::vector<int> devices;
     for (const CUctx_st& context : s.primary_contexts) devices.push_back(context.device);
     // As in the real driver, every fault waits for the first look-up.
@@ -92,6 +156,7 @@ CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option* 
     }
     ++s.record.library_loads;
     ++s.record.live_libraries;
+    return loads_eagerly() ? load_into_live_contexts(s, **library) : CUDA_SUCCESS;
   });
 }
 
@@ -205,6 +270,7 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   return with_module(module, [&](const kpk::Cubin& cubin) {
     if (cubin.find_kernel(name) == nullptr) return CUDA_ERROR_NOT_FOUND;
     *function = function_in(module, name);
+    send_kernel(state(), module, name);
     return CUDA_SUCCESS;
   });
 }

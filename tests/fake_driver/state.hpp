@@ -21,6 +21,7 @@ struct CUctx_st {
   int generation = 0;     ///< Raised when it is reset or destroyed, which ends its modules.
   bool is_green = false;  ///< Its modules are then the primary context's.
   int times_made = 0;
+  bool has_waiter = false;  ///< A kernel is running that does not end by itself.
 };
 
 /// Also what a CUfunction points to.
@@ -29,7 +30,6 @@ struct CUkern_st {
   std::string name;
   CUmod_st* module = nullptr;                     ///< Null for a CUkernel.
   std::map<std::pair<int, int>, int> attributes;  ///< By device and attribute.
-  std::set<int> loaded_on;
 };
 
 struct CUmod_st {
@@ -38,6 +38,8 @@ struct CUmod_st {
   int generation;
   std::map<std::string, CUkern_st> functions;
   std::map<std::string, uint64_t> variables;
+  /// The kernels whose code has been sent to the GPU, and for each whether it is still queued behind a running one.
+  std::map<std::string, bool> sent;
 };
 
 /// A library, or the code of a module.
@@ -64,6 +66,8 @@ struct State {
   int loads_to_refuse = 0;
   CUresult refusal_result = CUDA_ERROR_INVALID_IMAGE;
   bool refuses_unload = false;
+  bool is_memory_full = false;
+  std::string stream_log;
   std::vector<unsigned> archs;
   std::vector<CUctx_st> primary_contexts;
   std::list<CUctx_st> other_contexts;
@@ -89,9 +93,21 @@ CUresult on_device(int device, const Body& body) {
   });
 }
 
+bool loads_eagerly();
+/// The context that owns the current one's modules. Null if the thread has none.
+CUcontext owner_of_current();
+/// Brings every library into a new context, if loading is eager.
+void after_context_made(State& s, CUcontext context);
+void release_waiters(State& s);
+
 CUresult module_in_context(CUlib_st& library, CUmodule& module);
 CUfunction function_in(CUmodule module, const std::string& name);
 CUresult bring_into_context(State& s, CUkern_st& kernel, CUmodule& module);
+
+/// The real driver does not wait here, but the kernel's first launch does.
+void send_kernel(State& s, CUmodule module, const std::string& name);
+/// What a call gives that would hang behind a running kernel.
+CUresult held_up();
 
 /// Null for what is no function or kernel, which the real driver refuses too if it points at zeros.
 inline CUkern_st* kernel_of(void* handle) {
