@@ -71,6 +71,10 @@ KPK_API kpk_status kpk_device_get_info(int32_t device, kpk_device_info* info);
 /* The ordinal that KPK_CURRENT_DEVICE stands for. Initialises CUDA, and after that takes no lock. */
 KPK_API kpk_status kpk_device_get_current(int32_t* device);
 
+/* Whether the user has asked for eager loading, by CUDA_MODULE_LOADING or CUDA_MODULE_DATA_LOADING. Initialises CUDA.
+ */
+KPK_API kpk_status kpk_is_loading_eager(int32_t* is_eager);
+
 #define KPK_ARCH_OPTION_SIZE 40
 
 /* The option to give a run-time compiler for a GPU of `arch`, such as "sm_90". `supported` is what the compiler can
@@ -211,11 +215,13 @@ KPK_API kpk_status kpk_package_warm_up(kpk_package* package, const kpk_request* 
 KPK_API kpk_status kpk_package_load(kpk_package* package, const kpk_request* request);
 
 /* Finds one kernel by its mangled or C++ name, with an optional "@ MODULE". It jumps the queue, and the
- * calling thread waits for it alone and loads it. */
+ * calling thread waits for it and loads it. It also loads what a later look-up could not load safely: everything under
+ * CUDA_MODULE_LOADING=EAGER, and otherwise as docs/loading.md says. */
 KPK_API kpk_status kpk_package_get_kernel(kpk_package* package, const char* name, int32_t device, kpk_kernel** kernel);
 
-/* The same, but never waits for a compile, the cache or a running kernel: it returns KPK_NOT_READY, and the
- * kernel jumps the queue. The driver finishes loading the kernel at its first launch. */
+/* The same, but never waits for a compile or the cache: it returns KPK_NOT_READY, and the kernel jumps the queue. The
+ * driver finishes loading the kernel at its first launch. So it waits for running kernels only where more has to be
+ * loaded than the kernel itself. */
 KPK_API kpk_status kpk_package_try_get_kernel(kpk_package* package, const char* name, int32_t device,
                                               kpk_kernel** kernel);
 
@@ -254,6 +260,22 @@ KPK_API kpk_status kpk_warmup_cancel(kpk_warmup* warmup);
 KPK_API void kpk_kernel_retain(kpk_kernel* kernel);
 KPK_API void kpk_kernel_release(kpk_kernel* kernel);
 
+/* As much of a C++ type as it takes to tell that a value would be read as something else. */
+typedef enum kpk_kind {
+  KPK_KIND_UNKNOWN = 0,
+  KPK_KIND_INTEGER = 1, /* Also bool, an enumeration, and in an extern "C" kernel a pointer. */
+  KPK_KIND_FLOAT = 2,
+  KPK_KIND_POINTER = 3,
+  KPK_KIND_STRUCT = 4 /* Also __half and __nv_bfloat16. */
+} kpk_kind;
+
+typedef struct kpk_type {
+  uint8_t kind; /* A kpk_kind. */
+  /* Of what a pointer points to, if that is an integer or a float of any size. Otherwise both are 0. */
+  uint8_t element_kind;
+  uint8_t element_size;
+} kpk_type;
+
 typedef struct kpk_kernel_info {
   size_t size;
   struct CUkern_st* handle; /* For any CUDA call that takes a kernel. Valid while the package is open. */
@@ -269,12 +291,21 @@ typedef struct kpk_kernel_info {
   uint32_t parameter_count;
   const uint32_t* parameter_sizes; /* In bytes. */
   const char* signature;           /* As in C++, or the bare name of an extern "C" kernel. */
+  const kpk_type* parameter_types; /* By the mangled name, or else by the module's PTX. */
 } kpk_kernel_info;
 
 KPK_API kpk_status kpk_kernel_get_info(kpk_kernel* kernel, kpk_kernel_info* info);
 
 /* Sets a CUfunction_attribute for the device that the kernel was looked up for. */
 KPK_API kpk_status kpk_kernel_set_attribute(kpk_kernel* kernel, int32_t attribute, int32_t value);
+
+/* Reads one. */
+KPK_API kpk_status kpk_kernel_get_attribute(kpk_kernel* kernel, int32_t attribute, int32_t* value);
+
+/* How many blocks of `block_threads` threads, each with `shared_bytes` of dynamic shared memory, one multiprocessor of
+ * that device can run at once. */
+KPK_API kpk_status kpk_kernel_get_occupancy(kpk_kernel* kernel, int32_t block_threads, size_t shared_bytes,
+                                            int32_t* blocks);
 
 typedef struct kpk_launch_config {
   size_t size;
@@ -287,13 +318,15 @@ typedef struct kpk_launch_config {
   /* Programmatic dependent launch: the kernel may start before the stream's previous one has ended, and must call
    * cudaGridDependencySynchronize() before it reads that one's results. */
   uint32_t dependent;
-  const void* attributes; /* Any further ones: an array of CUlaunchAttribute, or of cudaLaunchAttribute. */
-  size_t attribute_count; /* At most KPK_MAX_LAUNCH_ATTRIBUTES. */
+  const void* attributes;         /* Any further ones: an array of CUlaunchAttribute, or of cudaLaunchAttribute. */
+  size_t attribute_count;         /* At most KPK_MAX_LAUNCH_ATTRIBUTES. */
+  const kpk_type* argument_types; /* NULL, or one for each argument, to be checked against its parameter's. */
 } kpk_launch_config;
 
 #define KPK_MAX_LAUNCH_ATTRIBUTES 32
 
-#define KPK_LAUNCH_CONFIG_INIT {sizeof(kpk_launch_config), {1, 1, 1}, {1, 1, 1}, 0, 0, NULL, {0, 0, 0}, 0, NULL, 0}
+#define KPK_LAUNCH_CONFIG_INIT \
+  {sizeof(kpk_launch_config), {1, 1, 1}, {1, 1, 1}, 0, 0, NULL, {0, 0, 0}, 0, NULL, 0, NULL}
 
 /* `arguments` points to each of `count` values. The count is checked against the kernel's, and so are the
  * `sizes` unless they are NULL. Takes no lock and allocates nothing. A thread with no context gets its

@@ -70,6 +70,23 @@ inline std::vector<const char*> pointers(const std::vector<std::string>& texts) 
   return result;
 }
 
+template <class T>
+constexpr kpk_kind kind_of() {
+  if (std::is_integral_v<T> || std::is_enum_v<T>) return KPK_KIND_INTEGER;
+  if (std::is_floating_point_v<T>) return KPK_KIND_FLOAT;
+  return std::is_pointer_v<T> || std::is_null_pointer_v<T> ? KPK_KIND_POINTER : KPK_KIND_UNKNOWN;
+}
+
+template <class T>
+constexpr kpk_type type_of() {
+  using Element = std::remove_pointer_t<T>;
+  if constexpr (std::is_pointer_v<T> && std::is_arithmetic_v<Element>) {
+    return {KPK_KIND_POINTER, kind_of<Element>(), sizeof(Element)};
+  } else {
+    return {kind_of<T>(), KPK_KIND_UNKNOWN, 0};
+  }
+}
+
 inline std::string format(const Progress& progress, kpk_format style) {
   std::string text(kpk_progress_format(&progress, style, nullptr, 0), '\0');
   kpk_progress_format(&progress, style, text.data(), text.size() + 1);
@@ -189,11 +206,13 @@ struct LaunchConfig {
 
 class Kernel {
  public:
-  /// Each argument must have the type of its parameter: there is no conversion, and only sizes are checked.
+  /// Each argument must have the type of its parameter. None is converted, and one that the kernel would read as
+  /// something else is refused: an int for a float, or a double* for a float*.
   template <class... Arguments>
   void launch(const LaunchConfig& config, Arguments... arguments) const {
     std::array<void*, sizeof...(Arguments)> values{static_cast<void*>(&arguments)...};
     static constexpr std::array<size_t, sizeof...(Arguments)> kSizes{sizeof(Arguments)...};
+    static constexpr std::array<kpk_type, sizeof...(Arguments)> kTypes{detail::type_of<Arguments>()...};
     const kpk_launch_config plain{sizeof plain,
                                   {config.grid.x, config.grid.y, config.grid.z},
                                   {config.block.x, config.block.y, config.block.z},
@@ -203,13 +222,25 @@ class Kernel {
                                   {config.cluster.x, config.cluster.y, config.cluster.z},
                                   config.dependent ? 1U : 0U,
                                   config.attributes.data,
-                                  config.attributes.count};
+                                  config.attributes.count,
+                                  kTypes.data()};
     detail::check(kpk_kernel_launch(get(), &plain, values.data(), kSizes.data(), values.size()));
   }
 
   /// Takes a CUfunction_attribute or a cudaFuncAttribute, which have the same numbers.
   void set_attribute(int attribute, int value) const {
     detail::check(kpk_kernel_set_attribute(get(), attribute, value));
+  }
+  int attribute(int attribute) const {
+    int32_t value = 0;
+    detail::check(kpk_kernel_get_attribute(get(), attribute, &value));
+    return value;
+  }
+  /// See kpk_kernel_get_occupancy().
+  int max_active_blocks(int block_threads, size_t shared_bytes = 0) const {
+    int32_t blocks = 0;
+    detail::check(kpk_kernel_get_occupancy(get(), block_threads, shared_bytes, &blocks));
+    return blocks;
   }
   KernelInfo info() const { return detail::query<KernelInfo>(kpk_kernel_get_info, get()); }
   /// The CUkernel.

@@ -57,9 +57,9 @@ void Adapter::attach(std::shared_ptr<Engine> engine) {
 
 bool Adapter::is_running() { return instance != nullptr && instance.load()->process_ == process_id(); }
 
-Deferring Adapter::deferring() {
-  if (const Adapter* const made = instance) return made->engine_->settings().deferring;
-  return make_once([] { return read_settings().deferring; });
+const Settings& Adapter::settings() {
+  if (const Adapter* const made = instance) return made->engine_->settings();
+  return make_once([] { return read_settings(); });
 }
 
 /// The adapter's own calls to the driver would get round a limiter that it cannot call through, so it then makes none.
@@ -112,7 +112,7 @@ std::string Adapter::why_no_shells() {
   const Surroundings now = surroundings();
   if (now.is_jit_forced) return "CUDA_FORCE_PTX_JIT is set";
   const bool is_bypassed = now.unknown_function != nullptr || now.bypass() != Bypass::kNever ||
-                           (deferring() != Deferring::kNever && !start_intercepting(Audience::kOldRuntimes));
+                           (settings().deferring != Deferring::kNever && !start_intercepting(Audience::kOldRuntimes));
   return is_bypassed ? "its CUDA runtime is older than 12, and a library in front of the adapter may take calls past it"
                      : "";
 }
@@ -151,8 +151,18 @@ void Adapter::load_all(ServedModule& module) {
 }
 
 void Adapter::note_use(const TrackedModule& tracked, const char* kernel) {
+  note_kernel_given();
   if (tracked.deferred) has_used_kernel_ = true;
   remember(tracked, kernel);
+}
+
+std::shared_ptr<void> Adapter::watch_load(const std::string& module, std::string_view name) {
+  return has_given_kernel_ && !name.empty() ? known_use_.watch_load(module, name) : nullptr;
+}
+
+void Adapter::forget(CUcontext ended) {
+  load_ahead_.forget(ended);
+  handles_.forget(ended);
 }
 
 void Adapter::remember(const TrackedModule& tracked, const std::string& kernel) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "adapter/handles.hpp"
+#include "adapter/load_ahead.hpp"
 #include "adapter/load_request.hpp"
 #include "adapter/old_runtimes.hpp"
 #include "adapter/prefetcher.hpp"
@@ -21,10 +22,11 @@ class Adapter {
   /// Whether it has seen CUDA initialised in this process, and so may call the driver itself.
   static bool is_running();
 
-  /// KPACK_DEFER. Asking does not make the adapter.
-  static Deferring deferring();
+  /// Asking does not make the adapter.
+  static const Settings& settings();
 
   Handles& handles() { return handles_; }
+  LoadAhead& load_ahead() { return load_ahead_; }
   OldRuntimes& old_runtimes() { return old_runtimes_; }
   const Log& log() const { return engine_->log(); }
 
@@ -38,6 +40,8 @@ class Adapter {
                 const std::function<CUresult()>& by_driver);
   /// After the program has unloaded it.
   void unload(TrackedModule& tracked);
+  /// After the program has destroyed or reset it.
+  void forget(CUcontext ended);
   /// For one that the adapter has loaded in the program's place.
   void unload_library(void* library);
   /// The relocatable cubin of an input of the driver's linker, or nothing if the driver is to have the input itself.
@@ -54,8 +58,12 @@ class Adapter {
   CUresult note_failure(const TrackedModule* tracked, CUresult result);
   /// The program has been given a deferred handle for one more kernel.
   void note_deferred() { ++deferred_; }
-  /// The program has got hold of a kernel of the driver's.
+  /// The program has got hold of a kernel of the driver's, which it may launch from now on.
+  void note_kernel_given() { has_given_kernel_ = true; }
+  /// The same for a module that is tracked.
   void note_use(const TrackedModule& tracked, const char* kernel);
+  /// As WatchLoad.
+  std::shared_ptr<void> watch_load(const std::string& module, std::string_view name);
 
   /// Starts compiling for the libraries that are loaded now.
   std::unique_ptr<Warmup> warm_up(const Request& request, const std::vector<Device>& devices,
@@ -75,6 +83,8 @@ class Adapter {
                                          const LoadOptions& options);
   std::optional<CUresult> serve_by_kind(TrackedModule& tracked, const LoadRequest& request, const LoadOptions& options);
   ServedModule::Loading choose_loading(const TrackedModule& tracked, const LoadOptions& options);
+  bool is_eager_by_request() const;
+  std::optional<CUresult> leave_to_driver(const TrackedModule& tracked, const std::string& reason);
   CUresult serve(TrackedModule& tracked, const Module& module, const Decision& decision, CUcontext context,
                  const LoadOptions& options);
   void unload_parts(TrackedModule& tracked);
@@ -90,11 +100,14 @@ class Adapter {
   Libraries& libraries_ = Libraries::of_process();
   Usage usage_;
   Prefetcher prefetcher_;
+  KnownUse known_use_{*engine_, usage_, prefetcher_.profile()};
+  LoadAhead load_ahead_{*engine_, known_use_};
   Handles handles_;
   OldRuntimes old_runtimes_{*this, table_};
   std::atomic<uint64_t> deferred_ = 0;
   std::atomic<int> process_ = 0;               ///< The one in which CUDA was initialised.
   std::atomic<bool> has_used_kernel_ = false;  ///< Through a deferred handle.
+  std::atomic<bool> has_given_kernel_ = false;
   std::atomic<bool> anticipated_ = false;
   std::atomic<bool> has_stepped_aside_ = false;
 

@@ -112,4 +112,10 @@ Decision decide(const LoadRequest& request, Api api, const std::vector<Device>& 
   return whole != nullptr ? Decision{kWhole, whole, verdict} : Decision{kSplit, "", verdict};
 }
 
+bool needs_compiler(const Decision& decision, const Module& module, const std::vector<Device>& devices) {
+  if (decision.way == Decision::Way::kPass || decision.way == Decision::Way::kNoRoute) return false;
+  const auto lacks_sass = [&](const Device& device) { return !may_have_sass(module, device); };
+  return module.opaque_image() == nullptr || std::ranges::any_of(devices, lacks_sass);
+}
+
 }  // namespace kpk::adapter

@@ -57,4 +57,7 @@ struct Decision {
 Decision decide(const LoadRequest& request, Api api, const std::vector<Device>& devices, const Settings& settings,
                 const Surroundings& surroundings);
 
+/// Whether the driver would compile the module that has been decided on, if it got the program's own image.
+bool needs_compiler(const Decision& decision, const Module& module, const std::vector<Device>& devices);
+
 }  // namespace kpk::adapter

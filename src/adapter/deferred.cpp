@@ -10,17 +10,6 @@ namespace {
 
 using Attribute = DeferredKernel::Attribute;
 
-/// Whatever the kernel turns out to be.
-bool is_sure_to_be_accepted(const Attribute& given, CUdevice device) {
-  constexpr int kMostStaticShared = 48 << 10;
-  const auto lies_in = [&](int least, int most) { return given.value >= least && given.value <= most; };
-  if (given.attribute == Attribute::kCacheConfig) return lies_in(CU_FUNC_CACHE_PREFER_NONE, CU_FUNC_CACHE_PREFER_EQUAL);
-  if (given.attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) return lies_in(-1, 100);
-  int shared = 0;
-  driver().cuDeviceGetAttribute(&shared, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device);
-  return given.attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && lies_in(0, shared - kMostStaticShared);
-}
-
 CUresult apply_to(CUfunction function, const Attribute& given) {
   return given.attribute == Attribute::kCacheConfig
              ? driver().cuFuncSetCacheConfig(function, static_cast<CUfunc_cache>(given.value))
@@ -57,8 +46,8 @@ bool has_kernel(TrackedModule& part, const std::string& name) {
 
 }  // namespace
 
-DeferredKernel::DeferredKernel(std::weak_ptr<TrackedModule> owner, std::string name)
-    : owner_(std::move(owner)), name_(std::move(name)) {}
+DeferredKernel::DeferredKernel(std::weak_ptr<TrackedModule> owner, std::string name, bool may_wait)
+    : owner_(std::move(owner)), name_(std::move(name)), may_wait_(may_wait) {}
 
 std::shared_ptr<TrackedModule> DeferredKernel::owner() const {
   std::shared_ptr<TrackedModule> module = owner_.lock();
@@ -103,11 +92,18 @@ CUfunction DeferredKernel::function_handle(CUcontext context) {
   return static_cast<CUfunction>(placeholder->handle);
 }
 
+CUfunction DeferredKernel::look_up_function(CUcontext context) {
+  CUfunction function = function_handle(context);
+  Adapter::get().load_ahead().after_promise(owner(), name_, context);
+  return function;
+}
+
 void DeferredKernel::forget(CUcontext ended) {
   const Lock lock(mutex_);
   Placeholder* const placeholder = find_function(ended);
   if (placeholder == nullptr) return;
   placeholder->real = nullptr;
+  placeholder->is_ready_to_launch = false;
   placeholder->context = nullptr;
   function_of(*placeholder).attributes.clear();
 }
@@ -163,15 +159,52 @@ void* DeferredKernel::real_function(Placeholder& placeholder, CUstream stream, C
   if (is_function(placeholder)) return load_function(placeholder);
   if (void* const known = as_kernel_.real) return known;
   if (!is_per_context_ && has_one_real_kernel(*owner(), name_)) return load_for_all_contexts();
+  return load_function(function_for(placeholder, stream, context));
+}
+
+Placeholder& DeferredKernel::function_for(Placeholder& placeholder, CUstream stream, CUcontext context) {
+  if (is_function(placeholder)) return placeholder;
   is_per_context_ = true;
   if (context == nullptr) context = context_of(stream);
-  if (Placeholder* const known = context != nullptr ? find_function(context) : nullptr) return load_function(*known);
+  if (Placeholder* const known = context != nullptr ? find_function(context) : nullptr) return *known;
   const ScopedContext current(context);
-  return load_function(*Placeholder::of(function_handle(owning_context())));
+  return *Placeholder::of(function_handle(owning_context()));
+}
+
+void* DeferredKernel::function_to_launch(Placeholder& placeholder, CUstream stream, CUcontext context) {
+  if (!may_wait_) return real_function(placeholder, stream, context);
+  Placeholder& function = function_for(placeholder, stream, context);
+  if (!function.is_ready_to_launch && function.context != nullptr) {
+    const ScopedContext current(function.context.load());
+    Adapter::get().load_ahead().before_launch(owner(), name_, function.context);
+    function.is_ready_to_launch = true;
+  }
+  return load_function(function);
+}
+
+/// Whatever the kernel turns out to be.
+bool DeferredKernel::is_sure_to_be_accepted(const Attribute& given, CUdevice device) const {
+  const auto lies_in = [&](int least, int most) { return given.value >= least && given.value <= most; };
+  if (given.attribute == Attribute::kCacheConfig) return lies_in(CU_FUNC_CACHE_PREFER_NONE, CU_FUNC_CACHE_PREFER_EQUAL);
+  if (given.attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) return lies_in(-1, 100);
+  if (given.attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return false;
+
+  // The dynamic size must fit beside the static one. That has a bound only in code for a plain architecture: sm_90a and
+  // its like may take all that the GPU has.
+  constexpr int kMostStaticShared = 48 << 10;
+  const std::optional<ServedModule>& served = owner()->part_for(find_device(device).arch).served;
+  if (!served || served->ptx().image().arch.suffix != Arch::Suffix::kNone) return false;
+  int shared = 0;
+  driver().cuDeviceGetAttribute(&shared, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device);
+  return lies_in(0, shared - kMostStaticShared);
 }
 
 CUresult DeferredKernel::set(Placeholder& placeholder, Attribute attribute) {
-  return is_function(placeholder) ? set_for_function(placeholder, attribute) : set_for_kernel(attribute);
+  if (is_function(placeholder)) return set_for_function(placeholder, attribute);
+  const CUresult result = set_for_kernel(attribute);
+  // The driver loads a kernel when an attribute is set.
+  if (result == CUDA_SUCCESS) Adapter::get().load_ahead().after_promise(owner(), name_, owning_context());
+  return result;
 }
 
 CUresult DeferredKernel::set_for_function(Placeholder& placeholder, Attribute attribute) {
@@ -209,8 +242,9 @@ DeferredKernel* DeferredKernels::find(const std::shared_ptr<TrackedModule>& modu
   const std::string key(name);
   const auto is_in_part = [&](const auto& entry) { return has_kernel(*entry.second, key); };
   if (!has_kernel(*module, key) && std::ranges::none_of(module->parts, is_in_part)) return nullptr;
+  const bool may_wait = module->served->ptx().plan()->waiting_of(name) != ptx::Waiting::kNever;
   Lock lock(self.mutex_);
-  const auto [found, is_new] = self.kernels_.try_emplace(key, module, key);
+  const auto [found, is_new] = self.kernels_.try_emplace(key, module, key, may_wait);
   lock.unlock();
   if (is_new) Adapter::get().note_deferred();
   return &found->second;

@@ -27,12 +27,17 @@ class DeferredKernel {
     CUdevice device = -1;
   };
 
-  DeferredKernel(std::weak_ptr<TrackedModule> owner, std::string name);
+  DeferredKernel(std::weak_ptr<TrackedModule> owner, std::string name, bool may_wait);
 
   const std::string& name() const { return name_; }
   bool is_function(const Placeholder& placeholder) const { return &placeholder != &as_kernel_; }
 
   bool is_in_library() const;
+  bool may_wait() const { return may_wait_; }
+
+  /// For the program's own look-up, at which the driver would have loaded the kernel. It compiles only what LoadAhead
+  /// finds due.
+  CUfunction look_up_function(CUcontext context) KPK_EXCLUDES(mutex_);
 
   // These compile nothing.
   CUkernel kernel_handle();
@@ -42,6 +47,8 @@ class DeferredKernel {
   /// The driver's handle, for a call that takes a CUfunction. A library's kernel is meant for `context`, or if that is
   /// null for the stream's.
   void* real_function(Placeholder& placeholder, CUstream stream, CUcontext context = nullptr) KPK_EXCLUDES(mutex_);
+  /// The same for a launch or a graph node.
+  void* function_to_launch(Placeholder& placeholder, CUstream stream, CUcontext context = nullptr) KPK_EXCLUDES(mutex_);
   /// The driver's handle, for a call that asks about a CUkernel.
   CUkernel real_kernel(const Device& device) KPK_EXCLUDES(mutex_);
   /// Whether real_function() gives the library's kernel as a function, since no one CUkernel serves every context.
@@ -61,6 +68,8 @@ class DeferredKernel {
   std::shared_ptr<TrackedModule> owner() const;
   Placeholder* find_function(CUcontext context) const;
   Function& function_of(const Placeholder& placeholder) KPK_REQUIRES(mutex_);
+  Placeholder& function_for(Placeholder& placeholder, CUstream stream, CUcontext context) KPK_EXCLUDES(mutex_);
+  bool is_sure_to_be_accepted(const Attribute& given, CUdevice device) const;
   void* load_function(Placeholder& placeholder) KPK_EXCLUDES(mutex_);
   void* load_for_all_contexts() KPK_EXCLUDES(mutex_);
   void replay(const Function& function, void* real) KPK_REQUIRES(mutex_);
@@ -69,6 +78,7 @@ class DeferredKernel {
 
   const std::weak_ptr<TrackedModule> owner_;
   const std::string name_;
+  const bool may_wait_;
   Placeholder as_kernel_{*this};  ///< Its `next` starts the list of functions, from which none is ever taken.
   std::atomic<bool> is_per_context_ = false;
 

@@ -23,12 +23,17 @@ static_assert(sizeof(AnyNode) == sizeof(CUgraphNodeParams));
 static_assert(sizeof(KernelNode) == sizeof(CUDA_KERNEL_NODE_PARAMS_v3));
 #endif
 
-CUfunction exchanged(CUfunction function, CUstream stream, CUcontext context = nullptr) {
+/// What a call does with a kernel. A graph may launch its nodes at any time.
+enum class Purpose { kAsk, kLaunch };
+
+CUfunction exchanged(CUfunction function, CUstream stream, Purpose purpose) {
   Placeholder* const placeholder = Placeholder::of(function);
   if (placeholder == nullptr) return function;
+  DeferredKernel& kernel = placeholder->kernel;
+  if (purpose == Purpose::kLaunch && kernel.may_wait())
+    return static_cast<CUfunction>(kernel.function_to_launch(*placeholder, stream));
   void* const real = placeholder->real;
-  return static_cast<CUfunction>(real != nullptr ? real
-                                                 : placeholder->kernel.real_function(*placeholder, stream, context));
+  return static_cast<CUfunction>(real != nullptr ? real : kernel.real_function(*placeholder, stream));
 }
 
 CUkernel exchanged(CUkernel kernel, CUdevice device) {
@@ -37,15 +42,15 @@ CUkernel exchanged(CUkernel kernel, CUdevice device) {
   return placeholder->kernel.real_kernel(find_device(device));
 }
 
-void exchange_in(OldKernelNode& node) { node.func = exchanged(node.func, nullptr); }
+void exchange_in(OldKernelNode& node) { node.func = exchanged(node.func, nullptr, Purpose::kLaunch); }
 
 void exchange_in(KernelNode& node) {
   Placeholder* const placeholder = Placeholder::of(node.kern);
   if (node.func != nullptr) {
-    node.func = exchanged(node.func, nullptr);
+    node.func = exchanged(node.func, nullptr, Purpose::kLaunch);
     if (placeholder != nullptr) node.kern = nullptr;  // It counts only without a function.
   } else if (placeholder != nullptr) {
-    void* const real = placeholder->kernel.real_function(*placeholder, nullptr, node.ctx);
+    void* const real = placeholder->kernel.function_to_launch(*placeholder, nullptr, node.ctx);
     const bool is_function = placeholder->kernel.is_per_context();
     node.func = is_function ? static_cast<CUfunction>(real) : nullptr;
     node.kern = is_function ? nullptr : static_cast<CUkernel>(real);
@@ -60,8 +65,8 @@ bool is_kernel_node(const void* node) { return node != nullptr; }
 /// An argument as the driver is to get it.
 template <class Argument>
 struct Exchanged {
-  Exchanged(Argument given, CUstream stream) : value(given) {
-    if constexpr (std::is_same_v<Argument, CUfunction>) value = exchanged(given, stream);
+  Exchanged(Argument given, CUstream stream, Purpose purpose) : value(given) {
+    if constexpr (std::is_same_v<Argument, CUfunction>) value = exchanged(given, stream, purpose);
     if constexpr (std::is_same_v<Argument, CUkernel>) value = exchanged(given, -1);
   }
   Argument value;
@@ -71,7 +76,7 @@ struct Exchanged {
 template <class Node>
   requires requires(Node& node) { exchange_in(node); }
 struct Exchanged<const Node*> {
-  Exchanged(const Node* given, CUstream /*stream*/) : value(given) {
+  Exchanged(const Node* given, CUstream /*stream*/, Purpose /*purpose*/) : value(given) {
     if (!is_kernel_node(given)) return;
     exchange_in(copy = *given);
     value = &copy;
@@ -120,19 +125,25 @@ void restore_in(AnyNode& node) {
 // The kinds of hook. `Symbol` gives each of the driver's functions an instance, and so a chain, of its own.
 
 /// A call that needs the real kernel.
-template <class... Arguments>
-struct Use {
+template <Purpose Why, class... Arguments>
+struct NeedKernel {
   template <class Symbol>
   static CUresult hook(Arguments... arguments) {
     return caught([&] {
       CUstream stream = stream_among(arguments...);
-      return pass<hook<Symbol>>(Exchanged<Arguments>(arguments, stream).value...);
+      return pass<hook<Symbol>>(Exchanged<Arguments>(arguments, stream, Why).value...);
     });
   }
 };
 
+template <class... Arguments>
+using Use = NeedKernel<Purpose::kAsk, Arguments...>;
+
+template <class... Arguments>
+using Run = NeedKernel<Purpose::kLaunch, Arguments...>;
+
 template <class... Rest>
-using Launch = Use<CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream, Rest...>;
+using Launch = Run<CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream, Rest...>;
 
 struct LaunchOnMany {
   template <class Symbol>
@@ -140,7 +151,8 @@ struct LaunchOnMany {
     if (launches == nullptr || count == 0) return pass<hook<Symbol>>(launches, count, flags);
     return caught([&] {
       std::vector<CUDA_LAUNCH_PARAMS> copies(launches, launches + count);
-      for (CUDA_LAUNCH_PARAMS& launch : copies) launch.function = exchanged(launch.function, launch.hStream);
+      for (CUDA_LAUNCH_PARAMS& launch : copies)
+        launch.function = exchanged(launch.function, launch.hStream, Purpose::kLaunch);
       return pass<hook<Symbol>>(copies.data(), count, flags);
     });
   }
@@ -175,7 +187,7 @@ CUresult set_attribute(Handle handle, DeferredKernel::Attribute attribute, const
     Placeholder* const placeholder = Placeholder::of(handle);
     if (placeholder != nullptr && placeholder->kernel.is_function(*placeholder) == kIsForFunction)
       return placeholder->kernel.set(*placeholder, attribute);
-    return pass_on(Exchanged<Handle>(handle, nullptr).value);
+    return pass_on(Exchanged<Handle>(handle, nullptr, Purpose::kAsk).value);
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <set>
+#include <shared_mutex>
 #include <unordered_map>
 
 #include "adapter/deferred.hpp"
@@ -16,10 +17,13 @@ struct TrackedModule {
   void* handle = nullptr;
   /// Why no GPU here can run it, if none can. Libraries carry such modules for other GPUs, so this is no fault yet.
   std::string why_no_route;
+  bool needs_compiler = false;              ///< The driver would compile it, if it got the program's own image.
   std::optional<ServedModule> served;       ///< Empty if the driver has the program's own image.
   std::optional<DeferredKernels> deferred;  ///< Empty if a look-up gives the driver's own handle.
   /// Where the GPUs need different images: the library that takes this one's place on each other kind.
   std::map<Arch, std::shared_ptr<TrackedModule>> parts;
+  /// Shared by threads that load from the module although the program has not asked them to, and so may unload it.
+  std::shared_mutex unloading;
 
   TrackedModule& part_for(Arch arch) { return parts.contains(arch) ? *parts.at(arch) : *this; }
 };

@@ -4,11 +4,15 @@
 // by, and the first CUDA version in which that name means this symbol. No launch is among them.
 #define KPK_HOOKS(X) KPK_START_HOOKS(X) KPK_CODE_HOOKS(X) KPK_LINK_HOOKS(X)
 
-// Those that start the driver or end a context.
+// Those that start the driver, or make or end a context.
 #define KPK_START_HOOKS(X)                                          \
   X(cuInit, cuInit, 2000)                                           \
   X(cuGetProcAddress, cuGetProcAddress, 11030)                      \
   X(cuGetProcAddress_v2, cuGetProcAddress, 12000)                   \
+  X(cuCtxCreate_v2, cuCtxCreate, 3020)                              \
+  X(cuCtxCreate_v3, cuCtxCreate, 11040)                             \
+  X(cuCtxCreate_v4, cuCtxCreate, 12050)                             \
+  X(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, 7000)       \
   X(cuCtxDestroy_v2, cuCtxDestroy, 4000)                            \
   X(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease, 7000)     \
   X(cuDevicePrimaryCtxRelease_v2, cuDevicePrimaryCtxRelease, 11000) \
@@ -56,14 +60,14 @@
 #define KPK_HANDLE_HOOKS(X) \
   X(cuLaunchKernel, cuLaunchKernel, 4000, Launch<void**, void**>) \
   X(cuLaunchKernel_ptsz, cuLaunchKernel, 7000, Launch<void**, void**>) \
-  X(cuLaunchKernelEx, cuLaunchKernelEx, 11060, Use<const CUlaunchConfig*, CUfunction, void**, void**>) \
-  X(cuLaunchKernelEx_ptsz, cuLaunchKernelEx, 11060, Use<const CUlaunchConfig*, CUfunction, void**, void**>) \
+  X(cuLaunchKernelEx, cuLaunchKernelEx, 11060, Run<const CUlaunchConfig*, CUfunction, void**, void**>) \
+  X(cuLaunchKernelEx_ptsz, cuLaunchKernelEx, 11060, Run<const CUlaunchConfig*, CUfunction, void**, void**>) \
   X(cuLaunchCooperativeKernel, cuLaunchCooperativeKernel, 9000, Launch<void**>) \
   X(cuLaunchCooperativeKernel_ptsz, cuLaunchCooperativeKernel, 9000, Launch<void**>) \
   X(cuLaunchCooperativeKernelMultiDevice, cuLaunchCooperativeKernelMultiDevice, 9000, LaunchOnMany) \
-  X(cuLaunch, cuLaunch, 2000, Use<CUfunction>) \
-  X(cuLaunchGrid, cuLaunchGrid, 2000, Use<CUfunction, int, int>) \
-  X(cuLaunchGridAsync, cuLaunchGridAsync, 2000, Use<CUfunction, int, int, CUstream>) \
+  X(cuLaunch, cuLaunch, 2000, Run<CUfunction>) \
+  X(cuLaunchGrid, cuLaunchGrid, 2000, Run<CUfunction, int, int>) \
+  X(cuLaunchGridAsync, cuLaunchGridAsync, 2000, Run<CUfunction, int, int, CUstream>) \
   X(cuFuncSetBlockShape, cuFuncSetBlockShape, 2000, Use<CUfunction, int, int, int>) \
   X(cuFuncSetSharedSize, cuFuncSetSharedSize, 2000, Use<CUfunction, unsigned>) \
   X(cuFuncSetSharedMemConfig, cuFuncSetSharedMemConfig, 4020, Use<CUfunction, int>) \

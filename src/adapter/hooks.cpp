@@ -67,15 +67,23 @@ CUresult unload(Handle handle) {
   });
 }
 
+/// In which the program uses the handle now. Null if the thread has none.
+CUcontext context_of(const HandleRecord& record) {
+  return record.context != nullptr ? record.context : owning_context();
+}
+
 /// The library or module that answers for the program's in the current context. That is another one for a shell, and
 /// on some kinds of GPU where they need different images.
 CUmodule answering_for(Adapter& adapter, CUmodule module) { return adapter.old_runtimes().module_for(module); }
 
 CUlibrary answering_for(Adapter& /*adapter*/, CUlibrary library) { return library_for_current_gpu(library); }
 
+/// A managed variable belongs to no context, so asking for one loads nothing into any.
+enum class InContexts { kCurrent, kNone };
+
 /// For a hook whose last arguments are a library or module and the name of something other than a kernel. The driver
 /// is asked about the real library or module that holds it.
-template <auto Hook, class Handle, class... Outputs>
+template <auto Hook, InContexts Where = InContexts::kCurrent, class Handle, class... Outputs>
 CUresult get_by_name(Handle given, const char* name, Outputs... outputs) {
   return guarded([&](Adapter& adapter) {
     const Handle handle = answering_for(adapter, given);
@@ -86,6 +94,8 @@ CUresult get_by_name(Handle given, const char* name, Outputs... outputs) {
     auto real = static_cast<Handle>(place.handle);
     const ScopedRelaxedCapture relaxed;
     const ScopedContext context(record.context);
+    if (Where == InContexts::kCurrent) adapter.load_ahead().after_use(record.owner, context_of(record));
+    const std::shared_ptr<void> watch = adapter.watch_load(record.owner->name, name);
     if constexpr (std::is_same_v<Handle, CUmodule>) {
       if (split->is_library())
         driver().check(driver().cuLibraryGetModule(&real, static_cast<CUlibrary>(place.handle)), "find a module");
@@ -97,14 +107,19 @@ CUresult get_by_name(Handle given, const char* name, Outputs... outputs) {
 /// Throws if the split module has no such kernel.
 template <class Kernel>
 Kernel get_split_kernel(const HandleRecord& record, const std::string& name) {
+  LoadAhead& load_ahead = Adapter::get().load_ahead();
   DeferredKernel* const deferred = record.owner->deferred ? DeferredKernels::find(record.owner, name) : nullptr;
   if (record.owner->deferred && deferred == nullptr) driver().check(CUDA_ERROR_NOT_FOUND, "find a kernel");
+  Kernel kernel = nullptr;
   if constexpr (std::is_same_v<Kernel, CUkernel>) {
-    return deferred != nullptr ? deferred->kernel_handle() : load_real_kernel(record.owner, name, find_device(0));
+    kernel = deferred != nullptr ? deferred->kernel_handle() : load_real_kernel(record.owner, name, find_device(0));
+    if (deferred != nullptr) load_ahead.after_use(record.owner, context_of(record));
   } else {
-    return deferred != nullptr ? deferred->function_handle(record.context)
-                               : load_real_function(record.owner, name, record.context);
+    kernel = deferred != nullptr ? deferred->look_up_function(record.context)
+                                 : load_real_function(record.owner, name, record.context);
   }
+  if (deferred == nullptr) load_ahead.before_launch(record.owner, name, context_of(record));
+  return kernel;
 }
 
 template <auto Hook, class Kernel, class Handle>
@@ -112,12 +127,17 @@ CUresult get_kernel(Kernel* kernel, Handle handle, const char* name) {
   return guarded([&](Adapter& adapter) {
     if constexpr (std::is_same_v<Handle, CUmodule>) handle = answering_for(adapter, handle);
     const HandleRecord record = adapter.handles().find(handle);
-    if (record.split() != nullptr && kernel != nullptr && name != nullptr)
-      return *kernel = get_split_kernel<Kernel>(record, name), CUDA_SUCCESS;
+    if (record.split() != nullptr && kernel != nullptr && name != nullptr) {
+      *kernel = get_split_kernel<Kernel>(record, name);
+      return CUDA_SUCCESS;
+    }
     const CUresult result = pass<Hook>(kernel, handle, name);
     if (result != CUDA_SUCCESS) return adapter.note_failure(record.owner.get(), result);
     adapter.handles().set(*kernel, {});
+    adapter.note_kernel_given();
     if (record.owner) adapter.note_use(*record.owner, name);
+    if (record.owner && record.owner->served)
+      adapter.load_ahead().before_launch(record.owner, name, context_of(record));
     return result;
   });
 }
@@ -156,10 +176,14 @@ template <auto Hook, class Counterpart, class Handle>
 CUresult get_in_context(Counterpart* counterpart, Handle handle) {
   return guarded([&](Adapter& adapter) {
     if constexpr (std::is_same_v<Handle, CUlibrary>) handle = answering_for(adapter, handle);
-    const CUresult result = pass<Hook>(counterpart, handle);
     HandleRecord record = adapter.handles().find(handle);
+    std::shared_ptr<void> watch =
+        record.kernel != nullptr ? adapter.watch_load(record.owner->name, record.kernel) : nullptr;
+    const CUresult result = pass<Hook>(counterpart, handle);
+    watch.reset();
     if (result != CUDA_SUCCESS) return adapter.note_failure(record.owner.get(), result);
     if (record.owner) record.context = owning_context();
+    if (record.split() != nullptr) adapter.load_ahead().after_use(record.owner, record.context);
     adapter.handles().set(*counterpart, std::move(record));
     return result;
   });
@@ -178,6 +202,15 @@ CUresult get_name(const char** name, Handle handle) {
   });
 }
 
+CUresult after_context_made(CUresult result, const CUcontext* context, CUdevice device) {
+  if (result != CUDA_SUCCESS || !Adapter::is_running()) return result;
+  guarded([&](Adapter& adapter) {
+    adapter.load_ahead().after_context_made(*context, device);
+    return CUDA_SUCCESS;
+  });
+  return result;
+}
+
 template <auto Hook>
 CUresult end_primary_context(CUdevice device) {
   if (!Adapter::is_running()) return pass<Hook>(device);
@@ -185,7 +218,7 @@ CUresult end_primary_context(CUdevice device) {
     const ScopedNoLinks no_links;
     CUcontext context = active_primary_context(device);
     const CUresult result = pass<Hook>(device);
-    if (active_primary_context(device) == nullptr) adapter.handles().forget(context);
+    if (active_primary_context(device) == nullptr) adapter.forget(context);
     return result;
   });
 }
@@ -226,10 +259,26 @@ CUresult cuGetProcAddress_v2(const char* name, void** function, int version, uin
   return offer_hook<cuGetProcAddress_v2>(result, function, name, version, flags, false);
 }
 
+CUresult cuCtxCreate_v2(CUcontext* context, unsigned flags, CUdevice device) {
+  return after_context_made(pass<cuCtxCreate_v2>(context, flags, device), context, device);
+}
+
+CUresult cuCtxCreate_v3(CUcontext* context, void* affinities, int count, unsigned flags, CUdevice device) {
+  return after_context_made(pass<cuCtxCreate_v3>(context, affinities, count, flags, device), context, device);
+}
+
+CUresult cuCtxCreate_v4(CUcontext* context, void* parameters, unsigned flags, CUdevice device) {
+  return after_context_made(pass<cuCtxCreate_v4>(context, parameters, flags, device), context, device);
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return after_context_made(pass<cuDevicePrimaryCtxRetain>(context, device), context, device);
+}
+
 CUresult cuCtxDestroy_v2(CUcontext context) {
   return guarded([&](Adapter& adapter) {
     const CUresult result = pass<cuCtxDestroy_v2>(context);
-    if (result == CUDA_SUCCESS) adapter.handles().forget(context);
+    if (result == CUDA_SUCCESS) adapter.forget(context);
     return result;
   });
 }
@@ -278,7 +327,7 @@ CUresult cuLibraryGetGlobal(CUdeviceptr* address, size_t* size, CUlibrary librar
 }
 
 CUresult cuLibraryGetManaged(CUdeviceptr* address, size_t* size, CUlibrary library, const char* name) {
-  return get_by_name<cuLibraryGetManaged>(library, name, address, size);
+  return get_by_name<cuLibraryGetManaged, InContexts::kNone>(library, name, address, size);
 }
 
 CUresult cuLibraryGetUnifiedFunction(void** function, CUlibrary library, const char* name) {
@@ -289,7 +338,8 @@ CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
   Placeholder* const deferred = Placeholder::of(kernel);
   if (deferred == nullptr || function == nullptr) return get_in_context<cuKernelGetFunction>(function, kernel);
   return guarded([&](Adapter& /*adapter*/) {
-    return *function = deferred->kernel.function_handle(owning_context()), CUDA_SUCCESS;
+    *function = deferred->kernel.look_up_function(owning_context());
+    return CUDA_SUCCESS;
   });
 }
 

@@ -15,13 +15,14 @@ namespace {
 std::atomic<bool> is_intercepting = false;
 std::atomic<bool> has_unhooked_function = false;
 
-bool will_load_eagerly() {
-  constexpr int kFirstLazyByDefault = 12020;
-  if (const auto mode = environment_variable("CUDA_MODULE_LOADING")) return lower(*mode) == "eager";
-  int version = kFirstLazyByDefault;
+/// Whether Adapter::choose_loading() will want to defer because of the way that the driver loads.
+bool will_defer_eager_loading() {
+  int version = CUDA_VERSION;
   if (void* const get_version = SharedLibrary(kDriverLibrary).find("cuDriverGetVersion"))
     reinterpret_cast<decltype(&cuDriverGetVersion)>(get_version)(&version);
-  return version < kFirstLazyByDefault;
+  const LoadingMode mode = foreseen_loading_mode(to_version_number(version));
+  return mode == LoadingMode::kEagerByDefault ||
+         (mode == LoadingMode::kEagerByRequest && Adapter::settings().rules.policy == Policy::kNoCompile);
 }
 
 /// By the kernel module's list, since the driver tells nothing before it is initialised.
@@ -41,9 +42,9 @@ bool has_different_gpus() {
 }
 
 bool is_foreseen(const void* caller, bool may_be_cuda_11) {
-  const Deferring setting = Adapter::deferring();
+  const Deferring setting = Adapter::settings().deferring;
   if (setting != Deferring::kAuto) return setting == Deferring::kAlways;
-  return make_once([] { return will_load_eagerly() || has_different_gpus(); }) ||
+  return make_once([] { return will_defer_eager_loading() || has_different_gpus(); }) ||
          (may_be_cuda_11 && caller != nullptr && Libraries::of_process().holds_old_runtime(caller));
 }
 
@@ -67,7 +68,7 @@ bool intercepts_handles_for(const void* caller, bool may_be_cuda_11) {
 void note_unhooked_function() { has_unhooked_function = true; }
 
 bool start_intercepting(Audience audience) {
-  if (Adapter::deferring() == Deferring::kNever || (audience == Audience::kEveryone && has_unhooked_function))
+  if (Adapter::settings().deferring == Deferring::kNever || (audience == Audience::kEveryone && has_unhooked_function))
     return false;
   return make_once([] { return hook_exports(); });
 }

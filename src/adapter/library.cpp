@@ -19,11 +19,11 @@ constexpr size_t kFatbinsToSample = 8;
 
 }  // namespace
 
-Library::Library(const LoadedObject& object)
+Library::Library(const LoadedObject& object, const std::string& file)
     : path_(object.path), name_(stem_of(object.path)), is_program_(object.path == program_path()), base_(object.base) {
   try {
-    SharedBytes file = map_file(path_);
-    const ElfFile elf(file.view);
+    SharedBytes bytes = map_file(file);
+    const ElfFile elf(bytes.view);
     const auto section = [&](std::string_view name) {
       const ElfFile::Section* const found = elf.find_section(name);
       return found != nullptr ? *found : ElfFile::Section();
@@ -49,9 +49,10 @@ Library::Library(const LoadedObject& object)
       links +=
           read_at<FatbinWrapper>(wrappers.data, i * sizeof(FatbinWrapper)).version == FatbinWrapper::kLinked ? 1 : 0;
     has_one_link_ = links == 1;
-    file_ = std::move(file);
+    file_ = std::move(bytes);
   } catch (const Error&) {
     fatbins_.clear();  // Its modules are still served when they are loaded, as code in memory.
+    is_unreadable_cuda_11_ = is_linked_with(base_, "libcudart.so.11.0");
   }
 }
 
@@ -114,11 +115,32 @@ bool Libraries::holds_old_runtime(const void* address) {
   }
 }
 
+void Libraries::read_files() {
+  loads_ = loads_so_far();
+  files_ = files_of_loaded_objects();
+}
+
+/// Another file may have been loaded at the same address since, or the same one after it has been written again.
+void Libraries::forget_closed() {
+  read_files();
+  std::erase_if(known_, [&](const auto& entry) KPK_REQUIRES(mutex_) {
+    const auto& [base, known] = entry;
+    const auto file = files_.find(base);
+    if (file == files_.end()) return !known.file_id.empty();
+    const std::optional<std::string> version = file_version(file->second.path);
+    return file->second.id != known.file_id || (version && version != known.file_version);
+  });
+}
+
 std::shared_ptr<Library> Libraries::find(const LoadedObject& object) {
   const Lock lock(mutex_);
-  std::shared_ptr<Library>& library = known_[{object.path, object.base}];
-  if (!library) library = std::make_shared<Library>(object);
-  return library;
+  if (const uint64_t unloads = unloads_so_far(); std::exchange(unloads_, unloads) != unloads) forget_closed();
+  Known& known = known_[object.base];
+  if (known.library && known.opened_as == object.path) return known.library;
+  if (loads_ != loads_so_far()) read_files();
+  const MappedFile file = files_.contains(object.base) ? files_.at(object.base) : MappedFile{"", object.path};
+  known = {object.path, file.id, file_version(file.path), std::make_shared<Library>(object, file.path)};
+  return known.library;
 }
 
 std::shared_ptr<Library> Libraries::containing(const void* address) {
@@ -129,7 +151,8 @@ std::shared_ptr<Library> Libraries::containing(const void* address) {
 std::vector<std::shared_ptr<Library>> Libraries::loaded() {
   std::vector<std::shared_ptr<Library>> libraries;
   for (const LoadedObject& object : loaded_objects()) {
-    if (auto library = find(object); library->size() > 0) libraries.push_back(std::move(library));
+    if (auto library = find(object); library->size() > 0 || library->is_unreadable_cuda_11())
+      libraries.push_back(std::move(library));
   }
   return libraries;
 }

@@ -9,16 +9,17 @@
 #include "package/module.hpp"
 #include "package/profile.hpp"
 #include "support/linux/linker.hpp"
+#include "support/linux/mapped_files.hpp"
 #include "support/mutex.hpp"
 
 namespace kpk::adapter {
 
-/// The fatbins of the program or of a library in it. They are read from the file, which stays mapped even if the
-/// library is closed. Thread-safe.
+/// The fatbins of the program or of a library in it. They are read from the file, which stays mapped while this
+/// object lives. Thread-safe.
 class Library {
  public:
-  /// It is empty if the file has no fatbins or cannot be read.
-  explicit Library(const LoadedObject& object);
+  /// `file` is where the object's file can be opened. It is empty if that has no fatbins or cannot be read.
+  Library(const LoadedObject& object, const std::string& file);
 
   const std::string& path() const { return path_; }
   /// The same in every release and wherever it is installed.
@@ -58,8 +59,15 @@ class Library {
   /// It is linked with that runtime, or else has none of its own and so must open one, as TensorFlow does.
   bool may_use_shared_runtime() const { return links_old_runtime_ || (is_for_cuda_11() && !may_have_static_runtime()); }
 
+  /// Whether it is linked with the shared runtime of CUDA 11, and its file cannot be read.
+  bool is_unreadable_cuda_11() const { return is_unreadable_cuda_11_; }
+
   /// Set once any of its code has come through the adapter.
   std::atomic<bool> reached = false;
+  // For the Prefetcher, which does each of its jobs once for a library.
+  std::atomic<bool> is_searched = false;
+  std::atomic<bool> is_all_wanted = false;
+  std::atomic<size_t> eager_loads = 0;
 
  private:
   enum class Era { kBeforeCuda11, kCuda11, kCuda12 };
@@ -71,6 +79,7 @@ class Library {
   uintptr_t base_;
   bool links_old_runtime_ = false;
   bool is_shared_runtime_ = false;
+  bool is_unreadable_cuda_11_ = false;
   bool has_one_link_ = false;
   mutable std::atomic<std::optional<bool>> has_static_runtime_;
   std::string_view constants_;
@@ -81,7 +90,7 @@ class Library {
   uintptr_t shift_ = 0;  ///< From an address in `file_` to the one in the loaded library.
 };
 
-/// Reads each library once. Thread-safe.
+/// Reads each library once, and lets go of it after it has been closed. Thread-safe.
 class Libraries {
  public:
   /// It is never destroyed.
@@ -91,16 +100,33 @@ class Libraries {
   bool holds_old_runtime(const void* address);
   /// Null for an address that lies in none.
   std::shared_ptr<Library> containing(const void* address);
-  /// Those with fatbins that are loaded now.
+  /// Those that are loaded now and have fatbins, or are is_unreadable_cuda_11().
   std::vector<std::shared_ptr<Library>> loaded();
   /// The readable modules of the library that has the named one. Empty for code in memory.
   std::vector<Module> modules_beside(const std::string& module);
 
  private:
+  struct Known {
+    std::string opened_as;
+    std::string file_id;
+    std::optional<std::string> file_version;
+    std::shared_ptr<Library> library;
+  };
+
   std::shared_ptr<Library> find(const LoadedObject& object);
+  void read_files() KPK_REQUIRES(mutex_);
+  void forget_closed() KPK_REQUIRES(mutex_);
 
   Mutex mutex_;
-  std::map<std::pair<std::string, uintptr_t>, std::shared_ptr<Library>> known_ KPK_GUARDED_BY(mutex_);
+  // These two go by the address that an object is loaded at.
+  std::map<uintptr_t, Known> known_ KPK_GUARDED_BY(mutex_);
+  std::map<uintptr_t, MappedFile> files_ KPK_GUARDED_BY(mutex_);
+  uint64_t loads_ KPK_GUARDED_BY(mutex_) = 0;    ///< When `files_` was read.
+  uint64_t unloads_ KPK_GUARDED_BY(mutex_) = 0;  ///< When `known_` was last checked.
 };
+
+/// For what is noted about libraries, and must not keep their files mapped.
+template <class Value>
+using ByLibrary = std::map<std::weak_ptr<Library>, Value, std::owner_less<>>;
 
 }  // namespace kpk::adapter

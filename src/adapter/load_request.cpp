@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "arch/compatibility.hpp"
 #include "binary/elf.hpp"
 #include "binary/fatbin.hpp"
 #include "package/import.hpp"
@@ -53,6 +54,22 @@ bool has_host_tables(const void* given) {
   return tables != nullptr && (tables->functionWindowSize > 0 || tables->dataWindowSize > 0);
 }
 
+/// A CUjit_target is an architecture's number, plus a constant for each suffix.
+void apply_target(unsigned target, LoadRequest& request) {
+  constexpr unsigned kSpecific = 0x10000;
+  constexpr unsigned kFamily = 0x20000;
+  const unsigned suffix = target & ~(kSpecific - 1);
+  request.target = suffix == kSpecific || suffix == kFamily ? target - suffix : target;
+  if (suffix != kSpecific) return;
+  // Plain PTX is then compiled for that one architecture, which allows it more static shared memory.
+  Image* newest = nullptr;
+  for (Image& image : request.module.images) {
+    const bool fits = image.is_ptx() && !why_not_ptx(image.arch, {request.target});
+    if (fits && (newest == nullptr || image.arch > newest->arch)) newest = &image;
+  }
+  if (newest != nullptr) newest->arch = {request.target, Arch::Suffix::kSpecific};
+}
+
 void apply(const LoadOptions& options, LoadRequest& request) {
   for (size_t i = 0; i < options.library.size(); ++i) {
     const int option = options.library[i];
@@ -68,7 +85,7 @@ void apply(const LoadOptions& options, LoadRequest& request) {
     if (!ptxas) request.reason = cat("it is loaded with CUjit_option ", option, ", which only the driver can honour");
     if (ptxas && !ptxas->empty()) more.push_back(*ptxas);
     if (option == CU_JIT_TARGET)
-      request.target = static_cast<unsigned>(reinterpret_cast<uintptr_t>(options.jit_values[i]));
+      apply_target(static_cast<unsigned>(reinterpret_cast<uintptr_t>(options.jit_values[i])), request);
   }
   request.has_compiler_options = !more.empty();
   for (Image& image : request.module.images) {

@@ -43,7 +43,7 @@ struct LoadRequest {
   std::string reason;
   bool is_piece = false;  ///< Relocatable code, which is of use only to a link.
   bool has_compiler_options = false;
-  unsigned target = 0;  ///< CU_JIT_TARGET, if it is given.
+  unsigned target = 0;  ///< The number of the architecture that CU_JIT_TARGET names, if it is given.
   /// The fatbins that a device link has made the module of.
   std::vector<const void*> pieces;
 

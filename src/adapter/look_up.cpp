@@ -21,6 +21,41 @@ ServedModule::Place place_of(TrackedModule& part, const std::string& name) {
   return part.served ? Adapter::get().locate(*part.served, name) : ServedModule::Place{part.handle, name};
 }
 
+TrackedModule& current_part(TrackedModule& module) {
+  return module.parts.empty() ? module : module.part_for(find_device(-1).arch);
+}
+
+enum class Symbol { kKernel, kVariable };
+
+struct InContext {
+  CUmodule module;
+  std::string name;  ///< As it is known there.
+  bool has_only_variables;
+};
+
+/// `context` is current.
+InContext load_unit_into_context(TrackedModule& module, const std::string& name, Symbol symbol, CUcontext context) {
+  TrackedModule& part = current_part(module);
+  VariableHomes* const homes = part.served ? part.served->homes() : nullptr;
+  if (symbol == Symbol::kKernel && homes != nullptr && homes->is_apart(name)) {
+    ServedModule::Place bound = Adapter::get().locate(*homes, name, context);
+    return {static_cast<CUmodule>(bound.handle), std::move(bound.name), false};
+  }
+  ServedModule::Place place = place_of(part, name);
+  auto* real = static_cast<CUmodule>(place.handle);
+  if (module.served->is_library()) {
+    const std::shared_ptr<void> watch = Adapter::get().watch_load(module.name, name);
+    check_look_up(driver().cuLibraryGetModule(&real, static_cast<CUlibrary>(place.handle)), name);
+  }
+  return {real, std::move(place.name), homes != nullptr && homes->home_of(name) != nullptr};
+}
+
+CUfunction function_at(const InContext& place, const std::string& name) {
+  CUfunction function = nullptr;
+  check_look_up(driver().cuModuleGetFunction(&function, place.module, place.name.c_str()), name);
+  return function;
+}
+
 }  // namespace
 
 CUkernel load_real_kernel(const std::shared_ptr<TrackedModule>& module, const std::string& name, const Device& device) {
@@ -35,17 +70,26 @@ CUfunction load_real_function(const std::shared_ptr<TrackedModule>& module, cons
                               CUcontext context) {
   const ScopedRelaxedCapture relaxed;
   const ScopedContext current(context);
-  TrackedModule& part = module->parts.empty() ? *module : module->part_for(find_device(-1).arch);
-  VariableHomes* const homes = part.served ? part.served->homes() : nullptr;
-  const bool is_apart = homes != nullptr && homes->is_apart(name);
-  const ServedModule::Place place = is_apart ? Adapter::get().locate(*homes, name, context) : place_of(part, name);
-  auto* real = static_cast<CUmodule>(place.handle);
-  if (!is_apart && module->served->is_library())
-    check_look_up(driver().cuLibraryGetModule(&real, static_cast<CUlibrary>(place.handle)), name);
-  CUfunction function = nullptr;
-  check_look_up(driver().cuModuleGetFunction(&function, real, place.name.c_str()), name);
+  const InContext place = load_unit_into_context(*module, name, Symbol::kKernel, context);
+  CUfunction function = function_at(place, name);
   note_handle(function, module, context, name, place.name);
   return function;
+}
+
+bool load_into_context(TrackedModule& module, const std::string& name, CUcontext context) {
+  const ScopedRelaxedCapture relaxed;
+  const TrackedModule& part = current_part(module);
+  const bool is_kernel = !part.served || part.served->find_kernel(name) != nullptr;
+  const InContext place =
+      load_unit_into_context(module, name, is_kernel ? Symbol::kKernel : Symbol::kVariable, context);
+  if (is_kernel) function_at(place, name);
+  return part.served && !place.has_only_variables;
+}
+
+void load_proxy_into_context(const TrackedModule& library) {
+  const ScopedRelaxedCapture relaxed;
+  CUmodule module = nullptr;
+  driver().check(driver().cuLibraryGetModule(&module, static_cast<CUlibrary>(library.handle)), "load a library");
 }
 
 CUlibrary library_for_current_gpu(CUlibrary library) {
@@ -64,7 +108,9 @@ CUmodule module_of(CUlibrary library) {
 
 bool has_one_real_kernel(TrackedModule& module, const std::string& name) {
   VariableHomes* const homes = module.served->homes();
-  return module.parts.empty() && (homes == nullptr || !homes->is_apart(name));
+  // The first launch of a kernel that may wait has to be seen in each context.
+  const bool may_wait = module.served->ptx().plan()->waiting_of(name) != ptx::Waiting::kNever;
+  return !may_wait && module.parts.empty() && (homes == nullptr || !homes->is_apart(name));
 }
 
 HandleRecord record_of(CUfunction function) {

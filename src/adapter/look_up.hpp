@@ -10,6 +10,12 @@ namespace kpk::adapter {
 CUkernel load_real_kernel(const std::shared_ptr<TrackedModule>& module, const std::string& name, const Device& device);
 CUfunction load_real_function(const std::shared_ptr<TrackedModule>& module, const std::string& name, CUcontext context);
 
+// These load into the current context, and note no use. They throw too.
+
+/// A kernel or a variable of a split module. Returns whether that has taken a unit, and not just its variables.
+bool load_into_context(TrackedModule& module, const std::string& name, CUcontext context);
+void load_proxy_into_context(const TrackedModule& library);
+
 /// Where the GPUs need different images, the library that holds this one's code for the current GPU. Otherwise itself.
 CUlibrary library_for_current_gpu(CUlibrary library);
 

@@ -38,7 +38,7 @@ void OldRuntimes::cover_users_of_shared_runtime() {
   unload_orphans();
   for (const std::shared_ptr<Library>& library : Libraries::of_process().loaded()) {
     try {
-      if (library->may_use_shared_runtime()) cover(library);
+      if (library->size() > 0 && library->may_use_shared_runtime()) cover(library);
     } catch (const Error& error) {
       adapter_.log().debug("cannot read ", printable(library->path()), ": ", error.what());
     }
@@ -52,7 +52,7 @@ void OldRuntimes::cover(const std::shared_ptr<Library>& library) {
     shells_.cover(library);
   } catch (const Error& error) {
     const Lock lock(mutex_);
-    obstacles_[library] = error.what();
+    why_not_covered_[library] = error.what();
   }
 }
 
@@ -89,30 +89,36 @@ CUmodule OldRuntimes::module_for(CUmodule module) {
   }
 }
 
+OldRuntimes::Survey OldRuntimes::survey(const Library& library) {
+  if (library.is_unreadable_cuda_11())
+    return {library.path(), "its modules",
+            "its CUDA runtime is older than 12, and its file has been deleted or replaced"};
+  size_t count = 0;
+  for (size_t i = 0; i < library.size(); ++i)
+    count += judge(library.module(i), distinct_devices(), {}).needs_compiler() ? 1 : 0;
+  // A CUDA 11 runtime is reached as it starts. Some libraries have one of their own and never start it.
+  return {library.path(), count > 0 ? count_of(count, "module") : "",
+          library.is_for_cuda_11() ? "" : "its CUDA runtime is older than 11 and bypasses kpack"};
+}
+
 std::vector<Report::Note> OldRuntimes::unreached() {
   const uint64_t loads = loads_so_far();
   const Lock lock(mutex_);
-  const bool has_news = Adapter::is_running() && std::exchange(loads_surveyed_, loads) != loads;
-  for (const auto& library : has_news ? Libraries::of_process().loaded() : std::vector<std::shared_ptr<Library>>()) {
+  const bool has_changed = Adapter::is_running() && std::exchange(loads_surveyed_, loads) != loads;
+  for (const auto& library : has_changed ? Libraries::of_process().loaded() : std::vector<std::shared_ptr<Library>>()) {
     try {
-      if (library->reached || surveyed_.contains(library) || !library->has_old_runtime()) continue;
-      size_t& count = surveyed_[library];
-      for (size_t i = 0; i < library->size(); ++i)
-        count += judge(library->module(i), distinct_devices(), {}).needs_compiler() ? 1 : 0;
+      if (library->reached || surveyed_.contains(library)) continue;
+      if (library->has_old_runtime() || library->is_unreadable_cuda_11()) surveyed_[library] = survey(*library);
     } catch (const Error& error) {
       table_.engine().log().debug("cannot read ", printable(library->path()), ": ", error.what());
     }
   }
   std::vector<Report::Note> notes;
-  for (const auto& [library, count] : surveyed_) {
-    if (count == 0 || library->reached) continue;
-    // A CUDA 11 runtime is reached as it starts. Some libraries have one of their own and never start it.
-    const bool has_obstacle = obstacles_.contains(library);
-    if (!has_obstacle && library->is_for_cuda_11()) continue;
-    const std::string cause =
-        has_obstacle ? obstacles_.at(library) : "its CUDA runtime is older than 11 and bypasses kpack";
-    notes.push_back(
-        {library->path(), cat(cause, ", so the driver compiles what it uses of ", count_of(count, "module"))});
+  for (const auto& [library, found] : surveyed_) {
+    const std::shared_ptr<Library> open = library.lock();
+    const std::string& cause = why_not_covered_.contains(library) ? why_not_covered_.at(library) : found.cause;
+    if (found.modules.empty() || cause.empty() || (open && open->reached)) continue;
+    notes.push_back({found.path, cat(cause, ", so the driver compiles what it uses of ", found.modules)});
   }
   return notes;
 }

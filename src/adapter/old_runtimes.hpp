@@ -27,6 +27,15 @@ class OldRuntimes {
   std::vector<Report::Note> unreached() KPK_EXCLUDES(mutex_);
 
  private:
+  /// Of a library with an old runtime. It outlasts the library, since the summary comes at exit.
+  struct Survey {
+    std::string path;
+    std::string modules;  ///< Those that need a compiler, as in "3 modules". Empty if there are none.
+    /// Why the driver compiles them, if that has been plain from the start.
+    std::string cause;
+  };
+
+  static Survey survey(const Library& library);
   void cover(const std::shared_ptr<Library>& library);
   void cover_users_of_shared_runtime();
   /// Frees what was loaded for the shells of libraries that have been closed.
@@ -39,10 +48,9 @@ class OldRuntimes {
   std::atomic<uint64_t> loads_covered_ = 0;
 
   Mutex mutex_;
-  std::map<std::shared_ptr<Library>, std::string> obstacles_ KPK_GUARDED_BY(mutex_);
+  ByLibrary<std::string> why_not_covered_ KPK_GUARDED_BY(mutex_);
   uint64_t loads_surveyed_ KPK_GUARDED_BY(mutex_) = 0;
-  /// With how many of their modules need a compiler.
-  std::map<std::shared_ptr<Library>, size_t> surveyed_ KPK_GUARDED_BY(mutex_);
+  ByLibrary<Survey> surveyed_ KPK_GUARDED_BY(mutex_);
 };
 
 }  // namespace kpk::adapter

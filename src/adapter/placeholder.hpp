@@ -27,6 +27,8 @@ class Placeholder {
   std::atomic<void*> real = nullptr;
   /// Of a function. Null for a library's kernel, and after the context has ended.
   std::atomic<CUcontext> context = nullptr;
+  /// Of a function that may wait: whatever must be loaded before its first launch has been.
+  std::atomic<bool> is_ready_to_launch = false;
   /// The kernel's next function.
   std::atomic<Placeholder*> next = nullptr;
 };

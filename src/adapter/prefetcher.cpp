@@ -54,7 +54,7 @@ void Prefetcher::scan_named_modules() {
     const std::shared_ptr<PtxSource> source = engine_.source_for(image);
     source->plan(PtxSource::Afterwards::kKeepText);
     const Lock lock(mutex_);
-    if (searched_.empty()) anticipated_.push_back(source);
+    if (!has_searched_) anticipated_.push_back(source);
   });
 }
 
@@ -65,9 +65,9 @@ void Prefetcher::look_ahead(const std::vector<Device>& devices) {
   run_scans(engine_, {0}, Priority::kNeeded, [this, devices](size_t) {
     std::vector<std::shared_ptr<Library>> libraries = libraries_.loaded();
     Lock lock(mutex_);
-    std::erase_if(libraries,
-                  [&](const auto& library) KPK_REQUIRES(mutex_) { return !searched_.insert(library.get()).second; });
+    has_searched_ = has_searched_ || !libraries.empty();
     lock.unlock();
+    std::erase_if(libraries, [](const auto& library) { return library->is_searched.exchange(true); });
     for (const std::shared_ptr<Library>& library : libraries) search(library, devices);
     // This is queued behind the searches, so the anticipated sources last until those have taken what is of use.
     lock.lock();
@@ -110,38 +110,63 @@ void Prefetcher::search(const std::shared_ptr<Library>& library, const std::vect
       {table_, devices, library, usage_.recall(library->name()), Priority::kBackground, on_found, forget_stale});
 }
 
-void Prefetcher::note_eager_load(const std::shared_ptr<Library>& library, const std::vector<Device>& devices) {
-  constexpr size_t kLoadsThatShowEagerness = 3;
-  Lock lock(mutex_);
-  if (++eager_loads_[library.get()] != kLoadsThatShowEagerness) return;
-  lock.unlock();
+void Prefetcher::scan_library(const std::shared_ptr<Library>& library, const std::vector<Device>& devices,
+                              VisitModule visit, std::function<void()> then) {
+  const auto scan = [this, library, devices, visit = std::move(visit)](size_t index) {
+    const Rules& rules = engine_.settings().rules;
+    try {
+      const Module module = library->module(index);
+      for (const Verdict& verdict : judge_each(module, devices, rules)) {
+        if (verdict.ptx == nullptr || verdict.sass != nullptr) continue;
+        const ModuleCopy copy(engine_, module, module.name, verdict);
+        visit({table_, copy.module, verdict.devices, {rank_routes(copy.module, verdict.devices, rules)[0]}});
+        copy.source->free_text();
+      }
+    } catch (const Error& error) {
+      engine_.log().debug("cannot scan ", printable(library->module_name(index)), ": ", error.what());
+    }
+  };
   std::vector<uint64_t> memory;
   for (size_t i = 0; i < library->size(); ++i) memory.push_back(library->scan_memory(i));
-  run_scans(engine_, memory, Priority::kNeeded, [this, library, devices](size_t i) {
-    try {
-      prepare_variables(library->module(i), devices);
-    } catch (const Error& error) {
-      engine_.log().debug("cannot scan ", printable(library->module_name(i)), ": ", error.what());
-    }
-  });
+  run_scans(engine_, memory, Priority::kNeeded, scan, std::move(then));
+}
+
+void Prefetcher::note_eager_load(const std::shared_ptr<Library>& library, const std::vector<Device>& devices) {
+  constexpr size_t kLoadsThatShowEagerness = 3;
+  if (++library->eager_loads == kLoadsThatShowEagerness)
+    scan_library(library, devices, [this](const RoutedModule& module) { prepare_variables(module); });
 }
 
 /// Wants only what has no code, since it is not known which variables the program has registered.
-void Prefetcher::prepare_variables(const Module& module, const std::vector<Device>& devices) {
-  const Rules& rules = engine_.settings().rules;
-  for (const Verdict& verdict : judge_each(module, devices, rules)) {
-    if (verdict.ptx == nullptr || verdict.sass != nullptr) continue;
-    const ModuleCopy copy(engine_, module, module.name, verdict);
-    const RoutedModule routed(table_, copy.module, verdict.devices,
-                              {rank_routes(copy.module, verdict.devices, rules)[0]});
-    for (size_t unit = 0; unit < routed.unit_count(); ++unit) {
-      const ptx::Unit& planned = routed.plan()->units[unit];
-      const bool has_only_variables =
-          planned.kernels.empty() && planned.instructions == 0 && !planned.variables.empty();
-      want(has_only_variables ? routed.jobs(unit) : VariableHomes::jobs_for(table_, routed, unit), Priority::kNeeded);
-    }
-    copy.source->free_text();
+void Prefetcher::prepare_variables(const RoutedModule& module) {
+  for (size_t unit = 0; unit < module.unit_count(); ++unit) {
+    const ptx::Unit& planned = module.plan()->units[unit];
+    const bool has_only_variables = planned.kernels.empty() && planned.instructions == 0 && !planned.variables.empty();
+    want(has_only_variables ? module.jobs(unit) : VariableHomes::jobs_for(table_, module, unit), Priority::kNeeded);
   }
+}
+
+void Prefetcher::prepare_all(const std::shared_ptr<Library>& library, const std::vector<Device>& devices) {
+  if (library->is_all_wanted.exchange(true)) return;
+  struct Found {
+    Mutex mutex;
+    Jobs jobs KPK_GUARDED_BY(mutex);
+  };
+  const auto found = std::make_shared<Found>();
+  const auto collect = [found](const RoutedModule& module) {
+    for (size_t unit = 0; unit < module.unit_count(); ++unit) {
+      const Jobs jobs = module.jobs(unit);
+      const Lock lock(found->mutex);
+      found->jobs.insert(found->jobs.end(), jobs.begin(), jobs.end());
+    }
+  };
+  scan_library(library, devices, collect, [this, found] {
+    Lock lock(found->mutex);
+    Jobs jobs = std::move(found->jobs);
+    lock.unlock();
+    std::ranges::stable_sort(jobs, std::greater(), &Job::predicted_seconds);
+    want(jobs, Priority::kNeeded);
+  });
 }
 
 void Prefetcher::add_from_memory(const RoutedModule& module) {

@@ -20,6 +20,9 @@ class Prefetcher {
   /// For a module that is loaded with deferred handles before any kernel has been used. After a few of them the runtime
   /// is taken to load the whole library and ask for all its variables, and idle cores get those ready.
   void note_eager_load(const std::shared_ptr<Library>& library, const std::vector<Device>& devices);
+  /// For a library whose runtime is about to load all its modules, one after another, and wait for each. This has them
+  /// all compiled together.
+  void prepare_all(const std::shared_ptr<Library>& library, const std::vector<Device>& devices);
   /// For a module that no search could have found.
   void add_from_memory(const RoutedModule& module);
   /// Starts the jobs that a search has found and could not start, since only the application's threads may call
@@ -27,6 +30,7 @@ class Prefetcher {
   /// context.
   void start_held_back();
 
+  const Profile& profile() const { return profile_; }
   bool has_profile() const { return !profile_.empty(); }
   /// The lines of the profile that have matched no kernel so far.
   size_t unknown_names();
@@ -41,7 +45,12 @@ class Prefetcher {
   void scan_named_modules();
   void prepare_for_profile(const std::vector<Device>& devices);
   void search(const std::shared_ptr<Library>& library, const std::vector<Device>& devices);
-  void prepare_variables(const Module& module, const std::vector<Device>& devices);
+  using VisitModule = std::function<void(const RoutedModule&)>;
+  /// Scans in parallel, and calls `visit` for each image that kpack compiles. `then` follows the last.
+  void scan_library(
+      const std::shared_ptr<Library>& library, const std::vector<Device>& devices, VisitModule visit,
+      std::function<void()> then = [] {});
+  void prepare_variables(const RoutedModule& module);
   void want(const Jobs& jobs, Priority priority);
   void stop_awaiting(const std::string& line) KPK_REQUIRES(mutex_);
   void show_held_back() KPK_REQUIRES(mutex_);
@@ -57,8 +66,7 @@ class Prefetcher {
   const std::shared_ptr<UnitStatus> held_back_status_;
 
   Mutex mutex_;
-  std::set<const Library*> searched_ KPK_GUARDED_BY(mutex_);
-  std::map<const Library*, size_t> eager_loads_ KPK_GUARDED_BY(mutex_);
+  bool has_searched_ KPK_GUARDED_BY(mutex_) = false;
   std::set<std::string> unknown_ KPK_GUARDED_BY(mutex_);
   std::set<std::string> awaited_ KPK_GUARDED_BY(mutex_);
   std::shared_ptr<Task> timer_ KPK_GUARDED_BY(mutex_);  ///< It ends the awaiting.

@@ -56,7 +56,7 @@ ModuleCopy::ModuleCopy(Engine& engine, const Module& original, std::string name,
 }
 
 ServedModule::ServedModule(JobTable& table, ModuleCopy copy, const Decision& decision, CUcontext context,
-                           std::function<void(const std::string&)> on_driver_jit)
+                           std::function<void(const std::string&)> on_driver_jit, WatchLoad watch_load)
     : table_(table),
       copy_(std::move(copy)),
       destination_{context},
@@ -65,7 +65,8 @@ ServedModule::ServedModule(JobTable& table, ModuleCopy copy, const Decision& dec
       loaded_(table, copy_.module, decision.verdict.devices,
               {.destination = destination_,
                .is_whole = !is_split_,
-               .on_driver_jit = is_split_ ? std::move(on_driver_jit) : nullptr},
+               .on_driver_jit = is_split_ ? std::move(on_driver_jit) : nullptr,
+               .watch_load = is_split_ ? std::move(watch_load) : nullptr},
               table.engine().settings().rules),
       ptx_(loaded_.upgrade() != nullptr ? *loaded_.upgrade() : loaded_.routed()) {}
 
@@ -146,6 +147,11 @@ ServedModule::Place ServedModule::locate(std::string_view name) {
   if (void* const home = homes_ ? homes_->home_of(name) : nullptr) return {home, ptx_.compiled_name(name)};
   LoadedModule::Place place = *loaded_.locate(name);
   return {place.unit != nullptr ? place.unit->handle : proxy_, std::move(place.name)};
+}
+
+Jobs ServedModule::jobs_for(std::string_view name) {
+  const std::optional<Jobs> for_home = homes_ ? homes_->jobs_for(name) : std::nullopt;
+  return for_home ? *for_home : loaded_.jobs_for(name);
 }
 
 const std::string* ServedModule::find_kernel(std::string_view name) const {

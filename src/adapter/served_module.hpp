@@ -21,10 +21,12 @@ class ServedModule {
  public:
   /// As in LoadedModule::Options. With a context it is a module there, and without one a library.
   ServedModule(JobTable& table, ModuleCopy copy, const Decision& decision, CUcontext context,
-               std::function<void(const std::string&)> on_driver_jit);
+               std::function<void(const std::string&)> on_driver_jit, WatchLoad watch_load);
 
   bool is_split() const { return is_split_; }
   bool is_library() const { return destination_.context == nullptr; }
+  /// Null for a library.
+  CUcontext context() const { return destination_.context; }
   const Module& module() const { return copy_.module; }
   /// By the route of its PTX.
   const RoutedModule& ptx() const { return ptx_; }
@@ -44,6 +46,8 @@ class ServedModule {
   };
   /// Compiles and loads the unit of a kernel or variable.
   Place locate(std::string_view name);
+  /// What locate() would wait for now.
+  Jobs jobs_for(std::string_view name);
   void load_all() { loaded_.load_all(); }
   /// The name as it lasts for the module's life, or null if the PTX has no such kernel.
   const std::string* find_kernel(std::string_view name) const;

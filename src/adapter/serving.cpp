@@ -12,12 +12,6 @@
 namespace kpk::adapter {
 namespace {
 
-bool loads_eagerly() {
-  CUmoduleLoadingMode mode = CU_MODULE_LAZY_LOADING;
-  driver().cuModuleGetLoadingMode(&mode);
-  return mode == CU_MODULE_EAGER_LOADING;
-}
-
 /// A managed variable is shared by all GPUs, so it cannot lie in a library for each kind.
 bool has_managed_variables(const Decision& decision) {
   return decision.verdict.ptx != nullptr && contains(decision.verdict.ptx->read_ptx(), ".managed");
@@ -45,13 +39,19 @@ std::optional<CUresult> Adapter::handle_request(Api api, TrackedModule& tracked,
   if (!request.pieces.empty() && wants_ptx) request.add_link_sets();
   const Decision decision = decide(request, api, devices, engine_->settings(), surroundings());
   if (decision.way != kPass || engine_->recorder().is_on()) identify(tracked, request.fatbin);
+  tracked.needs_compiler = needs_compiler(decision, request.module, devices);
+  // A runtime that loads eagerly loads every module that its libraries have.
+  if (decision.way == kSplit && request.form == Form::kWrapper && tracked.library && is_eager_by_request() &&
+      settings().rules.policy != Policy::kNoCompile) {
+    prefetcher_.prepare_all(tracked.library, devices);
+  }
   if (decision.way == kWhole || decision.way == kSplit)
     return serve(tracked, request.module, decision, context, options);
 
   if (decision.way == kByKind) {
     if (const std::optional<CUresult> result = serve_by_kind(tracked, request, options)) return result;
   }
-  if (decision.way == kLeave || decision.way == kByKind) note_left(tracked.name, decision.reason);
+  if (decision.way == kLeave || decision.way == kByKind) return leave_to_driver(tracked, decision.reason);
   if (decision.way == kNoRoute) {
     tracked.why_no_route =
         explain_no_route({tracked.name, request.module.images}, devices[0], engine_->settings().rules, Maker::kAnybody);
@@ -91,21 +91,42 @@ std::optional<CUresult> Adapter::serve_by_kind(TrackedModule& tracked, const Loa
   return serve(tracked, request.module, own->second, nullptr, options);
 }
 
+bool Adapter::is_eager_by_request() const {
+  return loading_mode() == LoadingMode::kEagerByRequest && engine_->settings().deferring != Deferring::kAlways;
+}
+
+/// Even with deferred handles, LoadAhead loads everything at once if the user has asked for eager loading.
 ServedModule::Loading Adapter::choose_loading(const TrackedModule& tracked, const LoadOptions& options) {
   using enum ServedModule::Loading;
-  const bool is_eager = options.is_for_shell || loads_eagerly();
-  const bool wants_to_defer = is_eager || !tracked.parts.empty() || deferring() == Deferring::kAlways;
+  const bool is_eager = options.is_for_shell || loading_mode() != LoadingMode::kLazy;
+  // An eager runtime looks up every kernel, and gives up if one of them is in no cache and may not be compiled.
+  const bool may_lack_units = settings().rules.policy == Policy::kNoCompile;
+  const bool wants_to_defer = (is_eager && (!is_eager_by_request() || may_lack_units)) || !tracked.parts.empty() ||
+                              settings().deferring == Deferring::kAlways;
   if (wants_to_defer && start_intercepting(options.is_for_shell ? Audience::kOldRuntimes : Audience::kEveryone))
     return kAtFirstUse;
   return is_eager ? kAtOnce : kAtLookUp;
 }
 
+/// Empty if the driver is to have the module, and otherwise the program's error.
+std::optional<CUresult> Adapter::leave_to_driver(const TrackedModule& tracked, const std::string& reason) {
+  if (settings().rules.policy != Policy::kNoCompile || !tracked.needs_compiler) {
+    note_left(tracked.name, reason);
+    return std::nullopt;
+  }
+  log().warn("not loading ", printable(tracked.name),
+             ": KPACK_POLICY is no-compile, and only the driver could compile it (", reason,
+             "). Add SASS for this GPU, or unset KPACK_POLICY.");
+  return CUDA_ERROR_JIT_COMPILATION_DISABLED;
+}
+
 /// Throws if the driver should try instead.
 CUresult Adapter::serve(TrackedModule& tracked, const Module& module, const Decision& decision, CUcontext context,
                         const LoadOptions& options) {
-  ServedModule& served =
-      tracked.served.emplace(table_, ModuleCopy(*engine_, module, tracked.name, decision.verdict), decision, context,
-                             [this, name = tracked.name](const std::string& reason) { note_left(name, reason); });
+  ServedModule& served = tracked.served.emplace(
+      table_, ModuleCopy(*engine_, module, tracked.name, decision.verdict), decision, context,
+      [this, name = tracked.name](const std::string& reason) { note_left(name, reason); },
+      [this, module = tracked.name](std::string_view name) { return watch_load(module, name); });
   if (!served.is_split()) log().debug("serving ", printable(tracked.name), " whole: ", decision.reason);
   if (served.is_split() && !tracked.library) prefetcher_.add_from_memory(served.ptx());
   const ServedModule::Loading loading =
@@ -144,7 +165,7 @@ CUresult Adapter::load(Api api, void*& handle, const std::function<LoadRequest()
     unload_parts(*tracked);
     tracked->deferred.reset();
     tracked->served.reset();
-    note_left(tracked->name, error.what());
+    result = leave_to_driver(*tracked, error.what());
   }
   const bool is_served = result.has_value();
   if (is_served) {
@@ -161,10 +182,15 @@ CUresult Adapter::load(Api api, void*& handle, const std::function<LoadRequest()
   const bool is_of_interest = is_served || !tracked->why_no_route.empty() || engine_->recorder().is_on();
   handles_.set(handle, is_of_interest ? HandleRecord{tracked, api == Api::kModule ? owning_context() : nullptr}
                                       : HandleRecord());
+  if (tracked->served && tracked->served->is_split()) load_ahead_.after_open(tracked, loading_mode(), owning_context());
   return CUDA_SUCCESS;
 }
 
 std::optional<std::string> Adapter::compile_piece(const std::function<LoadRequest()>& read) {
+  TrackedModule piece;
+  const auto leave = [&](const std::string& reason) {
+    if (const std::optional<CUresult> refusal = leave_to_driver(piece, reason)) driver().check(*refusal, "link PTX");
+  };
   try {
     if (steps_aside() || !is_initialised() || current_context() == nullptr) return std::nullopt;
     after_init();
@@ -175,11 +201,14 @@ std::optional<std::string> Adapter::compile_piece(const std::function<LoadReques
     const Device& device = find_device(-1);
     const Settings& settings = engine_->settings();
     const Decision decision = decide(request, Api::kModule, {device}, settings, surroundings());
-    if (decision.way == Decision::Way::kLeave) note_left(std::string(kInMemory), decision.reason);
+    piece.needs_compiler = needs_compiler(decision, request.module, {device});
     const Image* const ptx = decision.verdict.sass == nullptr ? decision.verdict.ptx : nullptr;
     // The driver's linker may refuse the cubin of a program that is newer than itself.
-    if (ptx == nullptr || find_compiler(*ptx, device, {.compiler = settings.rules.compiler}) == nullptr)
+    if (ptx == nullptr || find_compiler(*ptx, device, {.compiler = settings.rules.compiler}) == nullptr) {
+      if (decision.way == Decision::Way::kLeave) leave(decision.reason);
+      if (ptx != nullptr && settings.rules.policy == Policy::kNoCompile) leave("nvPTXCompiler does not suit");
       return std::nullopt;
+    }
     UnitSpec spec = piece_spec(nvptx_compiler(), *ptx, device.arch, "an input of cuLink", std::string(kInMemory));
     spec.may_compile = settings.rules.policy != Policy::kNoCompile;
     engine_->publisher().start();
@@ -196,8 +225,9 @@ std::optional<std::string> Adapter::compile_piece(const std::function<LoadReques
     return cubin;
   } catch (const std::exception&) {
     const Error error = current_error();
-    if (error.kind() == ErrorKind::kNoImage) throw;  // The policy forbids compiling, by the driver too.
-    note_left(std::string(kInMemory), error.what());
+    // The policy forbids compiling, by the driver too.
+    if (error.kind() == ErrorKind::kNoImage || error.driver_result() == CUDA_ERROR_JIT_COMPILATION_DISABLED) throw;
+    leave(error.what());
     return std::nullopt;
   }
 }
@@ -215,6 +245,8 @@ void Adapter::unload_library(void* library) {
 }
 
 void Adapter::unload(TrackedModule& tracked) {
+  load_ahead_.forget(tracked);
+  const std::unique_lock alone(tracked.unloading);
   handles_.forget(tracked);
   unload_parts(tracked);
   tracked.deferred.reset();

@@ -55,7 +55,11 @@ bool Shells::needs_shell(const Library& library, const FatbinWrapper& wrapper) c
   const std::vector<Device> devices = distinct_devices();
   // Its list of pieces may not be filled in yet.
   if (wrapper.version == FatbinWrapper::kLinked) return library.has_ptx_pieces() && !has_sass_for_all(module, devices);
-  const auto compiles = [](const Verdict& verdict) { return verdict.ptx != nullptr; };
+  // A load that the policy forbids can be refused only if it comes through the adapter.
+  const bool may_compile = table_.engine().settings().rules.policy != Policy::kNoCompile;
+  const auto compiles = [&](const Verdict& verdict) {
+    return verdict.ptx != nullptr || (!may_compile && verdict.needs_compiler());
+  };
   return wrapper.version == FatbinWrapper::kPlain &&
          std::ranges::any_of(judge_each(module, devices, table_.engine().settings().rules), compiles);
 }
@@ -121,7 +125,8 @@ std::vector<void*> Shells::take_orphans() {
   std::vector<void*> orphans;
   const Lock lock(mutex_);
   std::erase_if(covered_, [&](const auto& entry) {
-    if (entry.second.empty() || is_in_place(*entry.second[0])) return false;
+    if (entry.second.empty()) return entry.first.expired();
+    if (is_in_place(*entry.second[0])) return false;
     for (Shell* const shell : entry.second) {
       if (void* const library = shell->library.exchange(nullptr)) orphans.push_back(library);
     }

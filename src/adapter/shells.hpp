@@ -53,7 +53,7 @@ class Shells {
   std::atomic<size_t> size_ = 0;
   Mutex mutex_;
   std::deque<Shell> shells_ KPK_GUARDED_BY(mutex_);  ///< By number. The runtime may read one at any time.
-  std::map<std::shared_ptr<Library>, std::vector<Shell*>> covered_ KPK_GUARDED_BY(mutex_);
+  ByLibrary<std::vector<Shell*>> covered_ KPK_GUARDED_BY(mutex_);
 };
 
 }  // namespace kpk::adapter

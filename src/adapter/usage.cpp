@@ -1,5 +1,7 @@
 #include "adapter/usage.hpp"
 
+#include <algorithm>
+
 namespace kpk::adapter {
 namespace {
 
@@ -48,6 +50,14 @@ void Usage::add(const std::string& library, const Selector& kernel) {
 void Usage::remove(const std::string& library, const Selector& kernel) {
   const Lock lock(mutex_);
   for (const CacheKey key : keys_of(library)) record(key).removed.insert(kernel.text());
+}
+
+bool Usage::add_held_up(const Selector& name) {
+  const Lock lock(mutex_);
+  Record& changes = record(held_up_key());
+  if (changes.known.insert(name.text()).second) changes.added.push_back(name);
+  write_changes();
+  return std::ranges::count(recall_held_up(), name) > 0;
 }
 
 void Usage::save() {

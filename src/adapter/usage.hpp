@@ -17,9 +17,16 @@ class Usage {
 
   /// The program's own list, or at its first run that of all programs.
   Profile recall(const std::string& library) const;
+  Profile recall_own(const std::string& library) const { return read(keys_of(library)[0]); }
   void add(const std::string& library, const Selector& kernel);
   /// For a kernel that the library no longer has there.
   void remove(const std::string& library, const Selector& kernel);
+
+  /// The kernels and variables whose loads have been held up behind a running kernel, in this program.
+  Profile recall_held_up() const { return read(held_up_key()); }
+  /// It is saved at once, since the program may have to be killed. Returns whether that has worked.
+  bool add_held_up(const Selector& name);
+
   /// Changes are also saved as they come, but only now and then.
   void save();
 
@@ -31,6 +38,7 @@ class Usage {
   };
 
   std::array<CacheKey, 2> keys_of(const std::string& library) const;
+  CacheKey held_up_key() const { return CacheKey::of({"held up", program_}); }
   Profile read(CacheKey key) const;
   Record& record(CacheKey key) KPK_REQUIRES(mutex_);
   void write_changes() KPK_REQUIRES(mutex_);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "loader/load_rules.hpp"
 #include "ptx/variables.hpp"
 
 namespace kpk::adapter {
@@ -31,8 +32,9 @@ std::vector<std::string> compiled_variables(const RoutedModule& module, size_t u
 
 Jobs VariableHomes::jobs_for(JobTable& table, const RoutedModule& module, size_t unit) {
   const ptx::Unit& planned = module.plan()->units[unit];
-  if (planned.variables.empty() || planned.kernels.empty() || module.image().needs_link() ||
-      !std::ranges::all_of(module.targets(), can_bind) ||
+  // The kernels bring a copy of the variables along, for which there may be no room by then.
+  if (planned.variables.empty() || planned.kernels.empty() || has_large_variables(planned) ||
+      module.image().needs_link() || !std::ranges::all_of(module.targets(), can_bind) ||
       std::ranges::all_of(module.jobs(unit), &Job::seems_available)) {
     return {};
   }
@@ -52,13 +54,30 @@ Jobs VariableHomes::jobs_for(JobTable& table, const RoutedModule& module, size_t
   return jobs;
 }
 
+std::optional<size_t> VariableHomes::unit_of_variable(std::string_view name) const {
+  const std::optional<size_t> unit = ptx_.find_unit(name);
+  return unit && std::ranges::count(ptx_.plan()->units[*unit].variables, name) > 0 ? unit : std::nullopt;
+}
+
+std::optional<Jobs> VariableHomes::jobs_for(std::string_view name) {
+  const std::optional<size_t> unit = unit_of_variable(name);
+  if (!unit) return std::nullopt;
+  Lock lock(mutex_);
+  if (const auto known = homes_.find(*unit); known != homes_.end())
+    return known->second != nullptr ? std::optional(Jobs()) : std::nullopt;
+  lock.unlock();
+  const Jobs jobs = jobs_for(table_, ptx_, *unit);
+  return jobs.empty() ? std::nullopt : std::optional(jobs);
+}
+
 /// Null if the variables have to lie with their kernels.
-void* VariableHomes::load_home(size_t unit) {
+void* VariableHomes::load_home(size_t unit, std::string_view variable) {
   try {
     const Jobs jobs = jobs_for(table_, ptx_, unit);
     if (jobs.empty()) return nullptr;
     const UnitCode code = wait_for_code(jobs);
     if (code.cubin->variables.empty() || !code_.keep_units()) return nullptr;
+    const std::shared_ptr<void> watch = code_.watch_load()(variable);
     return Destination().load(driver(), code, "variables");
   } catch (const Error& error) {
     table_.engine().log().debug("keeping variables with their kernels: ", error.what());
@@ -67,12 +86,12 @@ void* VariableHomes::load_home(size_t unit) {
 }
 
 void* VariableHomes::home_of(std::string_view variable) {
-  const std::optional<size_t> unit = ptx_.find_unit(variable);
-  if (!unit || std::ranges::count(ptx_.plan()->units[*unit].variables, variable) == 0) return nullptr;
+  const std::optional<size_t> unit = unit_of_variable(variable);
+  if (!unit) return nullptr;
   Lock lock(mutex_);
   if (const auto known = homes_.find(*unit); known != homes_.end()) return known->second;
   lock.unlock();
-  void* const loaded = load_home(*unit);
+  void* const loaded = load_home(*unit, variable);
   const bool costs_compile = loaded == nullptr && !std::ranges::all_of(ptx_.jobs(*unit), &Job::seems_available);
   lock.lock();
   if (costs_compile) inseparable_.insert(*unit);
@@ -107,9 +126,10 @@ LoadedModule::Place VariableHomes::locate(std::string_view kernel, CUcontext con
       driver().check(driver().cuLibraryGetGlobal(&address, &size, home, name.c_str()), "find " + printable(name));
       destination.variables[name] = address;
     }
-    bound = std::make_shared<LoadedModule>(table_, ptx_.module(), std::vector{find_device(-1)},
-                                           LoadedModule::Options{.destination = std::move(destination)},
-                                           table_.engine().settings().rules);
+    bound = std::make_shared<LoadedModule>(
+        table_, ptx_.module(), std::vector{find_device(-1)},
+        LoadedModule::Options{.destination = std::move(destination), .watch_load = code_.watch_load()},
+        table_.engine().settings().rules);
     lock.lock();
     std::shared_ptr<LoadedModule>& kept = bound_[{context, unit}];
     bound = kept = kept ? kept : bound;

@@ -20,6 +20,9 @@ class VariableHomes {
   /// if there is no such way, or if the kernels are cached.
   static Jobs jobs_for(JobTable& table, const RoutedModule& module, size_t unit);
 
+  /// What home_of() would wait for now. Empty unless `name` is a variable that has a home or may get one.
+  std::optional<Jobs> jobs_for(std::string_view name) KPK_EXCLUDES(mutex_);
+
   /// The library that has this variable, or null if it lies with its kernels.
   void* home_of(std::string_view variable) KPK_EXCLUDES(mutex_);
   /// Whether the unit's variables have a home, or were left with their kernels only because those were at hand.
@@ -33,7 +36,8 @@ class VariableHomes {
   void unload() KPK_EXCLUDES(mutex_);
 
  private:
-  void* load_home(size_t unit);
+  std::optional<size_t> unit_of_variable(std::string_view name) const;
+  void* load_home(size_t unit, std::string_view variable);
 
   JobTable& table_;
   LoadedModule& code_;

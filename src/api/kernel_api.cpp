@@ -24,6 +24,7 @@ kpk_status kpk_kernel_get_info(kpk_kernel* kernel, kpk_kernel_info* info) {
         .parameter_count = static_cast<uint32_t>(resources.parameter_sizes.size()),
         .parameter_sizes = resources.parameter_sizes.data(),
         .signature = kernel->signature.c_str(),
+        .parameter_types = found.parameter_types.data(),
     };
     write_sized(info, result, "info");
   });
@@ -31,6 +32,16 @@ kpk_status kpk_kernel_get_info(kpk_kernel* kernel, kpk_kernel_info* info) {
 
 kpk_status kpk_kernel_set_attribute(kpk_kernel* kernel, int32_t attribute, int32_t value) {
   return guarded([&] { required(kernel, "kernel")->kernel.set_attribute(attribute, value); });
+}
+
+kpk_status kpk_kernel_get_attribute(kpk_kernel* kernel, int32_t attribute, int32_t* value) {
+  return guarded([&] { *required(value, "value") = required(kernel, "kernel")->kernel.attribute(attribute); });
+}
+
+kpk_status kpk_kernel_get_occupancy(kpk_kernel* kernel, int32_t block_threads, size_t shared_bytes, int32_t* blocks) {
+  return guarded([&] {
+    *required(blocks, "blocks") = required(kernel, "kernel")->kernel.max_active_blocks(block_threads, shared_bytes);
+  });
 }
 
 kpk_status kpk_kernel_launch(kpk_kernel* kernel, const kpk_launch_config* config, void** arguments, const size_t* sizes,

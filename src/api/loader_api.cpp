@@ -1,6 +1,7 @@
 #include "api/boundary.hpp"
 #include "arch/arch_list.hpp"
 #include "arch/compatibility.hpp"
+#include "loader/load_rules.hpp"
 #include "support/files.hpp"
 
 namespace kpk {
@@ -17,12 +18,15 @@ Settings settings_from(const kpk_options& options) {
   }
   Settings settings = read_settings(std::move(defaults));
   const auto is_set = [](const char* text) { return text != nullptr && *text != '\0'; };
+  if (is_set(options.cache_dir) || options.cache_max_size != 0 || options.cache_max_age != 0 ||
+      options.cache_disable != 0)
+    settings.note_cache_setting();
   if (is_set(options.cache_dir)) settings.cache.directory = absolute_path(options.cache_dir);
   if (options.cache_max_size != 0) settings.cache.max_size = options.cache_max_size;
   if (options.cache_max_age != 0) settings.cache.max_age = options.cache_max_age;
   if (options.cache_disable != 0) settings.cache_disabled = true;
   if (options.jobs != 0) settings.budget.jobs = std::min(options.jobs, kMostJobs);
-  if (options.compile_memory != 0) settings.budget.memory = options.compile_memory;
+  settings.set_compile_memory(options.compile_memory);
   for (const auto& [name, value] : {std::pair("policy", options.policy),
                                     {"compiler", options.compiler},
                                     {"progress", options.progress},
@@ -74,6 +78,10 @@ kpk_status kpk_device_get_info(int32_t device, kpk_device_info* info) {
 
 kpk_status kpk_device_get_current(int32_t* device) {
   return guarded([&] { *required(device, "device") = find_device(KPK_CURRENT_DEVICE).ordinal; });
+}
+
+kpk_status kpk_is_loading_eager(int32_t* is_eager) {
+  return guarded([&] { *required(is_eager, "is_eager") = loading_mode() == LoadingMode::kEagerByRequest ? 1 : 0; });
 }
 
 kpk_status kpk_arch_get_compile_option(const char* arch, const int* supported, size_t count, char* option) {

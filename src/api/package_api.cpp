@@ -27,9 +27,11 @@ Selection select(Package& package, const kpk_request* request) {
 kpk_status get_kernel(kpk_package* package, const char* name, int32_t device, kpk_kernel** kernel, Blocking blocking) {
   return guarded([&] {
     kpk_kernel*& result = output(kernel, "kernel");
-    const auto found = package_of(package).kernel(Selector::parse(required(name, "name")), device, blocking);
+    auto found = package_of(package).kernel(Selector::parse(required(name, "name")), device, blocking);
     if (!found) return KPK_NOT_READY;
-    result = new kpk_kernel{{}, package->package, *found, demangle(*found->name)};
+    std::string signature = demangle(*found->name);
+    found->parameter_types = package_of(package).parameter_types(*found, signature);
+    result = new kpk_kernel{{}, package->package, std::move(*found), std::move(signature)};
     return KPK_OK;
   });
 }

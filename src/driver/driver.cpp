@@ -66,7 +66,7 @@ Driver open_driver() {
   }
   int version = 0;
   table.check(table.cuDriverGetVersion(&version), "read the driver's version");
-  table.version = static_cast<uint32_t>(version / 1000 * 100 + version % 1000 / 10);
+  table.version = to_version_number(version);
   table.build = identify_build(library.find("cuLinkComplete"));
   return table;
 }

@@ -18,44 +18,46 @@ namespace kpk {
 #define KPK_DEVICE_FUNCTIONS(X) \
   X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuCtxGetDevice)
 
-#define KPK_DRIVER_FUNCTIONS(X)        \
-  KPK_DEVICE_FUNCTIONS(X)              \
-  X(cuInit)                            \
-  X(cuDriverGetVersion)                \
-  X(cuGetErrorName)                    \
-  X(cuGetErrorString)                  \
-  X(cuDeviceGetName)                   \
-  X(cuDevicePrimaryCtxRelease)         \
-  X(cuDevicePrimaryCtxGetState)        \
-  X(cuCtxGetCurrent)                   \
-  X(cuCtxSetCurrent)                   \
-  X(cuCtxPushCurrent)                  \
-  X(cuCtxPopCurrent)                   \
-  X(cuThreadExchangeStreamCaptureMode) \
-  X(cuModuleGetLoadingMode)            \
-  X(cuLinkCreate)                      \
-  X(cuLinkAddData)                     \
-  X(cuLinkComplete)                    \
-  X(cuLinkDestroy)                     \
-  X(cuLibraryLoadData)                 \
-  X(cuLibraryUnload)                   \
-  X(cuLibraryGetModule)                \
-  X(cuModuleLoadData)                  \
-  X(cuModuleUnload)                    \
-  X(cuModuleGetFunction)               \
-  X(cuModuleGetGlobal)                 \
-  X(cuFuncSetAttribute)                \
-  X(cuFuncSetCacheConfig)              \
-  X(cuKernelSetCacheConfig)            \
-  X(cuStreamIsCapturing)               \
-  X(cuStreamGetCtx)                    \
-  X(cuLibraryGetKernel)                \
-  X(cuLibraryGetGlobal)                \
-  X(cuLibraryGetManaged)               \
-  X(cuKernelGetFunction)               \
-  X(cuKernelSetAttribute)              \
-  X(cuLaunchKernel)                    \
-  X(cuLaunchKernelEx)                  \
+#define KPK_DRIVER_FUNCTIONS(X)                  \
+  KPK_DEVICE_FUNCTIONS(X)                        \
+  X(cuInit)                                      \
+  X(cuDriverGetVersion)                          \
+  X(cuGetErrorName)                              \
+  X(cuGetErrorString)                            \
+  X(cuDeviceGetName)                             \
+  X(cuDevicePrimaryCtxRelease)                   \
+  X(cuDevicePrimaryCtxGetState)                  \
+  X(cuCtxGetCurrent)                             \
+  X(cuCtxSetCurrent)                             \
+  X(cuCtxPushCurrent)                            \
+  X(cuCtxPopCurrent)                             \
+  X(cuThreadExchangeStreamCaptureMode)           \
+  X(cuModuleGetLoadingMode)                      \
+  X(cuLinkCreate)                                \
+  X(cuLinkAddData)                               \
+  X(cuLinkComplete)                              \
+  X(cuLinkDestroy)                               \
+  X(cuLibraryLoadData)                           \
+  X(cuLibraryUnload)                             \
+  X(cuLibraryGetModule)                          \
+  X(cuModuleLoadData)                            \
+  X(cuModuleUnload)                              \
+  X(cuModuleGetFunction)                         \
+  X(cuModuleGetGlobal)                           \
+  X(cuFuncSetAttribute)                          \
+  X(cuFuncSetCacheConfig)                        \
+  X(cuKernelSetCacheConfig)                      \
+  X(cuStreamIsCapturing)                         \
+  X(cuStreamGetCtx)                              \
+  X(cuLibraryGetKernel)                          \
+  X(cuLibraryGetGlobal)                          \
+  X(cuLibraryGetManaged)                         \
+  X(cuKernelGetFunction)                         \
+  X(cuKernelSetAttribute)                        \
+  X(cuKernelGetAttribute)                        \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
+  X(cuLaunchKernel)                              \
+  X(cuLaunchKernelEx)                            \
   X(cuLaunchCooperativeKernel)
 
 struct Driver {
@@ -84,6 +86,11 @@ struct Driver {
   /// Throws "cannot `action`: ..." unless `result` is success.
   void check(CUresult result, std::string_view action) const;
 };
+
+/// 1202 for the 12020 that cuDriverGetVersion gives.
+constexpr uint32_t to_version_number(int version) {
+  return static_cast<uint32_t>(version / 1000 * 100 + version % 1000 / 10);
+}
 
 /// Opens and initialises the driver at first use. Throws, with the remedy, if there is none that works.
 const Driver& driver();

@@ -419,6 +419,11 @@ Wants::~Wants() {
   for (const auto& [job, priority] : wanted_) job->unwant(priority, Job::Unwanted::kFinish);
 }
 
+void Wants::add_longest_first(Jobs jobs) {
+  std::ranges::stable_sort(jobs, std::greater(), &Job::predicted_seconds);
+  add(jobs, Priority::kNeeded);
+}
+
 void Wants::add(const Jobs& jobs, Priority priority) {
   for (const std::shared_ptr<Job>& job : jobs) {
     if (!job->is_prepared() && !job->is_available()) job->prepare();

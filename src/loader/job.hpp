@@ -130,6 +130,9 @@ class Wants {
   Wants(const Wants&) = delete;
   Wants& operator=(const Wants&) = delete;
 
+  /// For jobs that are all needed before anything can go on. The longest start first, so that none ends long after the
+  /// others.
+  void add_longest_first(Jobs jobs) KPK_EXCLUDES(schedule_mutex);
   /// Prepares the jobs that are not, so an executor may give it only those that are prepared or available.
   void add(const Jobs& jobs, Priority priority) KPK_EXCLUDES(schedule_mutex);
 

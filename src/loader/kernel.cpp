@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "loader/parameter_types.hpp"
 #include "package/spelling.hpp"
 
 namespace kpk {
@@ -12,7 +13,7 @@ namespace {
 std::string display_name(const Kernel& kernel) { return printable(short_name(*kernel.name), 200); }
 
 /// The driver reads whatever the parameters need, so a short list would crash or compute rubbish.
-void check_arguments(const Kernel& kernel, const size_t* sizes, size_t count) {
+void check_arguments(const Kernel& kernel, const size_t* sizes, const kpk_type* types, size_t count) {
   if (kernel.resources == nullptr) return;
   const std::vector<uint32_t>& expected = kernel.resources->parameter_sizes;
   if (count != expected.size()) {
@@ -23,6 +24,12 @@ void check_arguments(const Kernel& kernel, const size_t* sizes, size_t count) {
     if (sizes[i] == expected[i]) continue;
     fail(ErrorKind::kInvalidArgument, "argument ", i + 1, " of ", printable(demangle(*kernel.name), 400), " has ",
          count_of(sizes[i], "byte"), ", and its parameter ", expected[i], "; pass a value of the parameter's own type");
+  }
+  for (size_t i = 0; types != nullptr && i < kernel.parameter_types.size(); ++i) {
+    if (may_be_passed(types[i], kernel.parameter_types[i])) continue;
+    fail(ErrorKind::kInvalidArgument, "argument ", i + 1, " of ", printable(demangle(*kernel.name), 400), " is ",
+         describe_type(types[i]), ", and its parameter ", describe_type(kernel.parameter_types[i]),
+         "; pass a value of the parameter's own type");
   }
 }
 
@@ -64,7 +71,7 @@ CUresult submit(CUkernel kernel, const kpk_launch_config& c, void** arguments) {
 }  // namespace
 
 void Kernel::launch(const kpk_launch_config& config, void** arguments, const size_t* sizes, size_t count) const {
-  check_arguments(*this, sizes, count);
+  check_arguments(*this, sizes, config.argument_types, count);
   CUresult result = submit(handle, config, arguments);
   if (result != CUDA_SUCCESS && adopt_primary_context(device)) result = submit(handle, config, arguments);
   if (result == CUDA_SUCCESS) return;
@@ -79,6 +86,24 @@ void Kernel::set_attribute(int attribute, int value) const {
       driver().cuKernelSetAttribute(static_cast<CUfunction_attribute>(attribute), value, handle, device);
   if (result != CUDA_SUCCESS)
     driver().check(result, cat("set attribute ", attribute, " of ", display_name(*this), " to ", value));
+}
+
+int Kernel::attribute(int attribute) const {
+  int value = 0;
+  driver().check(driver().cuKernelGetAttribute(&value, static_cast<CUfunction_attribute>(attribute), handle, device),
+                 cat("read attribute ", attribute, " of ", display_name(*this)));
+  return value;
+}
+
+int Kernel::max_active_blocks(int block_threads, size_t shared_bytes) const {
+  const ScopedContext context(device);
+  CUfunction function = nullptr;
+  int blocks = 0;
+  CUresult result = driver().cuKernelGetFunction(&function, handle);
+  if (result == CUDA_SUCCESS)
+    result = driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, block_threads, shared_bytes);
+  if (result != CUDA_SUCCESS) driver().check(result, "find the occupancy of " + display_name(*this));
+  return blocks;
 }
 
 void Kernel::load_into_context() const {

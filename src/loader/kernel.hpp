@@ -15,11 +15,14 @@ struct Kernel {
   int device = 0;
   const LoadedModule::Unit* unit = nullptr;
   const KernelResources* resources = nullptr;  ///< Null if only the driver can read the image.
+  std::vector<kpk_type> parameter_types;       ///< One for each parameter, or none if they are not to be checked.
 
   /// Unless it fails, it takes no lock and allocates nothing. `sizes` may be null.
   void launch(const kpk_launch_config& config, void** arguments, const size_t* sizes, size_t count) const;
 
   void set_attribute(int attribute, int value) const;
+  int attribute(int attribute) const;
+  int max_active_blocks(int block_threads, size_t shared_bytes) const;
 
   /// Has the driver finish loading it into the current context now, and not at the first launch.
   void load_into_context() const;

@@ -58,6 +58,15 @@ std::optional<LoadedModule::Place> LoadedModule::locate(std::string_view name, B
   return load([&](const RoutedModule& routed) { return routed.unit_to_search(name); }, name, blocking);
 }
 
+Jobs LoadedModule::jobs_for(std::string_view name) {
+  Lock lock(mutex_);
+  const std::optional<size_t> index = routed_->unit_to_search(name);
+  if (!index || slots_[*index].unit != nullptr) return {};
+  const RoutedModule& routed = *slots_[*index].routed;
+  lock.unlock();
+  return routed.jobs(*index);
+}
+
 void LoadedModule::load_all() {
   for (size_t index = 0; upgrade_ && index < upgrade()->unit_count(); ++index) {
     if (upgrade_->covers(index)) upgraded_->load_unit(index);
@@ -94,7 +103,7 @@ std::optional<LoadedModule::Place> LoadedModule::load(const PickUnit& pick, std:
         return std::nullopt;
       }
       const Lock loading(load_mutex_, std::adopt_lock);
-      install(*index, slot, std::move(code));
+      install(*index, slot, name, std::move(code));
     } catch (const Error& error) {
       if (from_cache && error.blames_image()) {
         std::ranges::for_each(jobs, &Job::distrust_cache);
@@ -110,12 +119,13 @@ bool LoadedModule::is_current(size_t index, const Slot& slot) const {
   return index < slots_.size() && slots_[index].step == slot.step && slots_[index].unit == nullptr;
 }
 
-void LoadedModule::install(size_t index, const Slot& slot, UnitCode code) {
+void LoadedModule::install(size_t index, const Slot& slot, std::string_view name, UnitCode code) {
   Lock lock(mutex_);
   if (!is_current(index, slot)) return;
   lock.unlock();
   const Span span(table_.engine().log().trace(), "load",
                   [&] { return cat(format_size(code.bytes.view.size()), " of ", module_.name); });
+  const std::shared_ptr<void> watch = options_.watch_load ? options_.watch_load(name) : nullptr;
   void* const handle =
       options_.destination.load(driver(), code, cat(printable(module_.name), " (", slot.routed->image().name(), ')'));
   if (options_.destination.bytes == Driver::Bytes::kCopied) code.bytes = {};

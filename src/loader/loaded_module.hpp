@@ -9,6 +9,10 @@ namespace kpk {
 
 enum class Blocking { kYes, kNo };
 
+/// Called before the driver is asked to load a kernel or variable. What it returns is kept until the driver has done
+/// so.
+using WatchLoad = std::function<std::shared_ptr<void>(std::string_view name)>;
+
 /// A module in the driver, for the API and the adapter alike. Each unit is loaded at its first use, by the thread that
 /// asks. If a unit fails, it is tried in these ways, as far as each can help:
 ///
@@ -26,6 +30,7 @@ class LoadedModule {
     bool tries_other_images = false;
     /// If given, it allows the fourth way, and is told why that is taken.
     std::function<void(const std::string& reason)> on_driver_jit;
+    WatchLoad watch_load;  ///< May be empty.
   };
   struct Unit {
     void* handle;  ///< A CUlibrary or a CUmodule.
@@ -41,6 +46,7 @@ class LoadedModule {
   /// the reasons, if there is no route.
   LoadedModule(JobTable& table, const Module& module, std::vector<Device> devices, Options options, const Rules& rules);
 
+  const WatchLoad& watch_load() const { return options_.watch_load; }
   /// The way that units now take at first.
   const RoutedModule& routed() KPK_EXCLUDES(mutex_);
   /// Null unless KPACK_POLICY=upgrade applies to it.
@@ -48,6 +54,8 @@ class LoadedModule {
 
   /// Loads the unit of a kernel or a variable. Empty only if it would have to block. Throws every reason so far.
   std::optional<Place> locate(std::string_view name, Blocking blocking = Blocking::kYes);
+  /// What locate() would wait for now.
+  Jobs jobs_for(std::string_view name);
   /// Compiles in parallel.
   void load_all();
 
@@ -73,7 +81,7 @@ class LoadedModule {
   std::optional<Place> load(const PickUnit& pick, std::string_view name, Blocking blocking);
   void load_unit(size_t index);
   bool is_current(size_t index, const Slot& slot) const KPK_REQUIRES(mutex_);
-  void install(size_t index, const Slot& slot, UnitCode code) KPK_REQUIRES(load_mutex_);
+  void install(size_t index, const Slot& slot, std::string_view name, UnitCode code) KPK_REQUIRES(load_mutex_);
   bool could_help(const Step& failed, const Step& next, const Error& error) const KPK_REQUIRES(load_mutex_);
   void take_next_step(size_t index, const Slot& failed, const Error& error) KPK_EXCLUDES(load_mutex_);
   const RoutedModule& route_for(size_t step) KPK_REQUIRES(load_mutex_);

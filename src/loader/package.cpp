@@ -4,6 +4,9 @@
 #include <set>
 #include <span>
 
+#include "loader/open_packages.hpp"
+#include "loader/parameter_types.hpp"
+
 namespace kpk {
 namespace {
 
@@ -16,9 +19,12 @@ Package::Package(std::shared_ptr<Engine> engine, Contents contents)
       contents_(std::move(contents)),
       kernels_(contents_.modules, NameIndex::Subject::kKernels),
       variables_(contents_.modules, NameIndex::Subject::kVariables),
-      jobs_(*engine_, [this](const std::string& /*module*/) { return contents_.modules; }) {}
+      jobs_(*engine_, [this](const std::string& /*module*/) { return contents_.modules; }) {
+  OpenPackages::of_process().add(*this);
+}
 
 Package::~Package() {
+  OpenPackages::of_process().remove(*this);
   for (const auto& entry : targets_) entry.second->unload();
 }
 
@@ -119,9 +125,43 @@ std::optional<Kernel> Package::load_kernel(SymbolRef symbol, int ordinal, Blocki
 
 std::optional<Kernel> Package::kernel(const Selector& selector, int ordinal, Blocking blocking) {
   const SymbolRef symbol = kernels_.match_one(selector);
-  std::optional<Kernel> found = load_kernel(symbol, find_device(ordinal).ordinal, blocking);
-  if (found) engine_->recorder().add({*symbol.name, contents_.modules[symbol.module].name});
-  return found;
+  const Device& device = find_device(ordinal);
+  std::optional<Kernel> found = load_kernel(symbol, device.ordinal, blocking);
+  if (!found) return std::nullopt;
+  engine_->recorder().add({*symbol.name, contents_.modules[symbol.module].name});
+  return OpenPackages::of_process().load_ahead(*this, symbol.module, *symbol.name, device, blocking) ? found
+                                                                                                     : std::nullopt;
+}
+
+/// Empty if the module has no PTX of the kernel.
+ptx::ParameterKinds Package::declared_parameters(const RoutedModule& module, const std::string& kernel) {
+  Lock lock(mutex_);
+  if (parameters_.contains(&module.module())) return parameters_[&module.module()][kernel];
+  lock.unlock();
+  std::map<std::string, ptx::ParameterKinds> all;
+  const auto add = [&](const ptx::Plan& plan) {
+    for (const ptx::Unit& unit : plan.units) {
+      for (size_t i = 0; i < unit.kernels.size(); ++i) all[unit.kernels[i]] = unit.parameters[i];
+    }
+  };
+  const std::vector<Image>& images = module.module().images;
+  const auto any_ptx = std::ranges::find_if(images, &Image::is_ptx);
+  try {
+    if (module.plan() != nullptr) add(*module.plan());
+    if (module.plan() == nullptr && any_ptx != images.end()) add(engine_->source_for(*any_ptx)->plan());
+  } catch (const Error& error) {
+    engine_->log().debug("cannot read the PTX of ", printable(module.module().name), ": ", error.what());
+  }
+  lock.lock();
+  return parameters_.try_emplace(&module.module(), std::move(all)).first->second[kernel];
+}
+
+std::vector<kpk_type> Package::parameter_types(const Kernel& kernel, std::string_view signature) {
+  std::vector<kpk_type> types =
+      types_in_signature(signature, kernel.resources != nullptr ? kernel.resources->parameter_sizes.size() : 0);
+  if (std::ranges::count(types, KPK_KIND_UNKNOWN, &kpk_type::kind) > 0)
+    complete_types(types, declared_parameters(*kernel.unit->routed, *kernel.name));
+  return types;
 }
 
 Variable Package::variable(const Selector& selector, int ordinal) {
@@ -129,6 +169,7 @@ Variable Package::variable(const Selector& selector, int ordinal) {
   const Device& device = find_device(ordinal);
   LoadedModule& found = target(symbol.module, device);
   const ScopedContext context(device.ordinal);
+  OpenPackages::of_process().load_ahead(*this, symbol.module, *symbol.name, device, Blocking::kYes);
   if (const auto variable = find_device_variable(found, *symbol.name)) return *variable;
   fail(ErrorKind::kNotFound, "the variable ", printable(selector.text()), " is not in the ",
        found.routed().image().name(), " image of ", printable(found.routed().module().name));
@@ -153,7 +194,10 @@ void Package::load(Request request, int ordinal) {
 
   // A unit that has failed is now tried in other ways, or throws its error.
   if (!request.rest) {
-    for (const SymbolRef& symbol : selection.kernels) load_kernel(symbol, device.ordinal, Blocking::kYes);
+    for (const SymbolRef& symbol : selection.kernels) {
+      load_kernel(symbol, device.ordinal, Blocking::kYes);
+      OpenPackages::of_process().load_ahead(*this, symbol.module, *symbol.name, device, Blocking::kYes);
+    }
     return;
   }
   for (size_t module = 0; module < contents_.modules.size(); ++module) {

@@ -57,12 +57,17 @@ class Package {
   std::optional<Kernel> kernel(const Selector& selector, int ordinal, Blocking blocking);
   Variable variable(const Selector& selector, int ordinal);
 
+  /// `signature` is the kernel's demangled name.
+  std::vector<kpk_type> parameter_types(const Kernel& kernel, std::string_view signature);
+
+  /// The module as it is loaded for this kind of device. Throws if it has no route there.
+  LoadedModule& target(size_t module, const Device& device);
   const RoutedModule& routed(size_t module, const Device& device) { return target(module, device).routed(); }
 
  private:
-  LoadedModule& target(size_t module, const Device& device);
   std::optional<Kernel> load_kernel(SymbolRef symbol, int ordinal, Blocking blocking);
   bool is_usable(size_t module, const Device& device) const;
+  ptx::ParameterKinds declared_parameters(const RoutedModule& module, const std::string& kernel);
   void load_module(size_t module, int ordinal);
 
   const std::shared_ptr<Engine> engine_;
@@ -74,6 +79,8 @@ class Package {
   Mutex mutex_;
   /// By module, architecture and driver version.
   std::map<std::tuple<size_t, Arch, uint32_t>, std::unique_ptr<LoadedModule>> targets_ KPK_GUARDED_BY(mutex_);
+  /// By kernel, for the modules that have a kernel whose name does not show the types of its parameters.
+  std::map<const Module*, std::map<std::string, ptx::ParameterKinds>> parameters_ KPK_GUARDED_BY(mutex_);
 };
 
 }  // namespace kpk

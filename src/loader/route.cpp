@@ -61,10 +61,20 @@ const char* route_name(Route route) {
   return "none";
 }
 
+bool may_have_sass(const Module& module, const Device& device) {
+  return std::ranges::any_of(module.images, [&](const Image& image) {
+    return image.kind == Image::Kind::kFatbin ? image.version == kConcatenatedCubins
+                                              : !image.is_ptx() && !why_not_sass(image.arch, device.arch);
+  });
+}
+
 std::optional<std::string> why_not_image(const Module& module, const Image& image, const Device& device,
                                          const Rules& rules) {
-  if (const Image* const opaque = module.opaque_image())
-    return opaque == &image ? std::optional<std::string>() : "the module is left to the driver";
+  if (const Image* const opaque = module.opaque_image()) {
+    if (opaque != &image) return "the module is left to the driver";
+    if (rules.policy != Policy::kNoCompile || may_have_sass(module, device)) return std::nullopt;
+    return "the driver would compile it, and KPACK_POLICY=no-compile";
+  }
   if (!image.is_known()) return "stored in a form that needs a newer kpack";
   if (auto reason = (image.is_ptx() ? why_not_ptx : why_not_sass)(image.arch, device.arch)) return reason;
   if (auto reason = why_not_assumed_driver(device)) return reason;
@@ -83,8 +93,11 @@ std::optional<std::string> why_not_image(const Module& module, const Image& imag
 }
 
 std::vector<Choice> rank_routes(const Module& module, const Device& device, const Rules& rules) {
-  if (const Image* const opaque = module.opaque_image()) return {{Route::kDriver, opaque}};
   std::vector<Choice> choices;
+  if (const Image* const opaque = module.opaque_image()) {
+    if (!why_not_image(module, *opaque, device, rules)) choices.push_back({Route::kDriver, opaque});
+    return choices;
+  }
   for (const Image& image : module.images) {
     if (why_not_image(module, image, device, rules)) continue;
     if (!image.is_ptx()) {

@@ -52,4 +52,7 @@ enum class Maker { kUser, kAnybody };
 std::string explain_no_route(const Module& module, const Device& device, const Rules& rules,
                              Maker maker = Maker::kUser);
 
+/// For a module that is left to the driver: whether that may find SASS for the device in it.
+bool may_have_sass(const Module& module, const Device& device);
+
 }  // namespace kpk

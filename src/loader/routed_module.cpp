@@ -8,6 +8,7 @@
 #include "compiler/driver_compiler.hpp"
 #include "loader/device_link.hpp"
 #include "loader/guessable.hpp"
+#include "ptx/clean.hpp"
 
 namespace kpk {
 namespace {
@@ -105,7 +106,7 @@ UnitSpec RoutedModule::unit_spec(size_t unit, Hash128& text) const {
 
 UnitSpec RoutedModule::whole_spec(Hash128& text) const {
   // It is known by the stored bytes, so that a warm start need not decode and clean them.
-  text = hash128(cat("whole ", ptx::kSplitterVersion, ' ', hash128(image().code.stored.view).hex()));
+  text = hash128(cat("whole ", ptx::kCleanerVersion, ' ', hash128(image().code.stored.view).hex()));
   const auto read_text = [source = source_] {
     const std::shared_ptr<const std::string> clean = source->text();
     return SharedBytes{*clean, clean};
@@ -200,6 +201,12 @@ UnitCode RoutedModule::code(size_t unit, std::string_view name) const {
   UnitCode compiled = wait_for_code(wanted);
   source_->free_text();
   return compiled;
+}
+
+void RoutedModule::record_unit_of(std::string_view name) const {
+  const std::optional<size_t> unit = is_cut() ? find_unit(name) : std::nullopt;
+  if (!unit || plan_->units[*unit].kernels.empty()) return;
+  table_.engine().recorder().add({plan_->units[*unit].kernels[0], module_.name});
 }
 
 void RoutedModule::supersede(std::optional<size_t> unit) const {

@@ -71,6 +71,9 @@ class RoutedModule {
   /// Waits for the unit's jobs. If `name` is a kernel, idle cores may compile guesses meanwhile.
   UnitCode code(size_t unit, std::string_view name = {}) const;
 
+  /// Adds the unit of a kernel or variable to the profile that is being recorded, which can name it only by a kernel.
+  void record_unit_of(std::string_view name) const;
+
   /// For a unit that is to come another way, or with none for all: their failures no longer count against `ready`.
   void supersede(std::optional<size_t> unit = {}) const;
 

@@ -63,10 +63,9 @@ const Image* Module::opaque_image() const {
 
 std::string describe_unreadable(const Image& opaque) {
   constexpr uint32_t kTileIr = 0x80;
-  constexpr uint32_t kConcatenated = 0x100;
-  const char* const known_as = opaque.version == kTileIr         ? " (Tile IR)"
-                               : opaque.version == kConcatenated ? " (cubins joined by --concat)"
-                                                                 : "";
+  const char* const known_as = opaque.version == kTileIr               ? " (Tile IR)"
+                               : opaque.version == kConcatenatedCubins ? " (cubins joined by --concat)"
+                                                                       : "";
   return cat("a fatbin entry of unknown kind ", opaque.version, known_as, ", which only the driver can read");
 }
 

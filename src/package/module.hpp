@@ -87,6 +87,9 @@ struct Contents {
   std::string profile;  ///< In the text format, or empty.
 };
 
+/// The kind of fatbin entry that `fatbinary --concat` writes.
+constexpr uint32_t kConcatenatedCubins = 0x100;
+
 /// What an opaque image has that kpack cannot read, as the object of "it holds".
 std::string describe_unreadable(const Image& opaque);
 

@@ -88,6 +88,20 @@ std::string comparable(std::string_view written) {
   return out;
 }
 
+std::vector<std::string> items_in(std::string_view group) {
+  std::vector<std::string> items;
+  int depth = 0;
+  for (size_t start = 1, at = 0; at < group.size(); ++at) {
+    depth += static_cast<int>(contains("<([{", group.substr(at, 1))) -
+             static_cast<int>(contains(">)]}", group.substr(at, 1)));
+    if (depth != 0 && (depth != 1 || group[at] != ',')) continue;
+    if (const std::string_view item = trim(group.substr(start, at - std::min(start, at))); !item.empty())
+      items.emplace_back(item);
+    start = at + 1;
+  }
+  return items;
+}
+
 NameParts parts_of(std::string_view name) {
   const std::string_view qualified = name.substr(0, start_of_last_group(name, '(', ')'));
   return {qualified, qualified.substr(0, start_of_last_group(qualified, '<', '>'))};

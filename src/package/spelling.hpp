@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace kpk {
 
@@ -24,6 +25,9 @@ struct NameParts {
   std::string_view template_name;  ///< "ns::gemm"
 };
 NameParts parts_of(std::string_view name);
+
+/// The parts between the brackets at both ends of `group`: "int" and "A<1, 2>" in "(int, A<1, 2>)".
+std::vector<std::string> items_in(std::string_view group);
 
 /// For an index of comparable() names. A query can only mean a name if its key is one of that name's two keys, which
 /// for the name above are "gemm<half,128>" and "gemm".

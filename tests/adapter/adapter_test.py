@@ -275,4 +275,4 @@ class Linked(AdapterTest):
             if "  X(" in line
         }
         exports = {line.split()[-1] for line in lines if " kpk_" not in line}
-        self.assertEqual(exports, hooks | {"dlsym", "__gmon_start__"})
+        self.assertEqual(exports, hooks | {"dlsym", "__gmon_start__", "__asan_default_options"})

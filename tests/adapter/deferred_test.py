@@ -1,4 +1,4 @@
-"""Deferred handles, under eager loading and on mixed GPUs."""
+"""Deferred handles, where eager loading is waived and on mixed GPUs."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from adapter_fixture import SCRIPTED, AdapterTest, fatbin, ptx_image
 from kpack_test import BUILD, NVCC, SOURCE, compiled_in
 
-EAGER = {"CUDA_MODULE_LOADING": "EAGER"}
+EAGER = {"CUDA_MODULE_LOADING": "EAGER", "KPACK_DEFER": "always"}
 MIXED = {"FAKE_CUDA_DEVICES": "86,90,120", "KPACK_DEFER": "always"}
 DRIVER_PROGRAM = BUILD / "bin/driver_program"
 UNSEEN = "Driver.AFunctionThatTheDriverMadeUnseenLeadsBackToo"
@@ -93,5 +93,5 @@ class Deferred(AdapterTest):
         kinds = dict(re.findall(r"X\((cu\w+), \w+, \d+,? *([^)]*)\)", listed))
         self.assertEqual(declared.keys() - kinds.keys(), set())
         for name, count in declared.items():
-            if kinds[name].startswith(("Use<", "Launch<")):
-                self.assertEqual(kinds[name].count(",") + (1 if kinds[name].startswith("Use") else 10), count, name)
+            if kinds[name].startswith(("Use<", "Run<", "Launch<")):
+                self.assertEqual(kinds[name].count(",") + (10 if kinds[name].startswith("Launch") else 1), count, name)

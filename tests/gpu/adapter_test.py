@@ -13,6 +13,7 @@ from kpack_test import BUILD, COMPILER, NVCC, SOURCE, GpuTest, compiled_in
 
 NO_JIT = {} if COMPILER == "driver" else {"CUDA_DISABLE_PTX_JIT": "1"}
 EAGER = {"CUDA_MODULE_LOADING": "EAGER"}
+DEFERRED = EAGER | {"KPACK_DEFER": "always"}
 CUDA_11 = BUILD / "tests/cuda11"
 CASES = sorted(path.stem for path in (SOURCE / "tests/cases").glob("*.cu"))
 
@@ -130,7 +131,7 @@ class Adapter(AdapterOnGpu):
         self.execute(program)
         self.kpack("run", "--", program, "--gtest_filter=Driver.*", env=NO_JIT)
         self.assertEqual(self.report()["left_to_driver"], [])
-        deferred = EAGER | {"KPACK_CACHE_DISABLE": "1"}
+        deferred = DEFERRED | {"KPACK_CACHE_DISABLE": "1"}
         self.kpack("run", "--", program, "--gtest_filter=Driver.*:Handles.*:-*MadeUnseen*", env=NO_JIT | deferred)
         self.kpack("run", "--", program)
         self.kpack("run", "--", program, env={"KPACK_COMPILER": "driver"})
@@ -145,11 +146,11 @@ class Adapter(AdapterOnGpu):
                 )
                 self.assertEqual((run.stdout, compiled_in(run.stderr)), ("ok\n", ["answer"]))
 
-    def test_the_cases_under_eager_loading(self):
-        self.check_deferred(*(BUILD / "tests/cases" / case for case in CASES), env=EAGER)
+    def test_the_cases_with_eager_loading_waived(self):
+        self.check_deferred(*(BUILD / "tests/cases" / case for case in CASES), env=DEFERRED)
 
-    def test_eager_loading_may_be_kept(self):
-        run = self.kpack("run", "--", BUILD / "tests/cases/device_reset", env=NO_JIT | EAGER | {"KPACK_DEFER": "never"})
+    def test_eager_loading_is_kept(self):
+        run = self.kpack("run", "--", BUILD / "tests/cases/device_reset", env=NO_JIT | EAGER)
         self.assertEqual(compiled_in(run.stderr), ["count", "never_launched", "unrelated"])
 
     def test_a_device_link_is_compiled_in_pieces(self):

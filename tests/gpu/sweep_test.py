@@ -32,7 +32,8 @@ class Sweep(GpuTest):
         first, second = (results(self.execute(*command)) for _ in range(2))
         repeatable = {name: digest for name, digest in first.items() if second[name] == digest}
         self.assertGreater(len(repeatable), 0, "no result is the same in two plain runs")
-        eager = self.kpack("run", "--", *command, env={"CUDA_MODULE_LOADING": "EAGER", "KPACK_CACHE_DIR": "eager"})
+        deferred = {"CUDA_MODULE_LOADING": "EAGER", "KPACK_DEFER": "always", "KPACK_CACHE_DIR": "eager"}
+        eager = self.kpack("run", "--", *command, env=deferred)
         cold, warm = (self.kpack("run", "--", *command) for _ in range(2))
         for run in (eager, cold, warm):
             self.assertEqual({name: results(run)[name] for name in repeatable}, repeatable, run.stderr)

@@ -14,7 +14,7 @@
 #include <cstring>
 
 #include "adapter/hook_list.hpp"
-#include "support/linux/dynamic_section.hpp"
+#include "support/linux/import_slots.hpp"
 
 // Each export asks kpk_choose() where to go, and jumps there with its arguments and return address untouched.
 // dlsym needs that: RTLD_NEXT and RTLD_DEFAULT are relative to whoever called it. Once a driver function's target is
@@ -244,6 +244,51 @@ void* choose_target(const Hook& hook) {
   return own == nullptr ? linked : stand_in_front(hook, linked != nullptr ? linked : own, nullptr);
 }
 
+/// Whether a weak reference to `symbol` in `object` would lead anywhere without this library.
+bool is_defined_elsewhere(const dl_phdr_info& object, const char* symbol) {
+  if (libc_dlsym(RTLD_NEXT, symbol) != nullptr) return true;
+  // As in choose_target(), the linker may have dropped the driver in favour of this library.
+  void* driver = kpk::needs_library(object, "libkpack_adapter.so") ? dlopen(kDriver, RTLD_LAZY) : nullptr;
+  if (driver == nullptr && is_driver_linked()) driver = loaded_driver();
+  return driver != nullptr && libc_dlsym(driver, symbol) != nullptr;
+}
+
+/// Whether the slot leads past this library, or may come to, as in a library that is opened with RTLD_DEEPBIND.
+bool may_bypass(const kpk::ImportSlot& slot, bool is_dlsym) {
+  if (slot.is_lazy()) return is_dlsym || kpk::needs_library(slot.object, kDriver);
+  const char* const file = object_of(slot.function()).dli_fname;
+  const auto is_named = [&](const char* name) { return file != nullptr && std::strstr(file, name) != nullptr; };
+  return is_dlsym ? is_named("/libc.so") || is_named("/libdl.so") : is_named("libcuda.so");
+}
+
+/// Being preloaded gets two kinds of import wrong. A weak one is no longer null where there is no driver. And one that
+/// prefers its library's own dependencies goes straight to the driver, which cannot use the handles that the rest of
+/// the program has from the adapter.
+void correct_import(const kpk::ImportSlot& slot) {
+  const bool is_dlsym = slot.symbol[0] == 'd' && slot.symbol[1] == 'l' && std::strcmp(slot.symbol, "dlsym") == 0;
+  if (!is_dlsym && find_hook(slot.symbol) == nullptr) return;
+  void* const usual = libc_dlsym(RTLD_DEFAULT, slot.symbol);
+  if (usual == slot.function()) {
+    if (slot.is_weak && !slot.is_for_calls && is_ours(usual) && !is_defined_elsewhere(slot.object, slot.symbol))
+      slot.set(nullptr);
+  } else if (is_ours(usual) && may_bypass(slot, is_dlsym)) {
+    slot.set(usual);
+  }
+  dlerror();
+}
+
+void correct_imports_of_object_at(const void* address) {
+  dl_phdr_info found{.dlpi_addr = reinterpret_cast<uintptr_t>(address)};
+  const auto take_if_holds = [](dl_phdr_info* object, size_t /*size*/, void* data) {
+    auto& result = *static_cast<dl_phdr_info*>(data);
+    if (kpk::segment_holding(*object, PT_LOAD, result.dlpi_addr) == nullptr) return 0;
+    result = {object->dlpi_addr, object->dlpi_name, object->dlpi_phdr, object->dlpi_phnum};
+    return 1;
+  };
+  // Not from inside the callback, where dlsym would take the dynamic linker's locks in the wrong order.
+  if (dl_iterate_phdr(take_if_holds, &found) != 0) kpk::visit_import_slots(found, correct_import);
+}
+
 /// The library in front of this one that may have kept the program's calls from it, or null.
 const char* library_in_the_way() {
   void* const driver = has_loaded("libcuda.so") ? loaded_driver() : nullptr;  // dlopen would search the disk.
@@ -263,7 +308,7 @@ const char* library_in_the_way() {
          library);
   } else if (!was_asked && has_loaded("libnvidia-ptxjitcompiler")) {
     warn("the driver's compiler was loaded, and no call came through the adapter",
-         "the program reaches the driver in a way that cannot be intercepted, such as RTLD_DEEPBIND");
+         "the program reaches the driver in a way that cannot be intercepted, such as dlmopen");
   }
 }
 
@@ -283,9 +328,17 @@ extern "C" [[gnu::used]] void* kpk_choose(void* first, const char* second, const
 /// for gprof, whose own definition in the program comes first.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" [[gnu::visibility("default")]] void __gmon_start__() {
-  if (void (*const bind)() = bind_library) bind();
+  if (void (*const bind)() = bind_library) {
+    bind();
+  } else {
+    correct_imports_of_object_at(__builtin_return_address(0));
+  }
   if (void (*const listener)() = on_library) listener();
 }
+
+/// Otherwise gcc's AddressSanitizer refuses to start behind a preloaded library.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() { return "verify_asan_link_order=0"; }
 
 // The rest is for libkpack.
 

@@ -163,6 +163,24 @@ uint64_t loads_so_far() {
   return loads;
 }
 
+uint64_t unloads_so_far() {
+  uint64_t unloads = 0;
+  visit_objects([&](const dl_phdr_info& info) {
+    unloads = info.dlpi_subs;
+    return true;
+  });
+  return unloads;
+}
+
+bool is_linked_with(uintptr_t base, const char* file_name) {
+  bool is_linked = false;
+  visit_objects([&](const dl_phdr_info& info) {
+    is_linked = info.dlpi_addr == base && needs_library(info, file_name);
+    return is_linked;
+  });
+  return is_linked;
+}
+
 bool adapter_is_bound_late() {
   void* const ask = find_linked("kpk_is_bound_late");
   return ask != nullptr && reinterpret_cast<bool (*)()>(ask)();

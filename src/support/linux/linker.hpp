@@ -37,6 +37,11 @@ bool with_writable_data(uintptr_t address, size_t size, const std::function<void
 
 /// Grows whenever an object is loaded.
 uint64_t loads_so_far();
+/// Grows whenever one is unloaded.
+uint64_t unloads_so_far();
+
+/// Whether the object at `base` is linked with a library of this file name.
+bool is_linked_with(uintptr_t base, const char* file_name);
 
 /// Whether the process has opened the adapter itself, and bound its libraries' imports to it.
 bool adapter_is_bound_late();

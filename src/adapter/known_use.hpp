@@ -1,0 +1,37 @@
+#pragma once
+
+#include "adapter/library.hpp"
+#include "adapter/usage.hpp"
+#include "loader/engine.hpp"
+#include "package/line_index.hpp"
+
+namespace kpk::adapter {
+
+/// What this program is known to need: the kernels of its profile and of its own earlier runs, and the loads that were
+/// held up there. Thread-safe.
+class KnownUse {
+ public:
+  KnownUse(Engine& engine, Usage& usage, const Profile& profile) : engine_(engine), usage_(usage), profile_(profile) {}
+
+  /// `library` is the module's, or null for code in memory.
+  std::vector<std::string> kernels_among(const std::vector<std::string>& kernels, const std::string& module,
+                                         const Library* library) KPK_EXCLUDES(mutex_);
+  /// Kernels and variables.
+  std::vector<std::string> held_up_in(const std::string& module) KPK_EXCLUDES(mutex_);
+
+  /// As WatchLoad. If the result is kept for 5 s, this warns, and has the next start load `name` ahead.
+  std::shared_ptr<void> watch_load(const std::string& module, std::string_view name);
+
+ private:
+  void report_held_up(const Selector& what);
+
+  Engine& engine_;
+  Usage& usage_;
+  const Profile& profile_;
+
+  Mutex mutex_;
+  std::map<std::string, std::shared_ptr<const LineIndex>> by_library_ KPK_GUARDED_BY(mutex_);
+  std::optional<Profile> held_up_ KPK_GUARDED_BY(mutex_);
+};
+
+}  // namespace kpk::adapter

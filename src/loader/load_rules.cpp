@@ -1,0 +1,73 @@
+#include "loader/load_rules.hpp"
+
+#include <algorithm>
+
+#include "driver/driver.hpp"
+#include "ptx/variables.hpp"
+#include "support/process.hpp"
+#include "support/quantity.hpp"
+
+namespace kpk {
+namespace {
+
+constexpr uint32_t kFirstLazyByDefault = 1202;
+// The driver takes device memory for modules in blocks of 2 MiB, and needs some for each kernel that it loads lazily.
+constexpr uint64_t kLargeVariables = kMiB;
+
+bool is_set_to(const char* variable, std::string_view value) {
+  return lower(trim(environment_variable(variable).value_or(""))) == value;
+}
+
+/// The fewest units whose variables leave less than kLargeVariables to the others.
+std::vector<bool> units_with_large_variables(const ptx::Plan& plan) {
+  std::vector<std::pair<uint64_t, size_t>> by_size;
+  for (size_t i = 0; i < plan.units.size(); ++i) {
+    if (plan.units[i].variable_bytes > 0) by_size.emplace_back(plan.units[i].variable_bytes, i);
+  }
+  std::ranges::sort(by_size);
+  std::vector<bool> is_large(plan.units.size());
+  uint64_t sum = 0;
+  for (const auto& [bytes, unit] : by_size) {
+    sum += bytes;
+    is_large[unit] = sum >= kLargeVariables;
+  }
+  return is_large;
+}
+
+}  // namespace
+
+LoadingMode loading_mode() {
+  if (is_set_to("CUDA_MODULE_DATA_LOADING", "eager")) return LoadingMode::kEagerByRequest;
+  // The variable may have changed since the driver read it.
+  CUmoduleLoadingMode mode = CU_MODULE_LAZY_LOADING;
+  driver().cuModuleGetLoadingMode(&mode);
+  if (mode != CU_MODULE_EAGER_LOADING) return LoadingMode::kLazy;
+  const bool is_requested = driver().version >= kFirstLazyByDefault || is_set_to("CUDA_MODULE_LOADING", "eager");
+  return is_requested ? LoadingMode::kEagerByRequest : LoadingMode::kEagerByDefault;
+}
+
+LoadingMode foreseen_loading_mode(uint32_t driver_version) {
+  if (is_set_to("CUDA_MODULE_LOADING", "eager") || is_set_to("CUDA_MODULE_DATA_LOADING", "eager"))
+    return LoadingMode::kEagerByRequest;
+  const bool is_lazy = driver_version >= kFirstLazyByDefault || is_set_to("CUDA_MODULE_LOADING", "lazy");
+  return is_lazy ? LoadingMode::kLazy : LoadingMode::kEagerByDefault;
+}
+
+bool has_large_variables(const ptx::Unit& unit) { return unit.variable_bytes >= kLargeVariables; }
+
+std::vector<std::string> names_due(const ptx::Plan& plan, ptx::Waiting waiting) {
+  const std::vector<bool> is_large = units_with_large_variables(plan);
+  std::vector<std::string> names;
+  for (size_t i = 0; i < plan.units.size(); ++i) {
+    const ptx::Unit& unit = plan.units[i];
+    if (waiting == ptx::Waiting::kForOthers && !unit.kernels.empty()) names.push_back(unit.kernels[0]);
+    const auto is_due = [&](const std::string& variable) {
+      return is_large[i] || (waiting != ptx::Waiting::kNever && !ptx::is_compilers_own(variable));
+    };
+    if (const auto variable = std::ranges::find_if(unit.variables, is_due); variable != unit.variables.end())
+      names.push_back(*variable);
+  }
+  return names;
+}
+
+}  // namespace kpk
