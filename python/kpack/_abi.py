@@ -4,7 +4,7 @@ import ctypes
 import functools
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from ctypes import c_char, c_char_p, c_double, c_int32, c_size_t, c_uint8, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +13,7 @@ from typing import TypeVar
 ROOT = Path(os.environ.get("KPACK_ROOT") or Path(__file__).parent)
 TOOL = ROOT / ("bin/kpack.exe" if os.name == "nt" else "bin/kpack")
 LIBRARY = ROOT / ("bin/kpack.dll" if os.name == "nt" else "lib/libkpack.so.1")
-NOT_READY, INVALID_ARGUMENT, IO_ERROR = 1, 2, 3
+NOT_READY, INVALID_ARGUMENT, IO_ERROR, DRIVER_ERROR = 1, 2, 3, 10
 CURRENT_DEVICE = -1
 AnyPath = str | os.PathLike[str]
 
@@ -88,6 +88,10 @@ class Estimate(Sized):
     ]
 
 
+class Type(ctypes.Structure):
+    _fields_ = [(name, c_uint8) for name in ("kind", "element_kind", "element_size")]
+
+
 class KernelInfo(Sized):
     _fields_ = [
         ("size", c_size_t),
@@ -98,6 +102,7 @@ class KernelInfo(Sized):
         ("parameter_count", c_uint32),
         ("parameter_sizes", ctypes.POINTER(c_uint32)),
         ("signature", c_char_p),
+        ("parameter_types", ctypes.POINTER(Type)),
     ]
 
 
@@ -113,6 +118,7 @@ class LaunchConfig(Sized):
         ("dependent", c_uint32),
         ("attributes", c_void_p),
         ("attribute_count", c_size_t),
+        ("argument_types", c_void_p),
     ]
 
 
@@ -156,3 +162,19 @@ def listed(values: AnyPath | Sequence[AnyPath]) -> list[str]:
 def texts(values: AnyPath | Sequence[AnyPath]) -> "ctypes.Array[c_char_p]":
     many = listed(values)
     return (c_char_p * len(many))(*map(text, many))
+
+
+def setting_texts(settings: Mapping[str, object]) -> dict[str, str]:
+    """As their variables would hold them. One that is None is left out, and a list is a list of paths."""
+
+    def spell(value: object) -> str:
+        if isinstance(value, str | bytes | os.PathLike):
+            return os.fsdecode(value)
+        if not isinstance(value, Iterable):
+            return str(value)
+        paths = [spell(each) for each in value]
+        if any(os.pathsep in path for path in paths):
+            raise Error(INVALID_ARGUMENT, f"a path in a list cannot hold '{os.pathsep}'; rename it, or use a link")
+        return os.pathsep.join(paths)
+
+    return {name: spell(value) for name, value in settings.items() if value is not None}

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from . import _abi
-from ._abi import AnyPath, listed
+from ._abi import AnyPath, listed, setting_texts
 from ._package import Loader
 from ._tool import Paths, run
 
@@ -18,12 +18,14 @@ def enable(*, profile: Paths = (), record: AnyPath | None = None, **settings: An
     been initialised without kpack, and then changes nothing.
     """
     Loader(**settings)  # It checks the names and the values.
-    variables = run("env", profile=listed(profile), record=record)
+    given = {
+        "KPACK_" + name.upper().replace("-", "_").removeprefix("KPACK_"): value
+        for name, value in setting_texts(settings).items()
+    }
+    # The tool makes the paths absolute, since the program may change its folder.
+    variables = run("env", variables=given, profile=listed(profile), record=record)
     _abi.call("kpk_adapter_enable")
-    os.environ.update(variables)
-    for name, value in settings.items():
-        if value is not None:
-            os.environ["KPACK_" + name.upper().replace("-", "_").removeprefix("KPACK_")] = str(value)
+    os.environ.update(given | variables)
 
 
 def status() -> dict[str, Any]:

@@ -1,11 +1,11 @@
-"""Reads the address of an array that offers only DLPack."""
+"""Reads what a DLPack capsule says of its tensor."""
 
 import ctypes
 from typing import Any
 
-# kDLCUDA, kDLCUDAHost and kDLCUDAManaged.
-GPU_MEMORY = (2, 3, 13)
-LEGACY_DEFAULT_STREAM = 1
+DEVICE_MEMORY = 2  # kDLCUDA.
+GPU_MEMORY = (DEVICE_MEMORY, 3, 13)  # And kDLCUDAHost and kDLCUDAManaged.
+TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 # Where the DLTensor lies in what each kind of capsule holds.
 TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
 
@@ -21,32 +21,30 @@ class Tensor(ctypes.Structure):
 
     _fields_ = [
         ("data", ctypes.c_uint64),
-        *((name, ctypes.c_int32) for name in ("device_type", "device_id", "ndim", "dtype")),
+        *((name, ctypes.c_int32) for name in ("device_type", "device_id", "ndim")),
+        *((name, ctypes.c_uint8) for name in ("type_code", "bits")),
+        ("lanes", ctypes.c_uint16),
         *((name, ctypes.c_void_p) for name in ("shape", "strides")),
         ("byte_offset", ctypes.c_uint64),
     ]
 
+    def element(self) -> str:
+        return f"{TYPE_NAMES[self.type_code]}{self.bits}" if self.type_code in TYPE_NAMES and self.bits else ""
 
-class Borrowed:
-    """It keeps the capsule and never consumes it, so the producer frees the tensor when this object goes."""
-
-    def __init__(self, capsule: object) -> None:
-        name = next((name for name in TENSOR_OFFSETS if _is_valid(capsule, name)), None)
-        if name is None:
-            raise TypeError("this capsule holds no DLPack tensor, or has been consumed")
-        tensor = Tensor.from_address(_get_pointer(capsule, name) + TENSOR_OFFSETS[name])
-        if tensor.device_type not in GPU_MEMORY:
-            raise TypeError("this array is not on a GPU")
-        self._capsule = capsule
-        self.__cuda_array_interface__ = {"data": (tensor.data + tensor.byte_offset, False)}
+    def own_device(self) -> int | None:
+        return int(self.device_id) if self.device_type == DEVICE_MEMORY else None
 
 
-def borrow(value: Any, stream: int | None) -> object:
-    """Any other value comes back as it is. The producer makes `stream` wait for the array's pending work."""
-    if type(value).__name__ == "PyCapsule":
-        return Borrowed(value)
-    if not hasattr(value, "__dlpack__") or hasattr(value, "data_ptr") or hasattr(value, "__cuda_array_interface__"):
-        return value
-    if value.__dlpack_device__()[0] not in GPU_MEMORY:
-        return value
-    return Borrowed(value.__dlpack__(stream=stream or LEGACY_DEFAULT_STREAM))
+def is_on_gpu(value: Any) -> bool:
+    return value.__dlpack_device__()[0] in GPU_MEMORY
+
+
+def read(capsule: object) -> Tensor:
+    """It never consumes the capsule, so the producer frees the tensor when that goes."""
+    name = next((name for name in TENSOR_OFFSETS if _is_valid(capsule, name)), None)
+    if name is None:
+        raise TypeError("this capsule holds no DLPack tensor, or has been consumed")
+    tensor = Tensor.from_address(_get_pointer(capsule, name) + TENSOR_OFFSETS[name])
+    if tensor.device_type not in GPU_MEMORY:
+        raise TypeError("this array is not on a GPU")
+    return tensor

@@ -4,13 +4,14 @@ import ctypes
 import operator
 import os
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from . import _abi
+from . import _abi, _driver
 from ._abi import call
-from ._arguments import encode, parameter_types, stream_handle
-from ._dlpack import borrow
+from ._arguments import Kind, Parameter, encode, parameter_names
+from ._arrays import Array, as_array, own_stream, stream_handle
 
 Shape = int | Sequence[int]
 
@@ -50,10 +51,33 @@ def _attributes(given: Mapping[int, int | bytes]) -> "ctypes.Array[_Attribute]":
     return array
 
 
+def _first_stream(arguments: Sequence[object]) -> int:
+    named = (stream for stream in map(own_stream, arguments) if stream is not None)
+    return next(named, _driver.NULL_STREAM)
+
+
+@contextmanager
+def _in_order(arrays: Sequence[Array], stream: int, device: int) -> Iterator[None]:
+    """A launch on `stream` comes after what the arrays' own streams hold now, and before what they get later."""
+    others = {array.stream or _driver.LEGACY_STREAM for array in arrays if array.stream is not None}
+    others.discard(stream or _driver.LEGACY_STREAM)
+    if others:
+        _driver.current_device(device)
+    # A launch that is being captured does not run now, and may not depend on anything outside its graph.
+    if others and _driver.is_capturing(stream):
+        others.clear()
+    for other in others:
+        _driver.order(other, stream)
+    yield
+    for other in others:
+        _driver.order(stream, other)
+
+
 class Kernel:
     """Call it as `kernel(grid, block, *arguments)`, or as in CuPy with the arguments in one tuple."""
 
-    def __init__(self, handle: ctypes.c_void_p) -> None:
+    def __init__(self, handle: ctypes.c_void_p, device: int) -> None:
+        self._device = device
         self._handle = _abi.own(self, handle, "kpk_kernel_release")
         raw = _abi.query("kpk_kernel_get_info", _abi.KernelInfo(), handle)
         name, signature, module, route = map(os.fsdecode, (raw.name, raw.signature, raw.module_name, raw.route))
@@ -62,7 +86,15 @@ class Kernel:
         self.info = KernelInfo(
             name, signature, module, route, *resources, spills, raw.parameter_sizes[: raw.parameter_count]
         )
-        self._types = parameter_types(signature, raw.parameter_count)
+        self._parameters = [
+            Parameter(size, Kind(known.kind), name, Kind(known.element_kind), known.element_size)
+            for size, name, known in zip(
+                self.info.parameter_sizes,
+                parameter_names(signature, raw.parameter_count),
+                raw.parameter_types[: raw.parameter_count],
+                strict=True,
+            )
+        ]
 
     def __repr__(self) -> str:
         return f"<kpack.Kernel {self.info.signature} in {self.info.module}, by {self.info.route}>"
@@ -70,6 +102,30 @@ class Kernel:
     def set_attribute(self, attribute: int, value: int) -> None:
         """Takes a CUfunction_attribute: 8 is the limit on dynamic shared memory."""
         call("kpk_kernel_set_attribute", self._handle, attribute, value)
+
+    def _encode(
+        self, arguments: Sequence[object], stream: int, is_stream_given: bool
+    ) -> tuple[list[bytes], list[Array]]:
+        device = _driver.device_of_stream(stream, self._device) if _driver.has_several_gpus() else None
+        values, arrays = [], []
+        for number, (value, parameter) in enumerate(zip(arguments, self._parameters, strict=True), 1):
+            try:
+                array = as_array(value, stream, is_stream_given)
+                values.append(encode(array or value, parameter))
+            except (TypeError, OverflowError, struct.error) as error:
+                raise TypeError(f"argument {number} of {self.info.signature}: {error}") from None
+            if array is None:
+                continue
+            arrays.append(array)
+            own = (
+                array.device if array.device is not None or device is None else _driver.device_of_memory(array.address)
+            )
+            if device is not None and own not in (None, device):
+                raise ValueError(
+                    f"argument {number} of {self.info.signature} is on GPU {own}, and the launch on GPU {device}. "
+                    f"Make GPU {own} current, or for peer access pass the array's address."
+                )
+        return values, arrays
 
     def __call__(
         self,
@@ -89,18 +145,10 @@ class Kernel:
         if len(arguments) == 1 and type(arguments[0]) in (tuple, list):
             (arguments,) = arguments  # type: ignore[assignment]
         arguments = (*arguments, *args)
-        if len(arguments) != len(self._types):
-            raise TypeError(f"{self.info.signature} takes {len(self._types)} arguments, not {len(arguments)}")
-        handle = stream_handle(stream, arguments)
-        borrowed, values = [], []
-        for number, (value, kind, size) in enumerate(
-            zip(arguments, self._types, self.info.parameter_sizes, strict=True), 1
-        ):
-            try:
-                borrowed.append(borrow(value, handle.value))
-                values.append(encode(borrowed[-1], kind, size))
-            except (TypeError, OverflowError, struct.error) as error:
-                raise TypeError(f"argument {number} of {self.info.signature}: {error}") from None
+        if len(arguments) != len(self._parameters):
+            raise TypeError(f"{self.info.signature} takes {len(self._parameters)} arguments, not {len(arguments)}")
+        handle = _first_stream(arguments) if stream is None else stream_handle(stream)
+        values, arrays = self._encode(arguments, handle, stream is not None)
         more = _attributes(attributes or {})
         config = _abi.LaunchConfig(
             grid=_dimensions(grid),
@@ -116,4 +164,5 @@ class Kernel:
             config.cluster = _dimensions(cluster)
         pointers = (ctypes.c_char_p * len(values))(*values)
         sizes = (ctypes.c_size_t * len(values))(*map(len, values))
-        call("kpk_kernel_launch", self._handle, ctypes.byref(config), pointers, sizes, ctypes.c_size_t(len(values)))
+        with _in_order(arrays, handle, self._device):
+            call("kpk_kernel_launch", self._handle, ctypes.byref(config), pointers, sizes, ctypes.c_size_t(len(values)))

@@ -87,8 +87,11 @@ class Package:
     def try_kernel(self, name: str, device: int = CURRENT_DEVICE) -> Kernel | None:
         """Never waits. The first call starts the compile."""
         handle = ctypes.c_void_p()
+        if device < 0:
+            call("kpk_device_get_current", ctypes.byref(current := ctypes.c_int32()))
+            device = current.value
         return (
-            Kernel(handle)
+            Kernel(handle, device)
             if call("kpk_package_try_get_kernel", self._handle, text(name), device, ctypes.byref(handle))
             else None
         )
@@ -164,7 +167,7 @@ class Loader:
         policy: str | None = None,
         compiler: str | None = None,
         log: str | None = None,
-        **settings: AnyPath | int,
+        **settings: AnyPath | Sequence[AnyPath] | int | None,
     ) -> None:
         options = _abi.Options(
             cache_dir=text(cache_dir),
@@ -175,9 +178,8 @@ class Loader:
             log=text(log),
         )
         handle = ctypes.c_void_p()
-        strings = ctypes.c_char_p * len(settings)
-        names, values = strings(*map(text, settings)), strings(*(text(str(value)) for value in settings.values()))
-        count = ctypes.c_size_t(len(settings))
+        spelt = _abi.setting_texts(settings)
+        names, values, count = texts(list(spelt)), texts(list(spelt.values())), ctypes.c_size_t(len(spelt))
         call("kpk_loader_create_with_settings", ctypes.byref(options), names, values, count, ctypes.byref(handle))
         self._handle = _abi.own(self, handle, "kpk_loader_release")
         given = {

@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ._abi import INVALID_ARGUMENT, IO_ERROR, TOOL, AnyPath, Error, listed
@@ -34,9 +34,16 @@ class Report(dict[str, Any]):
         return f"<kpack {self._command}: {', '.join(fields)}>"
 
 
-def run(command: str, paths: Paths = (), *, progress: bool = False, **options: object) -> Report:
+def run(
+    command: str,
+    paths: Paths = (),
+    *,
+    progress: bool = False,
+    variables: Mapping[str, str] | None = None,
+    **options: object,
+) -> Report:
     """An option that is None or False is left out, and a list is repeated. Raises if the job cannot start."""
-    line = [os.fspath(TOOL), *command.split(), "--json"]
+    line = [os.fspath(TOOL), "--print-exit-status", *command.split(), "--json"]
     for name, value in options.items():
         flag = "--" + name.replace("_", "-")
         if value is True:
@@ -45,11 +52,22 @@ def run(command: str, paths: Paths = (), *, progress: bool = False, **options: o
             line += [f"{flag}={each}" for each in (value if isinstance(value, list | tuple) else [value])]
     # A path that starts with a dash must not be taken for an option.
     line += [f"./{path}" if path.startswith("-") else path for path in listed(paths)]
-    result = subprocess.run(line, stdout=subprocess.PIPE, stderr=None if progress else subprocess.PIPE, check=False)
-    fields = json.loads(result.stdout or "{}") or {"error": f"kpack {command} ended with status {result.returncode}"}
+    result = subprocess.run(
+        line,
+        stdout=subprocess.PIPE,
+        stderr=None if progress else subprocess.PIPE,
+        env={**os.environ, **(variables or {})},
+        check=False,
+    )
+    # The return code is 0 in a program that ignores SIGCHLD, so the tool prints its own.
+    output, mark, printed = result.stdout.rpartition(b"exit status ")
+    if not (mark and printed.strip().isdigit()):
+        raise Error(IO_ERROR, f"kpack {command} was killed or has crashed (return code {result.returncode})")
+    status = int(printed)
+    fields = json.loads(output or "{}") or {"error": f"kpack {command} ended with status {status}"}
     if "error" in fields:
-        raise Error(INVALID_ARGUMENT if result.returncode == _BAD_USAGE else IO_ERROR, fields["error"])
-    return Report(command, fields, result.returncode == 0)
+        raise Error(INVALID_ARGUMENT if status == _BAD_USAGE else IO_ERROR, fields["error"])
+    return Report(command, fields, status == 0)
 
 
 def explain(

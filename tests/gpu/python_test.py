@@ -52,6 +52,44 @@ kpack.open_code(open(sys.argv[2], "rb").read()).kernel("read_neighbour")(4, 1, c
 table = kpack.open_code(".version 8.0\\n.target sm_80\\n.address_size 64\\n.global .u32 t[2] = {7, 8};").variable("t")
 print(y.tolist(), cells.tolist(), cupy.asarray(table.view(cupy.uint32)).tolist())
 """
+# Each library fills an array slowly, on a stream of its own, and reads the kernel's result straight afterwards.
+STREAMS = """
+import os, sys, types
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+import cupy, jax, kpack, torch
+saxpy = kpack.open(sys.argv[1]).kernel("saxpy")
+code = 'extern "C" __global__ void late(float* x) { long long t = clock64(); while (clock64() - t < 4e8) {} x[0] = 1; }'
+late, side, other = cupy.RawKernel(code, "late"), *(cupy.cuda.Stream(non_blocking=True) for _ in range(2))
+def zeros():
+    made = cupy.zeros(1, "f4")
+    cupy.cuda.Device().synchronize()
+    return made
+def named(array, stream):
+    return types.SimpleNamespace(__cuda_array_interface__=array.__cuda_array_interface__ | {"stream": stream.ptr})
+saxpy(1, 1, 2, zeros(), zeros())
+
+x, y = zeros(), zeros()
+late((1,), (1,), (x,), stream=side)
+saxpy(1, 1, 2, named(x, side), named(y, other))
+results = [y.get(stream=other)[0]]
+
+y = zeros()
+with torch.cuda.stream(torch.cuda.Stream()):
+    x = torch.zeros(1, device="cuda")
+    torch.cuda._sleep(400_000_000)
+    x += 1
+    saxpy(1, 1, 2, y, x)
+    saxpy(1, 1, 2, x, y)
+results.append(y.get()[0])
+
+slow = jax.jit(lambda a: jax.lax.fori_loop(0, 100, lambda _, b: b @ a, a)[0, :1] * 4096)
+ones = jax.numpy.full((4096, 4096), 1 / 4096)
+slow(ones * 0).block_until_ready()
+y = zeros()
+saxpy(1, 1, 2, slow(ones), y, stream=side)
+results.append(y.get(stream=side)[0])
+print(*(round(float(result)) for result in results))
+"""
 
 
 class Python(GpuTest):
@@ -63,6 +101,9 @@ class Python(GpuTest):
         place = {"PYTHONPATH": os.environ["TEST_WHEEL"]} if "TEST_WHEEL" in os.environ else checkout
         env = place | {"KPACK_LOG": "info", "KPACK_GUESSES": "0"} | (env or {})
         return self.execute(sys.executable, "-B", "-c", script, *arguments, env=env, **options)
+
+    def test_a_launch_waits_for_each_librarys_pending_work(self):
+        self.assertEqual(self.python(["cupy", "jax", "torch"], STREAMS, BUILD / "examples/saxpy.kpk").stdout, "2 2 2\n")
 
     def test_enable_serves_a_pytorch_extension_that_has_only_ptx(self):
         torch = self.python(

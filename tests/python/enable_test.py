@@ -46,6 +46,12 @@ class Enable(AdapterTest):
         script = "\n".join(("import ctypes, kpack, os, subprocess", *statements))
         return self.execute(sys.executable, "-c", script, **options)
 
+    def test_lists_and_relative_paths_mean_the_same_after_a_change_of_folder(self):
+        settings = "cache_dir='own', cache_seed_dirs=['one', '/two'], cache_disable=False"
+        names = "('KPACK_CACHE_DIR', 'KPACK_CACHE_SEED_DIRS')"
+        run = self.python(f"kpack.enable({settings})", "os.chdir('/')", f"print(*map(os.getenv, {names}))")
+        self.assertEqual(run.stdout.split(), [f"{self.folder}/own", f"{self.folder}/one:/two"])
+
     def test_it_reaches_libraries_that_were_opened_before_and_after_however_they_find_the_driver(self):
         enable = "kpack.enable(cache_disable=True)"
         for flags in (

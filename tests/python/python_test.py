@@ -10,15 +10,21 @@ from types import SimpleNamespace
 from unittest import mock
 
 from adapter_fixture import fatbin, ptx_image
-from kpack_test import BUILD, FAKE_DRIVER, IS_SANITIZED, SOURCE, ProgramTest
+from kpack_test import BUILD, FAKE_DRIVER, IS_SANITIZED, PTX_HEADER, SOURCE, ProgramTest
 
 os.environ["KPACK_ROOT"] = str(BUILD)
 sys.path.insert(0, str(SOURCE / "python"))
 import kpack
-from kpack import _abi, _dlpack
-from kpack._arguments import encode, parameter_types, stream_handle
+from kpack import _abi
+from kpack._arguments import Kind, Parameter, encode, parameter_names
+from kpack._arrays import as_array, stream_handle
 
 ARRAY = SimpleNamespace(__cuda_array_interface__={"data": (0x1234, False)})
+FLOATS = Parameter(8, Kind.POINTER, "float*", Kind.FLOAT, 4)
+
+
+def array(typestr="<f4", address=0x1234, **more):
+    return SimpleNamespace(__cuda_array_interface__={"data": (address, False), "typestr": typestr, **more})
 
 
 class Python(ProgramTest):
@@ -26,7 +32,7 @@ class Python(ProgramTest):
         super().setUp()
         if IS_SANITIZED:
             self.skipTest("Python cannot load a library that was built with a sanitizer")
-        ctypes.CDLL(f"{FAKE_DRIVER['LD_LIBRARY_PATH']}/libcuda.so.1")
+        self.driver = ctypes.CDLL(f"{FAKE_DRIVER['LD_LIBRARY_PATH']}/libcuda.so.1")
         self.loader = kpack.Loader(cache_dir=self.cache, jobs=1)
 
     def slow_package(self):
@@ -98,32 +104,72 @@ class Python(ProgramTest):
 
     def test_values_take_their_parameters_types(self):
         self.assertEqual(
-            parameter_types("void f<A<1, 2>>(B<int, (E)1> const*, unsigned long)", 2),
+            parameter_names("void f<A<1, 2>>(B<int, (E)1> const*, unsigned long)", 2),
             ["B<int, (E)1> const*", "unsigned long"],
         )
-        self.assertEqual((parameter_types("f()", 0), parameter_types("plain", 1)), ([], [""]))
-        for value, kind, expected in (
-            (2, "float", struct.pack("f", 2)),
-            (2.5, "", struct.pack("d", 2.5)),
-            (-1, "short", b"\xff\xff"),
-            (2**31, "unsigned int", b"\0\0\0\x80"),
-            (ARRAY, "float*", struct.pack("P", 0x1234)),
-            (ctypes.c_int32(7), "", b"\7\0\0\0"),
+        self.assertEqual((parameter_names("f()", 0), parameter_names("plain", 1)), ([], [""]))
+        for value, kind, name, expected in (
+            (2, Kind.FLOAT, "float", struct.pack("f", 2)),
+            (2, Kind.FLOAT, "", struct.pack("f", 2)),
+            (ctypes.c_int32(2), Kind.FLOAT, "", struct.pack("f", 2)),
+            (2, Kind.STRUCT, "__half", struct.pack("e", 2)),
+            (2, Kind.STRUCT, "__nv_bfloat16", struct.pack("H", 0x4000)),
+            (1.01171875, Kind.STRUCT, "__nv_bfloat16", struct.pack("H", 0x3F82)),  # A tie goes to the even one.
+            (2.5, Kind.UNKNOWN, "", struct.pack("d", 2.5)),
+            (-1, Kind.INTEGER, "short", b"\xff\xff"),
+            (2**31, Kind.INTEGER, "unsigned int", b"\0\0\0\x80"),
+            (ctypes.c_int32(7), Kind.UNKNOWN, "", b"\7\0\0\0"),
         ):
-            self.assertEqual(encode(value, kind, len(expected)), expected)
-        self.assertRaises(OverflowError, encode, 2**31, "int", 4)
-        self.assertRaisesRegex(TypeError, "not on a GPU", encode, SimpleNamespace(ndim=1), "float*", 8)
-        streams = (5, SimpleNamespace(ptr=5), SimpleNamespace(cuda_stream=5), None)
-        self.assertEqual([stream_handle(stream, ()).value for stream in streams], [5, 5, 5, None])
+            self.assertEqual(encode(value, Parameter(len(expected), kind, name)), expected)
+        self.assertRaises(OverflowError, encode, 2**31, Parameter(4, Kind.INTEGER, "int"))
+        self.assertRaisesRegex(TypeError, "not a float", encode, 2.5, Parameter(4, Kind.INTEGER))
+        self.assertRaisesRegex(TypeError, "a number cannot be", encode, 2, Parameter(8, Kind.STRUCT, "float2"))
+        self.assertRaisesRegex(TypeError, "not on a GPU", encode, SimpleNamespace(ndim=1), FLOATS)
+        streams = (5, SimpleNamespace(ptr=5), SimpleNamespace(cuda_stream=5))
+        self.assertEqual([stream_handle(stream) for stream in streams], [5, 5, 5])
+
+    def test_the_ptx_gives_the_types_of_an_extern_c_kernel(self):
+        kernel = self.loader.open_code(PTX_HEADER + ".entry plain(.param .f32 a, .param .u32 b) { ret; }").kernel(
+            "plain"
+        )
+        kernel(1, 1, 2, 2)
+        self.assertRaisesRegex(TypeError, "argument 2 .* not a float", kernel, 1, 1, 2, 2.5)
+
+    def test_an_array_must_hold_what_the_pointer_points_to(self):
+        saxpy = self.loader.open(BUILD / "examples/saxpy.kpk").kernel("saxpy")
+        for typestr in ("<f4", "<c8", "|u1"):
+            saxpy(1, 1, 2, array(typestr), None)
+        for typestr in ("<f8", "<i4", "<f2"):
+            self.assertRaisesRegex(TypeError, "argument 2 .* not an array of", saxpy, 1, 1, 2, array(typestr), None)
+
+    def test_a_launch_keeps_the_order_of_its_arrays_streams(self):
+        saxpy = self.loader.open(BUILD / "examples/saxpy.kpk").kernel("saxpy")
+        self.driver.fake_take_stream_log.restype = ctypes.c_char_p
+        for arrays, stream, expected in (
+            ((array(stream=2), array(stream=2)), None, ["launch on 2"]),
+            ((array(stream=2), array(stream=1)), None, ["2 waits for 1", "launch on 2", "1 waits for 2"]),
+            ((array(stream=2), array()), 0, ["0 waits for 2", "launch on 0", "2 waits for 0"]),
+            ((array(stream=1), array()), 0, ["launch on 0"]),
+        ):
+            saxpy(1, 1, 2, *arrays, stream=stream)
+            self.assertEqual(self.driver.fake_take_stream_log().decode().splitlines(), expected)
+
+    def test_an_array_on_another_gpu_is_refused(self):
+        saxpy = self.loader.open(BUILD / "examples/saxpy.kpk").kernel("saxpy")
+        elsewhere = array(address=(1 << 32) + 64)
+        self.assertRaisesRegex(
+            ValueError, "argument 3 .* on GPU 1, and the launch on GPU 0", saxpy, 1, 1, 2, array(), elsewhere
+        )
+        self.assertRaises(TypeError, saxpy, 1, 1, 2, SimpleNamespace(data_ptr=lambda: 64), None)
 
     def test_streams_and_pointers_of_other_libraries_are_taken(self):
         handle = type("CUstream", (), {"__int__": lambda _: 5})()
         protocols = (SimpleNamespace(__cuda_stream__=lambda: (0, 5)), SimpleNamespace(__cuda_stream__=(0, 5)))
         for stream in (handle, ctypes.c_void_p(5), *protocols):
-            self.assertEqual(stream_handle(stream, ()).value, 5)
-        self.assertRaisesRegex(TypeError, "a str is not a stream", stream_handle, "default", ())
+            self.assertEqual(stream_handle(stream), 5)
+        self.assertRaisesRegex(TypeError, "a str is not a stream", stream_handle, "default")
         for pointer in (type("CUdeviceptr", (), {"__int__": lambda _: 9})(), type("MemoryPointer", (), {"ptr": 9})()):
-            self.assertEqual(encode(pointer, "float*", 8), struct.pack("P", 9))
+            self.assertEqual(encode(as_array(pointer, 0), FLOATS), struct.pack("P", 9))
 
     def test_a_dlpack_array_gives_its_address_and_learns_the_stream(self):
         make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)
@@ -135,12 +181,14 @@ class Python(ProgramTest):
             streams.append(stream)
             return capsule(on_gpu, b"dltensor", None)
 
-        array = SimpleNamespace(__dlpack__=export, __dlpack_device__=lambda: (2, 0))
-        for value in (array, capsule(versioned, b"dltensor_versioned", None)):
-            self.assertEqual(encode(_dlpack.borrow(value, None), "float*", 8), struct.pack("P", 0x1008))
+        exporter = SimpleNamespace(__dlpack__=export, __dlpack_device__=lambda: (2, 0))
+        for value in (exporter, capsule(versioned, b"dltensor_versioned", None)):
+            self.assertEqual(encode(as_array(value, 0), FLOATS), struct.pack("P", 0x1008))
         saxpy = self.loader.open(BUILD / "examples/saxpy.kpk").kernel("saxpy")
-        saxpy(1, 1, 2, array, None, stream=7)
-        self.assertEqual(streams, [1, 7])
+        saxpy(1, 1, 2, exporter, None, stream=2)
+        # As in JAX, an interface that names no stream does not say that the array is ready.
+        saxpy(1, 1, 2, SimpleNamespace(**vars(exporter), **vars(array())), None, stream=2)
+        self.assertEqual(streams, [1, 2, 2])
         for tensor, name, message in ((on_cpu, b"dltensor", "not on a GPU"), (on_gpu, b"used_dltensor", "consumed")):
             self.assertRaisesRegex(
                 TypeError, f"argument 2 .*{message}", saxpy, 1, 1, 2, capsule(tensor, name, None), None
@@ -192,6 +240,9 @@ class Python(ProgramTest):
         stock, copy = self.write("k.fatbin", fatbin(ptx_image("a"))), self.folder / "fixed.fatbin"
         self.assertRegex(repr(kpack.explain(stock, ["H100", "T4"])), "sm_90: stalls .*\n.*sm_75: cannot run")
         self.assertFalse(kpack.check(stock, "H100", require="sass"))
+        before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        self.assertFalse(kpack.check(stock, "H100", require="sass"))
+        signal.signal(signal.SIGCHLD, before)
         self.assertRaisesRegex(kpack.Error, "no SASS for sm_75.*allow_gaps", kpack.retarget, stock, copy, "T4")
         self.assertEqual(kpack.retarget(stock, copy, "H100")["compiled"], 1)
         self.assertTrue(kpack.check([copy], "H100", driver=580, require="sass"))
