@@ -28,7 +28,7 @@ include(CMakePackageConfigHelpers)
 # Every release keeps what the earlier ones had.
 write_basic_package_version_file("${PROJECT_BINARY_DIR}/kpackConfigVersion.cmake" COMPATIBILITY AnyNewerVersion)
 install(EXPORT kpack FILE kpackTargets.cmake NAMESPACE kpack:: DESTINATION lib/cmake/kpack COMPONENT development)
-install(FILES cmake/kpackConfig.cmake cmake/KpackAddPackage.cmake cmake/package.cpp.in
+install(FILES cmake/kpackConfig.cmake cmake/KpackAddPackage.cmake cmake/KpackCompile.cmake cmake/package.cpp.in
   "${PROJECT_BINARY_DIR}/kpackConfigVersion.cmake" DESTINATION lib/cmake/kpack COMPONENT development)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT WIN32)

@@ -6,8 +6,9 @@
 # Makes NAME.kpk, and a library NAME with the header NAME.hpp. docs/install.md describes the arguments.
 cmake_policy(VERSION 3.22)
 
-# Sets `result` to whether `target` gets one of `packages` into its own file, directly or through static libraries.
-function(_kpack_holds_package result target packages)
+# Sets `result` to those of `packages` that `target` gets into its own file, directly or through static libraries.
+function(_kpack_held_packages result target packages)
+  set(held "")
   set(pending ${target})
   set(seen "")
   while(pending)
@@ -19,19 +20,18 @@ function(_kpack_holds_package result target packages)
     list(APPEND seen ${each})
     get_target_property(type ${each} TYPE)
     if(each IN_LIST packages)
-      set(${result} ON PARENT_SCOPE)
-      return()
+      list(APPEND held ${each})
     elseif(each STREQUAL target OR NOT type STREQUAL "SHARED_LIBRARY")
       get_property(own TARGET ${each} PROPERTY LINK_LIBRARIES)
       get_property(passed_on TARGET ${each} PROPERTY INTERFACE_LINK_LIBRARIES)
       list(APPEND pending ${own} ${passed_on})
     endif()
   endwhile()
-  set(${result} OFF PARENT_SCOPE)
+  set(${result} ${held} PARENT_SCOPE)
 endfunction()
 
 # Runs once every target is known. After each link of a program or library that uses a package, `kpack audit` looks for
-# kernels that have stayed in its own file.
+# kernels and variables that have stayed in its own file.
 function(_kpack_add_audits tool)
   get_property(packages GLOBAL PROPERTY KPACK_AUDITED_PACKAGES)
   set(folders "${CMAKE_SOURCE_DIR}")
@@ -47,15 +47,40 @@ function(_kpack_add_audits tool)
       if(is_optional OR is_in_optional_folder OR NOT type MATCHES "^(EXECUTABLE|SHARED_LIBRARY|MODULE_LIBRARY)$")
         continue()
       endif()
-      _kpack_holds_package(holds_package ${target} "${packages}")
-      if(holds_package)
+      _kpack_held_packages(held ${target} "${packages}")
+      if(held)
+        list(TRANSFORM held REPLACE ".+" "$<TARGET_PROPERTY:\\0,KPACK_FILE>" OUTPUT_VARIABLE files)
+        list(TRANSFORM files PREPEND --package= OUTPUT_VARIABLE flags)
         set(stamp "${CMAKE_BINARY_DIR}/CMakeFiles/${target}-$<CONFIG>.audited")
-        add_custom_command(OUTPUT "${stamp}" COMMAND "${tool}" audit "$<TARGET_FILE:${target}>"
-          COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}" DEPENDS ${target} COMMENT "Auditing ${target}" VERBATIM)
+        add_custom_command(OUTPUT "${stamp}" COMMAND "${tool}" audit ${flags} "$<TARGET_FILE:${target}>"
+          COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}" DEPENDS ${target} ${files} COMMENT "Auditing ${target}" VERBATIM)
         add_custom_target(kpack_audit_${target} ALL DEPENDS "${stamp}")
       endif()
     endforeach()
   endwhile()
+endfunction()
+
+# Writes the scripts that compile the package's sources, one for each configuration. It runs at the end of the folder,
+# which is when CMake reads these variables for a CUDA target too. `language` is CUDA where that is enabled.
+function(_kpack_write_compile_scripts name folder language)
+  set(language_flags "${CMAKE_${language}_FLAGS}")
+  set(config_flags "")
+  foreach(config IN LISTS CMAKE_CONFIGURATION_TYPES CMAKE_BUILD_TYPE)
+    string(TOUPPER "${config}" config)
+    string(APPEND config_flags "set(flags_${config} [==[${CMAKE_${language}_FLAGS_${config}}]==])\n")
+  endforeach()
+  # In the flags' own text, "$<" must not start an expression.
+  set_target_properties(${name} PROPERTIES KPACK_FLAGS "${language_flags}" KPACK_CONFIG_FLAGS "${config_flags}")
+  file(GENERATE OUTPUT "${folder}/compile-$<CONFIG>.cmake" CONTENT "\
+$<TARGET_PROPERTY:${name},KPACK_CONFIG_FLAGS>
+set(language ${language})
+set(flag_text [==[$<TARGET_PROPERTY:${name},KPACK_FLAGS>]==])
+string(APPEND flag_text \" \${flags_$<UPPER_CASE:$<CONFIG>>}\")
+set(definitions [==[$<TARGET_PROPERTY:${name},COMPILE_DEFINITIONS>]==])
+set(folders [==[$<TARGET_PROPERTY:${name},INCLUDE_DIRECTORIES>]==])
+set(options [==[$<TARGET_PROPERTY:${name},COMPILE_OPTIONS>]==])
+include([==[${CMAKE_CURRENT_FUNCTION_LIST_DIR}/KpackCompile.cmake]==])
+" CONDITION "$<COMPILE_LANGUAGE:${language}>" TARGET ${name})
 endfunction()
 
 function(kpack_add_package name)
@@ -89,6 +114,9 @@ function(kpack_add_package name)
   foreach(list flags inputs profiles sources pack_flags header_flags environment)
     set(${list} "")
   endforeach()
+  if(CMAKE_CUDA_STANDARD AND NOT arg_FLAGS MATCHES "(^|;)--?std[=;]")
+    list(APPEND flags -std=c++${CMAKE_CUDA_STANDARD})
+  endif()
   kpack_add_each(flags INCLUDE_DIRECTORIES -I PATHS)
   kpack_add_each(flags DEFINITIONS -D)
   kpack_add_each(flags FLAGS "")
@@ -111,6 +139,14 @@ function(kpack_add_package name)
   endif()
 
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}.dir")
+  set(script "${folder}/compile-$<CONFIG>.cmake")
+  if(sources)
+    set(language CXX)
+    if(CMAKE_CUDA_COMPILER_LOADED)
+      set(language CUDA)
+    endif()
+    cmake_language(EVAL CODE "cmake_language(DEFER CALL _kpack_write_compile_scripts ${name} [[${folder}]] ${language})")
+  endif()
   set(fatbins "")
   foreach(source IN LISTS sources)
     cmake_path(GET source FILENAME file)
@@ -120,9 +156,9 @@ function(kpack_add_package name)
     string(REPLACE " " "\\ " rule_target "${fatbin}")
     add_custom_command(OUTPUT "${fatbin}"
       COMMAND "${CMAKE_COMMAND}" -E make_directory "${folder}/${place}"
-      COMMAND "${CMAKE_COMMAND}" -E env ${environment} "$<TARGET_FILE:kpack::tool>" build --fatbin -o "${fatbin}"
-        --arch "${archs}" "${source}" -- ${flags} -MD -MF "${fatbin}.d" -MT "${rule_target}"
-      DEPENDS "${source}" DEPFILE "${fatbin}.d" WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+      COMMAND "${CMAKE_COMMAND}" -E env ${environment} "${CMAKE_COMMAND}" "-DTOOL=$<TARGET_FILE:kpack::tool>" "-DSOURCE=${source}"
+        "-DOUTPUT=${fatbin}" "-DARCHS=${archs}" -P "${script}" -- ${flags} -MD -MF "${fatbin}.d" -MT "${rule_target}"
+      DEPENDS "${source}" "${script}" DEPFILE "${fatbin}.d" WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
       COMMENT "Compiling ${file} for ${name}" VERBATIM COMMAND_EXPAND_LISTS)
     list(APPEND fatbins "${fatbin}")
   endforeach()
@@ -160,7 +196,7 @@ function(kpack_add_package name)
   target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${folder}>")
   target_link_libraries(${name} PUBLIC ${library} PRIVATE ${CMAKE_DL_LIBS})
   target_compile_features(${name} PUBLIC cxx_std_17)
-  target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:MSVC>:/utf-8>)
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,MSVC>:/utf-8>)
 
   get_property(audited GLOBAL PROPERTY KPACK_AUDITED_PACKAGES)
   if(NOT arg_NO_AUDIT)

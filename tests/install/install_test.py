@@ -106,6 +106,16 @@ class Installed(Consumers):
             "libkpack_adapter.so", self.execute(prefix / "bin/kpack", "run", "--", "cat", "/proc/self/maps").stdout
         )
 
+    def test_a_port_keeps_its_flags_and_may_not_have_a_variable_twice(self):
+        self.project = SOURCE / "tests/install/port"
+        flags = f"-DCMAKE_CUDA_FLAGS=-DKPACK_PORT_CHECKS -L{BUILD}/tests/cudart"
+        self.build("Ninja", f"-DCMAKE_PREFIX_PATH={self.unpack_archive()}", "-DCMAKE_BUILD_TYPE=Release", flags)
+        self.assertEqual(self.execute("out/app", env=WITH_FAKE).stdout, "8\n")
+
+        self.execute("cmake", "-DOWN_COPY=ON", "out")
+        failed = self.execute("cmake", "--build", "out", status=1)
+        self.assertRegex(failed.stdout, r"(?s)their own copy of gain\..*::variables")
+
     def test_with_pkg_config(self):
         prefix = self.folder / "prefix"
         self.execute("cmake", "--install", BUILD, "--prefix", prefix)

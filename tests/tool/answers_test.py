@@ -98,6 +98,12 @@ class Answers(AdapterTest):
         self.assertIn("names no module", self.error("build", "-o", "k.kpk", "--min-ptx", "80@c", *inputs, status=2))
         self.assertIn("--min-ptx takes", self.error("build", "-o", "k.kpk", "--min-ptx", "new", *inputs, status=2))
 
+    def test_building_warns_of_ptx_that_is_older_than_the_sass(self):
+        build = ("build", "-o", "k.kpk", self.write_ptx("k.ptx", "a"), "--arch")
+        self.assertRegex(self.kpack(*build, "sm_90,compute_80").stderr, "warning: k.ptx .*compute_80.*--min-ptx")
+        for quiet in (("sm_80,compute_80",), ("sm_90,compute_80", "--min-ptx", "80")):
+            self.assertNotIn("warning", self.kpack(*build, *quiet).stderr)
+
     def test_relocatable_code_is_one_module(self):
         self.write("a.cu", "extern __device__ int twice(int); __global__ void call(int* x) { *x = twice(*x); }")
         self.write("b.cu", "__device__ int twice(int x) { return 2 * x; }")

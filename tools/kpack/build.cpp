@@ -41,9 +41,9 @@ void check_output(const BuildCommand& command) {
         ErrorKind::kInvalidArgument,
         "'build' writes a package, such as model.kpk. For a copy of a binary that has more SASS, use 'kpack retarget'");
   }
-  const auto status = file_status(output);
-  if (!status) return;
-  if (!status->is_regular) refuse(ErrorKind::kInvalidArgument, "it is not a regular file; name one such as model.kpk");
+  if (!file_status(output)) return;
+  if (!follow_to_file(output))
+    refuse(ErrorKind::kInvalidArgument, "it is not a regular file; name one such as model.kpk");
   const bool is_input =
       std::ranges::any_of(command.inputs, [&](const std::string& input) { return is_same_file(input, output); });
   if ((is_input || output.ends_with(".cu") || output.ends_with(".ptx")) && !looks_like_package(map_file(output).view)) {
@@ -217,6 +217,27 @@ void link_parts(std::vector<Part>& parts, const ArchList& archs, Engine& engine)
   parts.push_back({.contents = {{std::move(linked)}}, .has_wanted_sass = is_complete});
 }
 
+/// The library is silent when it runs, so this is where its user can learn of it. --min-ptx says that the user knows.
+void warn_of_old_ptx(const Contents& contents, const Log& log) {
+  std::vector<std::string> names;
+  std::string example;
+  for (const Module& module : contents.modules) {
+    for (const Image& sass : module.images) {
+      if (sass.kind != Image::Kind::kSass || module.minimum_ptx != 0) continue;
+      const Device next_generation{{(sass.arch.generation() + 1) * 10}};
+      const auto warning = old_ptx_warning(module, next_generation, choose_route(module, next_generation, {}));
+      if (!warning) continue;
+      if (names.empty()) example = cat(printable(module.name), ' ', *warning);
+      names.push_back(module.name);
+      break;
+    }
+  }
+  if (names.empty()) return;
+  log.warn(
+      example, names.size() > 1 ? cat(". So it is for ", count_of(names.size() - 1, "other module")) : "",
+      ". Add PTX for the newest SASS to --arch, or give --min-ptx the oldest PTX that the host code can work with");
+}
+
 void warn_of_gaps(const Contents& contents, const Log& log) {
   std::vector<std::string> without_fallback;
   for (const Module& module : contents.modules) {
@@ -253,7 +274,8 @@ int run(const BuildCommand& command) {
   if (command.fatbin) {
     if (command.inputs.size() != 1 || !command.inputs[0].ends_with(".cu"))
       fail(ErrorKind::kInvalidArgument, "--fatbin takes one .cu file");
-    replace_file(command.output, compile_source(command.inputs[0], archs, command.nvcc_flags, 1), Access::kDefault);
+    replace_file(file_to_replace(command.output), compile_source(command.inputs[0], archs, command.nvcc_flags, 1),
+                 Access::kDefault);
     if (command.json) print_json({{"output", command.output}});
     return kSuccess;
   }
@@ -275,9 +297,10 @@ int run(const BuildCommand& command) {
     pack_module(contents.modules[i], command.compression > 0 ? command.compression : kDefaultCompression);
   });
   warn_of_gaps(contents, engine.log());
+  warn_of_old_ptx(contents, engine.log());
 
   const EncodedPackage package = encode_package(contents);
-  FileReplacement output(command.output, Access::kDefault);
+  FileReplacement output(file_to_replace(command.output), Access::kDefault);
   for (const SharedBytes& piece : package.pieces) output.write(piece.view);
   output.commit(Durability::kSynced);
 

@@ -39,8 +39,9 @@ class HeaderWriter {
     // The C++ name of another module's kernel, which is the same code unless one of them is private to its file.
     const bool is_private = mangled.starts_with("_ZL") || contains(demangled, "(anonymous namespace)");
     if (const auto [known, is_new] = launchers_.try_emplace(full); !is_new) {
-      if (is_private || private_.contains(full))
-        known->second = left_out(full, "several modules have a kernel of this name");
+      if (!is_private && !private_.contains(full)) return;
+      known->second = left_out(full, "several modules have a kernel of this name");
+      handles_[std::string(parts.qualified)] = no_handle(parts.qualified);
       return;
     }
     if (is_private) private_.insert(full);
@@ -64,19 +65,27 @@ class HeaderWriter {
       arguments += ", " + names[i];
     }
     has_variables_name_ = has_variables_name_ || scopes[0] == "variables";
+    has_handles_name_ = has_handles_name_ || scopes[0] == "handles";
     if (!conditions.empty()) heads.push_back(cat("std::enable_if_t<", join(conditions, " && "), ", int> = 0"));
+    const std::string scope = join(std::span(scopes).first(scopes.size() - 1), "::");
+    const std::string static_launcher = cat("  static ::kpack::Launcher launcher(::", command_.name, "::package, \"",
+                                            literal(Selector{mangled, module}.text()), "\");\n");
+    const auto [handle, is_only] = handles_.try_emplace(
+        std::string(parts.qualified),
+        cat("namespace handles", scope.empty() ? "" : "::", scope, " {\n",
+            heads.empty() ? "" : cat("template <", join(heads, ", "), ">\n"), "inline const ::kpack::Kernel& ",
+            scopes.back(), "(int device = ::kpack::kCurrentDevice) {\n", static_launcher,
+            "  return launcher.kernel(device);\n}\n}\n"));
+    if (!is_only) handle->second = no_handle(parts.qualified);
     if (!is_typed) heads.emplace_back("class... Arguments");
 
-    const std::string scope = join(std::span(scopes).first(scopes.size() - 1), "::");
     launchers_[full] =
         cat("/// ", printable(full), is_typed || names.empty() ? "" : cat(", which takes ", join(names, ", ")),
-            is_typed ? "" : ". Its types are not known here, so only their sizes are checked, at the launch.", '\n',
+            is_typed ? "" : ". Its types are not known here, so they are checked at the launch.", '\n',
             scope.empty() ? "" : cat("namespace ", scope, " {\n"),
             heads.empty() ? "" : cat("template <", join(heads, ", "), ">\n"), "inline void ", scopes.back(),
-            "(const ::kpack::LaunchConfig& config", parameters, ") {\n",
-            "  static ::kpack::Launcher launcher(::", command_.name, "::package, \"",
-            literal(Selector{mangled, module}.text()), "\");\n", "  launcher(config", arguments, ");\n}\n",
-            scope.empty() ? "" : "}\n");
+            "(const ::kpack::LaunchConfig& config", parameters, ") {\n", static_launcher, "  launcher(config",
+            arguments, ");\n}\n", scope.empty() ? "" : "}\n");
   }
 
   void add_variable(const std::string& mangled, const std::string& module) {
@@ -106,6 +115,7 @@ class HeaderWriter {
             "/// Opens it now, with this loader. Throws if it is open already.\nconst ::kpack::Package& open(const "
             "::kpack::Loader& loader);\n");
     for (const auto& launcher : launchers_) out += '\n' + launcher.second;
+    for (const auto& handle : handles_) out += has_handles_name_ ? "" : '\n' + handle.second;
     for (const auto& [name, accessor] : accessors_) {
       // One module's variable may have the name of another's namespace.
       const auto inner = accessors_.lower_bound(name + "::");
@@ -132,6 +142,11 @@ class HeaderWriter {
 
   static std::string left_out(std::string_view name, std::string_view why) {
     return cat("// No launcher for ", printable(name, 200), ": ", why, ".\n");
+  }
+
+  static std::string no_handle(std::string_view name) {
+    return cat("// No handle for ", printable(name, 200),
+               ": several kernels have this name. Use package().kernel().\n");
   }
 
   static std::string literal(std::string_view text) {
@@ -178,8 +193,10 @@ class HeaderWriter {
   const HeaderCommand& command_;
   const ParameterNames names_;
   std::map<std::string, std::string> launchers_;  ///< By C++ name.
+  std::map<std::string, std::string> handles_;    ///< By C++ name without the parameters.
   std::map<std::string, std::string> accessors_;
   bool has_variables_name_ = false;  ///< A kernel has taken the name of the accessors' namespace.
+  bool has_handles_name_ = false;    ///< Or that of the handles'.
   std::set<std::string> private_;
   std::set<std::string> cuda_headers_;
 };
@@ -188,7 +205,8 @@ void write_windows_object(const HeaderCommand& command) {
   const std::string& path = command.windows_object;
   if (file_status(path) && !read_file(path).ends_with(cat("_kpk_end", '\0')))
     fail(ErrorKind::kInvalidArgument, "cannot write ", path, ": kpack did not make it; name another file");
-  replace_file(path, coff_object(read_file(command.file), command.name + "_kpk_start", command.name + "_kpk_end"),
+  replace_file(file_to_replace(path),
+               coff_object(read_file(command.file), command.name + "_kpk_start", command.name + "_kpk_end"),
                Access::kDefault);
 }
 
@@ -222,7 +240,8 @@ int run(const HeaderCommand& command) {
   if (!before.empty() && !before.starts_with(kHeaderMark))
     fail(ErrorKind::kInvalidArgument, "cannot write ", command.output, ": kpack did not make it; name another file");
   // Left alone if it is the same, so that nothing that includes it is compiled again.
-  if (const std::string text = writer.text(); text != before) replace_file(command.output, text, Access::kDefault);
+  if (const std::string text = writer.text(); text != before)
+    replace_file(file_to_replace(command.output), text, Access::kDefault);
   if (!command.windows_object.empty()) write_windows_object(command);
   return kSuccess;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "package/spelling.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -56,20 +57,6 @@ std::string name_in(std::string_view parameter) {
 }
 
 }  // namespace
-
-std::vector<std::string> items_in(std::string_view group) {
-  std::vector<std::string> items;
-  int depth = 0;
-  for (size_t start = 1, at = 0; at < group.size(); ++at) {
-    depth += static_cast<int>(contains("<([{", group.substr(at, 1))) -
-             static_cast<int>(contains(">)]}", group.substr(at, 1)));
-    if (depth != 0 && (depth != 1 || group[at] != ',')) continue;
-    if (const std::string_view item = trim(group.substr(start, at - std::min(start, at))); !item.empty())
-      items.emplace_back(item);
-    start = at + 1;
-  }
-  return items;
-}
 
 bool is_identifier(std::string_view word) {
   return !word.empty() && !is_digit(word[0]) && std::ranges::all_of(word, is_word_char);

@@ -8,9 +8,6 @@
 
 namespace kpk::tool {
 
-/// The parts between the brackets at both ends of `group`.
-std::vector<std::string> items_in(std::string_view group);
-
 bool is_identifier(std::string_view word);
 /// A word of C++'s own that may stand in a type or a template argument.
 bool is_built_in(std::string_view word);
