@@ -127,6 +127,11 @@ else()
   target_link_libraries(fuzz PRIVATE kpack_core)
 endif()
 
+add_executable(generated_runner generated/runner_main.cpp)
+target_link_libraries(generated_runner PRIVATE kpack::cuda_headers "${KPACK_SHARED_CUDART}" fake_driver ${CMAKE_DL_LIBS})
+# It must find the runtime, and not the double that it is linked with.
+set_target_properties(generated_runner PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/../tests/cudart")
+
 add_executable(cut_units oracle/cut_units_main.cpp)
 target_link_libraries(cut_units PRIVATE kpack_core)
 
@@ -138,6 +143,8 @@ file(GLOB scripts CONFIGURE_DEPENDS */*_test.py)
 list(FILTER scripts EXCLUDE REGEX "/(helpers|windows)/[^/]*$")
 add_python_tests(SCRIPTS ${scripts} ENVIRONMENT "TEST_BUILD_DIR=${PROJECT_BINARY_DIR}" "TEST_SANITIZE=${KPACK_SANITIZE}")
 set_property(TEST install.OnGpu.test_the_installed_consumer_gives_the_right_results APPEND PROPERTY LABELS gpu)
+# Some of these programs take all of the GPU's memory.
+set_tests_properties(generated.OnGpu.test_generated_programs_do_the_same_under_kpack PROPERTIES LABELS gpu RUN_SERIAL ON)
 # Each of these fills every CPU with replicas. Two at once starve a lease's holder until it passes for dead.
 set_tests_properties(remote.Redis.test_eight_cold_replicas_compile_each_unit_once_between_them_and_outlive_one
   remote.Redis.test_32_replicas_of_which_8_are_killed_compile_no_unit_more_than_twice
