@@ -1,6 +1,7 @@
 // A runtime that loads eagerly never makes a launch wait for a running kernel, so one kernel may wait for a later one.
 #include "../check.cuh"
 
+constexpr int kFirstLazyRuntime = 11070;
 constexpr long long kMostCycles = 20'000'000'000;
 
 __device__ int unrelated_setting;
@@ -17,6 +18,11 @@ int main() {
   int* const received = device_zeros<int>(1);
   cudaStream_t streams[2];
   for (cudaStream_t& stream : streams) CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  // Later runtimes may load lazily, and then a program has to load the second kernel itself.
+  int version = 0;
+  cudaFuncAttributes attributes{};
+  CHECK(cudaRuntimeGetVersion(&version));
+  if (version >= kFirstLazyRuntime) CHECK(cudaFuncGetAttributes(&attributes, send_signal));
   wait_for_signal<<<1, 1, 0, streams[0]>>>(signal, received);
   send_signal<<<1, 1, 0, streams[1]>>>(signal);
   EXPECT(read_back(received) == 7);
