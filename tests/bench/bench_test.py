@@ -13,7 +13,7 @@ import retarget
 from adapter_fixture import SCRIPTED, AdapterTest, fatbin, ptx_image
 from kpack_test import BUILD, FAKE_DRIVER, NVCC, SOURCE, ProgramTest
 from run import PARTS
-from start import Timing
+from start import Timing, measure_eager
 from targets import application_rows, tenth_rows
 
 needs_benchmarks = unittest.skipUnless((BUILD / "bin/kpack_bench").exists(), "this build has no benchmarks")
@@ -91,6 +91,12 @@ class Applications(AdapterTest):
             {how: timing.compiled for how, timing in starts.items()},
             {"driver_cold": 0, "kpack_cold": 2, "kpack_profile": 2, "kpack_warm": 0},
         )
+
+    def test_an_eager_start_compiles_the_whole_library(self):
+        steps = f"{SCRIPTED} init use=0 open={self.folder}/libk.so load=one"
+        program = ["sh", "-c", f"""{steps} && echo '{{"first_token": 1, "logits": "same"}}'"""]
+        timing, warm_seconds = measure_eager(program, self.folder / "libk.so", self.folder)
+        self.assertEqual((timing.compiled, warm_seconds > 0), (3, True))
 
     def test_only_the_copy_is_preloaded(self):
         library = self.library("libk.so", wrapped=True, one=fatbin(ptx_image("a")))

@@ -46,7 +46,7 @@ MODULES, KERNELS = 126, 4432
 STARTS = {"driver_cold": "The driver", "kpack_cold": "kpack", "kpack_profile": "kpack with a profile"}
 DRIVER_PEERS = ("driver", "tuned")
 REPEATS = 3
-PARTS = ("size", "parts", "time", "memory", "gpu", "tenth", "retarget", "guesses")
+PARTS = ("size", "parts", "time", "memory", "gpu", "tenth", "retarget", "eager", "guesses")
 
 
 def generate_modules(folder: Path) -> list[Path]:
@@ -177,6 +177,10 @@ def run(given: argparse.Namespace, scratch: Path) -> Iterator[Row]:
         timings = start.measure(shlex.split(given.program), scratch, REPEATS)
         yield from start_rows(timings)
         panels |= start_panels({"The program": timings})
+        if given.file and package != given.file and "eager" not in given.skip:
+            eager, warm_seconds = start.measure_eager(shlex.split(given.program), given.file, scratch)
+            floor = warm_seconds + timings["kpack_warm"].seconds
+            yield ratio("An eager cold start, against a full warm-up and a warm start", eager.seconds, floor, "s", 1.2)
     if chosen := chosen_applications(given):
         starts = applications.measure(chosen, scratch, REPEATS)
         yield from application_rows(starts)

@@ -74,18 +74,26 @@ def measure(program: list[str], scratch: Path, repeats: int) -> dict[str, Timing
     unprofiled = [run_once(kpack("--record", profile), for_kpack)]
     results["kpack_cold"] = median_of(unprofiled + [run_once(kpack(), empty()) for _ in range(repeats - 1)])
     results["kpack_profile"] = median_of([run_once(kpack("--profile", profile), empty()) for _ in range(repeats)])
-    results["kpack_eager"] = median_of(
-        [run_once(kpack(), empty(), CUDA_MODULE_LOADING="EAGER") for _ in range(repeats)]
-    )
+    waived = {"CUDA_MODULE_LOADING": "EAGER", "KPACK_DEFER": "always"}
+    results["kpack_deferred"] = median_of([run_once(kpack(), empty(), **waived) for _ in range(repeats)])
     pairs = [(run_once(program, for_driver), run_once(kpack(), for_kpack)) for _ in range(3 * repeats)]
     results["driver_warm"] = median_of([pair[0] for pair in pairs])
     results["kpack_warm"] = median_of([pair[1] for pair in pairs])
     return results
 
 
+def measure_eager(program: list[str], library: Path, scratch: Path) -> tuple[Timing, float]:
+    """A cold start with eager loading, and the seconds that `kpack warm` takes for the program's whole library."""
+    for_start, for_warm = (Path(tempfile.mkdtemp(dir=scratch)) for _ in range(2))
+    started = time.monotonic()
+    subprocess.run([KPACK, "warm", "--quiet", "--cache-dir", for_warm, library], check=True)
+    warm_seconds = time.monotonic() - started
+    return run_once([KPACK, "run", "--", *program], for_start, CUDA_MODULE_LOADING="EAGER"), warm_seconds
+
+
 def print_table(results: dict[str, Timing]) -> None:
     for name, timing in results.items():
-        line = f"{name:<14}{timing.seconds:8.3f} s  {timing.logits}"
+        line = f"{name:<15}{timing.seconds:8.3f} s  {timing.logits}"
         if name == "kpack_warm":
             line += f"  {timing.seconds / results['driver_warm'].seconds:.2f} of the driver's warm start"
         elif name.startswith("kpack"):

@@ -153,7 +153,7 @@ def start_rows(timings: dict[str, Timing]) -> list[Row]:
         ratio("The same, against kpack's with a profile", s["driver_cold"], s["kpack_profile"], "s", 30, True),
         ratio("With a profile, against longest unit plus warm start", s["kpack_profile"], floor, "s", 1.15),
         ratio("A warm start, against the driver's", s["kpack_warm"], s["driver_warm"], "s", 0.85),
-        ratio("A cold start with eager loading, against lazy", s["kpack_eager"], s["kpack_cold"], "s", 1.5),
+        ratio("A cold start with deferred handles, against lazy", s["kpack_deferred"], s["kpack_cold"], "s", 1.5),
         results_row(timings),
     ]
 
