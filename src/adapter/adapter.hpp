@@ -40,7 +40,7 @@ class Adapter {
                 const std::function<CUresult()>& by_driver);
   /// After the program has unloaded it.
   void unload(TrackedModule& tracked);
-  /// After the program has destroyed or reset it.
+  /// Drops what is known of a context that the program has destroyed or reset.
   void forget(CUcontext ended);
   /// For one that the adapter has loaded in the program's place.
   void unload_library(void* library);
@@ -60,9 +60,10 @@ class Adapter {
   void note_deferred() { ++deferred_; }
   /// The program has got hold of a kernel of the driver's, which it may launch from now on.
   void note_kernel_given() { has_given_kernel_ = true; }
-  /// The same for a module that is tracked.
+  /// As note_kernel_given(), for a tracked module. It also records and remembers the kernel.
   void note_use(const TrackedModule& tracked, const char* kernel);
-  /// As WatchLoad.
+  /// Keep the result while the driver loads `name`, so that a load that is held up is reported. Null as long as the
+  /// program has no kernel that could be running.
   std::shared_ptr<void> watch_load(const std::string& module, std::string_view name);
 
   /// Starts compiling for the libraries that are loaded now.
@@ -83,7 +84,6 @@ class Adapter {
                                          const LoadOptions& options);
   std::optional<CUresult> serve_by_kind(TrackedModule& tracked, const LoadRequest& request, const LoadOptions& options);
   ServedModule::Loading choose_loading(const TrackedModule& tracked, const LoadOptions& options);
-  bool is_eager_by_request() const;
   std::optional<CUresult> leave_to_driver(const TrackedModule& tracked, const std::string& reason);
   CUresult serve(TrackedModule& tracked, const Module& module, const Decision& decision, CUcontext context,
                  const LoadOptions& options);

@@ -50,7 +50,7 @@ void LoadAhead::after_open(const Module& module, LoadingMode mode, CUcontext con
   if (mode == LoadingMode::kLazy && module->served->is_library()) return;
   Lock lock(mutex_);
   Use& use = use_of(module, context);
-  use.is_all_due = mode == LoadingMode::kEagerByRequest && engine_.settings().deferring != Deferring::kAlways;
+  use.is_all_due = must_load_all(mode, engine_.settings());
   use.is_all_promised = mode != LoadingMode::kLazy && module->deferred;
   lock.unlock();
   after_use(module, context);

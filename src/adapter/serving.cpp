@@ -41,8 +41,8 @@ std::optional<CUresult> Adapter::handle_request(Api api, TrackedModule& tracked,
   if (decision.way != kPass || engine_->recorder().is_on()) identify(tracked, request.fatbin);
   tracked.needs_compiler = needs_compiler(decision, request.module, devices);
   // A runtime that loads eagerly loads every module that its libraries have.
-  if (decision.way == kSplit && request.form == Form::kWrapper && tracked.library && is_eager_by_request() &&
-      settings().rules.policy != Policy::kNoCompile) {
+  if (decision.way == kSplit && request.form == Form::kWrapper && tracked.library &&
+      must_load_all(loading_mode(), settings()) && settings().rules.policy != Policy::kNoCompile) {
     prefetcher_.prepare_all(tracked.library, devices);
   }
   if (decision.way == kWhole || decision.way == kSplit)
@@ -91,18 +91,15 @@ std::optional<CUresult> Adapter::serve_by_kind(TrackedModule& tracked, const Loa
   return serve(tracked, request.module, own->second, nullptr, options);
 }
 
-bool Adapter::is_eager_by_request() const {
-  return loading_mode() == LoadingMode::kEagerByRequest && engine_->settings().deferring != Deferring::kAlways;
-}
-
 /// Even with deferred handles, LoadAhead loads everything at once if the user has asked for eager loading.
 ServedModule::Loading Adapter::choose_loading(const TrackedModule& tracked, const LoadOptions& options) {
   using enum ServedModule::Loading;
-  const bool is_eager = options.is_for_shell || loading_mode() != LoadingMode::kLazy;
+  const LoadingMode mode = loading_mode();
+  const bool is_eager = options.is_for_shell || mode != LoadingMode::kLazy;
   // An eager runtime looks up every kernel, and gives up if one of them is in no cache and may not be compiled.
   const bool may_lack_units = settings().rules.policy == Policy::kNoCompile;
-  const bool wants_to_defer = (is_eager && (!is_eager_by_request() || may_lack_units)) || !tracked.parts.empty() ||
-                              settings().deferring == Deferring::kAlways;
+  const bool wants_to_defer = (is_eager && (!must_load_all(mode, settings()) || may_lack_units)) ||
+                              !tracked.parts.empty() || settings().deferring == Deferring::kAlways;
   if (wants_to_defer && start_intercepting(options.is_for_shell ? Audience::kOldRuntimes : Audience::kEveryone))
     return kAtFirstUse;
   return is_eager ? kAtOnce : kAtLookUp;

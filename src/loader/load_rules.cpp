@@ -53,6 +53,10 @@ LoadingMode foreseen_loading_mode(uint32_t driver_version) {
   return is_lazy ? LoadingMode::kLazy : LoadingMode::kEagerByDefault;
 }
 
+bool must_load_all(LoadingMode mode, const Settings& settings) {
+  return mode == LoadingMode::kEagerByRequest && settings.deferring != Deferring::kAlways;
+}
+
 bool has_large_variables(const ptx::Unit& unit) { return unit.variable_bytes >= kLargeVariables; }
 
 std::vector<std::string> names_due(const ptx::Plan& plan, ptx::Waiting waiting) {

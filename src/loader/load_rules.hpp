@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "loader/settings.hpp"
 #include "ptx/plan.hpp"
 
 namespace kpk {
@@ -27,6 +28,9 @@ LoadingMode loading_mode();
 
 /// What loading_mode() will give on a driver for this version of CUDA, such as 1202.
 LoadingMode foreseen_loading_mode(uint32_t driver_version);
+
+/// Whether all code must be loaded at once: the user has asked for eager loading, and has not waived that.
+bool must_load_all(LoadingMode mode, const Settings& settings);
 
 /// Whether a program may have left too little memory for the unit's variables.
 bool has_large_variables(const ptx::Unit& unit);

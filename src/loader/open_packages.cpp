@@ -64,7 +64,7 @@ class OpenPackages::Borrowed {
   /// Returns the compiles that load() will need.
   Jobs find_due(LoadingMode mode, Waiting waiting) {
     Package& package = *entry_.package;
-    is_all_due_ = mode == LoadingMode::kEagerByRequest && package.engine().settings().deferring != Deferring::kAlways;
+    is_all_due_ = must_load_all(mode, package.engine().settings());
     if (is_all_due_) waiting = Waiting::kForOthers;
     const bool is_eager = mode != LoadingMode::kLazy;
     for (size_t module = 0; module < package.contents().modules.size(); ++module) {
