@@ -158,7 +158,8 @@ void* DeferredKernel::load_for_all_contexts() {
 void* DeferredKernel::real_function(Placeholder& placeholder, CUstream stream, CUcontext context) {
   if (is_function(placeholder)) return load_function(placeholder);
   if (void* const known = as_kernel_.real) return known;
-  if (!is_per_context_ && has_one_real_kernel(*owner(), name_)) return load_for_all_contexts();
+  // The first launch of a kernel that may wait has to be seen in each context.
+  if (!may_wait_ && !is_per_context_ && has_one_real_kernel(*owner(), name_)) return load_for_all_contexts();
   return load_function(function_for(placeholder, stream, context));
 }
 
@@ -182,7 +183,7 @@ void* DeferredKernel::function_to_launch(Placeholder& placeholder, CUstream stre
   return load_function(function);
 }
 
-/// Whatever the kernel turns out to be.
+/// Whether the driver accepts the attribute whatever the kernel turns out to be, so that no compile is needed to tell.
 bool DeferredKernel::is_sure_to_be_accepted(const Attribute& given, CUdevice device) const {
   const auto lies_in = [&](int least, int most) { return given.value >= least && given.value <= most; };
   if (given.attribute == Attribute::kCacheConfig) return lies_in(CU_FUNC_CACHE_PREFER_NONE, CU_FUNC_CACHE_PREFER_EQUAL);

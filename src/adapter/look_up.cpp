@@ -108,9 +108,7 @@ CUmodule module_of(CUlibrary library) {
 
 bool has_one_real_kernel(TrackedModule& module, const std::string& name) {
   VariableHomes* const homes = module.served->homes();
-  // The first launch of a kernel that may wait has to be seen in each context.
-  const bool may_wait = module.served->ptx().plan()->waiting_of(name) != ptx::Waiting::kNever;
-  return !may_wait && module.parts.empty() && (homes == nullptr || !homes->is_apart(name));
+  return module.parts.empty() && (homes == nullptr || !homes->is_apart(name));
 }
 
 HandleRecord record_of(CUfunction function) {

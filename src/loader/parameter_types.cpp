@@ -54,13 +54,7 @@ bool have_same_elements(kpk_type argument, kpk_type parameter) {
 }  // namespace
 
 std::vector<kpk_type> types_in_signature(std::string_view signature, size_t count) {
-  // The parameters are in the brackets that close at the end.
-  size_t start = signature.size();
-  for (int depth = 0; signature.ends_with(')') && start > 0 && (depth > 0 || start == signature.size());) {
-    const char c = signature[--start];
-    depth += static_cast<int>(c == ')') - static_cast<int>(c == '(');
-  }
-  const std::vector<std::string> spelt = items_in(signature.substr(start));
+  const std::vector<std::string> spelt = items_in(signature.substr(parts_of(signature).qualified.size()));
   std::vector<kpk_type> types(count);
   if (spelt.size() == count) std::ranges::transform(spelt, types.begin(), read_type);
   return types;

@@ -36,6 +36,16 @@ LoadedObject describe(const dl_phdr_info& info) {
   return {*info.dlpi_name == '\0' ? program_path() : info.dlpi_name, info.dlpi_addr};
 }
 
+/// One of the dynamic linker's counters, which it reports alike with every object.
+uint64_t linker_count(unsigned long long dl_phdr_info::* counter) {
+  uint64_t count = 0;
+  visit_objects([&](const dl_phdr_info& info) {
+    count = info.*counter;
+    return true;
+  });
+  return count;
+}
+
 }  // namespace
 
 SharedLibrary::SharedLibrary(const char* name, Scope scope)
@@ -154,23 +164,9 @@ bool with_writable_data(uintptr_t address, size_t size, const std::function<void
   return is_writable;
 }
 
-uint64_t loads_so_far() {
-  uint64_t loads = 0;
-  visit_objects([&](const dl_phdr_info& info) {
-    loads = info.dlpi_adds;
-    return true;
-  });
-  return loads;
-}
+uint64_t loads_so_far() { return linker_count(&dl_phdr_info::dlpi_adds); }
 
-uint64_t unloads_so_far() {
-  uint64_t unloads = 0;
-  visit_objects([&](const dl_phdr_info& info) {
-    unloads = info.dlpi_subs;
-    return true;
-  });
-  return unloads;
-}
+uint64_t unloads_so_far() { return linker_count(&dl_phdr_info::dlpi_subs); }
 
 bool is_linked_with(uintptr_t base, const char* file_name) {
   bool is_linked = false;
