@@ -67,7 +67,7 @@ CUresult unload(Handle handle) {
   });
 }
 
-/// In which the program uses the handle now. Null if the thread has none.
+/// The context in which the program uses the handle now. Null if the thread has none.
 CUcontext context_of(const HandleRecord& record) {
   return record.context != nullptr ? record.context : owning_context();
 }

@@ -13,13 +13,13 @@ class KnownUse {
  public:
   KnownUse(Engine& engine, Usage& usage, const Profile& profile) : engine_(engine), usage_(usage), profile_(profile) {}
 
-  /// `library` is the module's, or null for code in memory.
+  /// Those of a module's `kernels` that the program is known to use. `library` is null for code in memory.
   std::vector<std::string> kernels_among(const std::vector<std::string>& kernels, const std::string& module,
                                          const Library* library) KPK_EXCLUDES(mutex_);
-  /// Kernels and variables.
+  /// The module's kernels and variables whose loads were held up in earlier runs.
   std::vector<std::string> held_up_in(const std::string& module) KPK_EXCLUDES(mutex_);
 
-  /// As WatchLoad. If the result is kept for 5 s, this warns, and has the next start load `name` ahead.
+  /// Keep the result while the driver loads `name`. After 5 s this warns, and has the next start load `name` ahead.
   std::shared_ptr<void> watch_load(const std::string& module, std::string_view name);
 
  private:

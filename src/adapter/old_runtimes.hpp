@@ -27,7 +27,8 @@ class OldRuntimes {
   std::vector<Report::Note> unreached() KPK_EXCLUDES(mutex_);
 
  private:
-  /// Of a library with an old runtime. It outlasts the library, since the summary comes at exit.
+  /// What the driver would compile of a library with an old runtime. It outlasts the library, since the summary comes
+  /// at exit.
   struct Survey {
     std::string path;
     std::string modules;  ///< Those that need a compiler, as in "3 modules". Empty if there are none.

@@ -54,7 +54,7 @@ class Lease {
 /// Clears away the lock files that killed processes and former hosts have left in `folder`.
 void remove_abandoned_locks(const std::string& folder);
 
-/// Of the files that CrashNote keeps beside the locks.
+/// The suffix of the files that CrashNote keeps beside the locks.
 constexpr std::string_view kCrashNoteSuffix = ".compiling";
 
 }  // namespace kpk

@@ -11,16 +11,17 @@
 
 namespace kpk {
 
-/// From a demangled name. All are unknown unless it lists `count` parameters.
+/// The types of a kernel's parameters, by its demangled name. All are unknown unless it lists `count` parameters.
 std::vector<kpk_type> types_in_signature(std::string_view signature, size_t count);
 
-/// Fills in those that are unknown. `declared` is ignored unless it has as many.
+/// Fills in the unknown `types` from what the PTX declares. `declared` is ignored unless it has as many.
 void complete_types(std::vector<kpk_type>& types, const ptx::ParameterKinds& declared);
 
-/// For an argument of the parameter's size. An address may be passed as an integer, and bytes as any array.
+/// Whether the kernel would read an argument of its parameter's size as it was meant. An address may be passed as an
+/// integer, and bytes as any array.
 bool may_be_passed(kpk_type argument, kpk_type parameter);
 
-/// "a pointer to 8-byte floats".
+/// For a message, as in "a pointer to 8-byte floats".
 std::string describe_type(kpk_type type);
 
 }  // namespace kpk

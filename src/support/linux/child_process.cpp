@@ -111,7 +111,7 @@ struct ChildProcess::System {
   CloseOnFork channel_mark{channel.own.get()};
   CloseOnFork control_mark{control.own.get()};
   Keeper keeper;
-  bool is_offered = false;  ///< To the kernel's killer of processes.
+  bool is_offered = false;  ///< Whether its oom_score_adj has been raised.
 };
 
 ChildProcess::ChildProcess(const std::vector<std::string>& command, const std::vector<const MemoryFile*>& files)
