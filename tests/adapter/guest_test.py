@@ -8,6 +8,7 @@ from pathlib import Path
 
 from adapter_fixture import SCRIPTED, AdapterTest, fatbin, ptx_image
 from kpack_test import BUILD, IS_SANITIZED, PTX_HEADER, compiled_in, kernel_ptx
+from process_fixture import children_of
 
 HOST = r"""
 #define _GNU_SOURCE
@@ -71,13 +72,11 @@ class Process(GuestTest):
             }"""
         )
 
-        def children_of_root(parent):
-            found = [path.read_text() for path in Path(f"/proc/{parent}/task").glob("*/children")]
-            folders = [Path("/proc", child) for child in " ".join(found).split()]
-            return [folder for folder in folders if owner_of(folder) == 0]
+        def owners_below(parent):
+            return [owner for child in children_of(parent) for owner in (owner_of(child), *owners_below(child))]
 
         with self.paused(program=host) as running:
-            self.until(lambda: not children_of_root(running.pid))
+            self.until(lambda: 0 not in owners_below(running.pid))
         self.assertEqual((running.returncode, compiled_in(self.log)), (0, ["a", "b"]))
 
     def test_a_deeply_bound_plug_in_may_use_the_hosts_handles(self):
@@ -133,7 +132,7 @@ class Process(GuestTest):
 def owner_of(process):
     """Its user, or None once it has ended."""
     try:
-        fields = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
+        fields = dict(line.split(":", 1) for line in Path(f"/proc/{process}/status").read_text().splitlines())
     except OSError:
         return None
     return None if "zombie" in fields["State"] else int(fields["Uid"].split()[1])

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from adapter_fixture import SCRIPTED, AdapterTest, fatbin, ptx_image
 from kpack_test import BUILD, IS_SANITIZED, PTX_HEADER, TOOL, compiled_in, kernel_ptx
+from process_fixture import children_of, state_of
 
 CRASHES_THE_COMPILER = "add.s64 %p, %p, (-9223372036854775807-1)/-1;\n"
 SLOW = 60000  # Steps that take the compiler minutes.
@@ -26,18 +27,6 @@ def load(path):
 def get(name):
     assert driver.cuLibraryGetKernel(ctypes.byref(kernel), library, name.encode()) == 0
 """
-
-
-def state_of(process):
-    """The fields of /proc/PID/stat from the state on, or none if it is gone."""
-    try:
-        return Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
-    except OSError:
-        return []
-
-
-def children_of(parent):
-    return [int(each) for each in os.listdir("/proc") if each.isdigit() and state_of(each)[1:2] == [str(parent)]]
 
 
 def workers_of(parent):

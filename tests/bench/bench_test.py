@@ -97,6 +97,7 @@ class Applications(AdapterTest):
         program = ["sh", "-c", f"""{steps} && echo '{{"first_token": 1, "logits": "same"}}'"""]
         timing, warm_seconds = measure_eager(program, self.folder / "libk.so", self.folder)
         self.assertEqual((timing.compiled, warm_seconds > 0), (3, True))
+        self.assertGreaterEqual(len(list(self.folder.glob("tmp*/v1/*/*.kpe"))), 3)  # What `kpack warm` has stored.
 
     def test_only_the_copy_is_preloaded(self):
         library = self.library("libk.so", wrapped=True, one=fatbin(ptx_image("a")))

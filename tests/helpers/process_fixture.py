@@ -1,4 +1,4 @@
-"""Several `kpack warm` processes at once."""
+"""Looking at running processes, and several `kpack warm` processes at once."""
 
 import fcntl
 import json
@@ -10,6 +10,18 @@ from pathlib import Path
 
 from adapter_fixture import AdapterTest, ptx_image
 from kpack_test import TOOL
+
+
+def state_of(process):
+    """The fields of /proc/PID/stat from the state on, or none if it is gone."""
+    try:
+        return Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return []
+
+
+def children_of(parent):
+    return [int(each) for each in os.listdir("/proc") if each.isdigit() and state_of(each)[1:2] == [str(parent)]]
 
 
 def is_locked(path):
