@@ -1,10 +1,15 @@
 """What the tests that run whole programs share. ctest gives the paths in the environment."""
 
+import contextlib
+import fcntl
 import json
 import os
+import pty
 import re
+import struct
 import subprocess
 import tempfile
+import termios
 import unittest
 from pathlib import Path
 
@@ -26,6 +31,21 @@ def kernel_ptx(name, steps=0, extra=""):
         f".visible .entry {name}(.param .u64 out)\n{{\n.reg .b32 %r, %s;\n.reg .b64 %p;\nld.param.u64 %p, [out];\n"
         f"mov.u32 %s, %tid.x;\n{work}{extra}st.u32 [%p], %s;\nret;\n}}\n"
     )
+
+
+def run_on_terminal(command, columns=80, **options):
+    """Returns the exit status, and all that the terminal has shown. One read may give only a part of that."""
+    reader, terminal = pty.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    streams = {"stdin": terminal, "stdout": terminal, "stderr": terminal}
+    shown = b""
+    with subprocess.Popen(command, start_new_session=True, **streams, **options) as child:
+        os.close(terminal)
+        with contextlib.suppress(OSError):  # That is how a terminal ends.
+            while part := os.read(reader, 4096):
+                shown += part
+    os.close(reader)
+    return child.returncode, shown.decode()
 
 
 class ProgramTest(unittest.TestCase):

@@ -1,11 +1,8 @@
 """kpack inspect, warm and verify, and the examples without a GPU."""
 
 import json
-import os
-import pty
-import subprocess
 
-from kpack_test import BUILD, FAKE_DRIVER, PTX_HEADER, TOOL, ProgramTest, kernel_ptx
+from kpack_test import BUILD, FAKE_DRIVER, PTX_HEADER, TOOL, ProgramTest, kernel_ptx, run_on_terminal
 
 SAMPLE = BUILD / "tests/sample.fatbin"
 
@@ -107,12 +104,9 @@ class Warm(ProgramTest):
 
     def test_a_terminal_gets_a_bar_that_is_redrawn(self):
         self.write("slow.ptx", PTX_HEADER + kernel_ptx("slow", 4000))
-        ours, theirs = pty.openpty()
         command = [TOOL, "warm", self.folder / "slow.ptx", "--device", "sm_90"]
-        subprocess.run(command, env={**self.environment, "TERM": "xterm"}, stdout=theirs, stderr=theirs, check=True)
-        screen = os.read(ours, 1 << 16).decode()
-        os.close(ours)
-        os.close(theirs)
+        status, screen = run_on_terminal(command, env={**self.environment, "TERM": "xterm"})
+        self.assertEqual(status, 0, screen)
         self.assertRegex(screen, r"0/1 units, .* left: slow\r\x1b\[Kkpack: \[#{20}\] 100%  1/1 units")
 
 

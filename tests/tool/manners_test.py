@@ -1,31 +1,23 @@
 """Colour, bars and Ctrl-C."""
 
-import fcntl
-import os
-import pty
 import re
 import signal
-import struct
 import subprocess
-import termios
 import time
 
 from adapter_fixture import ptx_image
-from kpack_test import TOOL, ProgramTest
+from kpack_test import TOOL, ProgramTest, run_on_terminal
 
 
 class Manners(ProgramTest):
     def on_terminal(self, *arguments, columns=80, **env):
-        reader, writer = pty.openpty()
-        fcntl.ioctl(writer, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
         environment = self.environment | {"TERM": "xterm", "NO_COLOR": ""} | env
-        subprocess.run([TOOL, *arguments], env=environment, cwd=self.folder, stdout=writer, stderr=writer, check=False)
-        with os.fdopen(reader, "rb") as shown, os.fdopen(writer):
-            return shown.read1().decode()
+        return run_on_terminal([TOOL, *arguments], columns, env=environment, cwd=self.folder)[1]
 
     def test_colour_is_for_terminals_that_want_it(self):
         check = ("check", self.write_ptx("k.ptx", "a"), "--device", "sm_75")
-        self.assertEqual(self.on_terminal(*check).count("\x1b[1;31m"), 2)
+        shown = self.on_terminal(*check)
+        self.assertEqual(shown.count("\x1b[1;31m"), 2, shown)
         self.assertNotIn("\x1b", self.on_terminal(*check, NO_COLOR="1"))
         self.assertNotIn("\x1b", self.error(*check))
 

@@ -1,17 +1,14 @@
 """kpack.dll and kpack.exe under Wine, with NVIDIA's ptxas.exe and the fake driver."""
 
-import contextlib
 import json
 import os
-import pty
 import shutil
 import signal
-import subprocess
 import unittest
 import zipfile
 
 from adapter_fixture import fatbin, link_pieces, ptx_image
-from kpack_test import SOURCE, compiled_in
+from kpack_test import SOURCE, compiled_in, run_on_terminal
 from retarget_fixture import entries_of, pe_image, pe_wrappers
 from wine_fixture import LONG_COMPILE, PREFIX, PROGRAMS, TIME_TO_DIE, WINDOWS_TOOL, WineTest, on_windows
 
@@ -210,16 +207,8 @@ class Tool(WineTest):
 
     def test_a_console_gets_a_bar(self):
         package = self.package(*"abcd", steps=1500)
-        reader, console = pty.openpty()
         command = ["wine", WINDOWS_TOOL, "warm", "--device", "sm_90", package]
         environment = self.environment | self.for_wine({"KPACK_LOG": "warn"})
-        streams = {"stdin": console, "stdout": console, "stderr": console}
-        with subprocess.Popen(command, env=environment, cwd=self.folder, start_new_session=True, **streams) as child:
-            os.close(console)
-            shown = b""
-            with contextlib.suppress(OSError):  # That is how a terminal ends.
-                while part := os.read(reader, 4096):
-                    shown += part
-        os.close(reader)
-        self.assertEqual(child.returncode, 0)
-        self.assertRegex(shown, rb"\[[#.-]+\]")
+        status, shown = run_on_terminal(command, env=environment, cwd=self.folder)
+        self.assertEqual(status, 0, shown)
+        self.assertRegex(shown, r"\[[#.-]+\]")
