@@ -1,5 +1,5 @@
 # A folder may use only the folders listed before it. A test checks that.
-set(layers support arch ptx binary package rewrite cache driver compiler schedule produce progress loader adapter api)
+set(layers base os arch ptx binary package rewrite cache driver compiler schedule produce progress loader adapter api)
 
 if(WIN32)
   list(REMOVE_ITEM layers adapter)
@@ -23,7 +23,7 @@ set_property(SOURCE package/demangler.cpp PROPERTY COMPILE_DEFINITIONS KPK_WITH_
 set_property(SOURCE compiler/nvptx_compiler.cpp PROPERTY COMPILE_DEFINITIONS KPK_NVPTX_VERSION="${KPACK_NVPTX_VERSION}"
   KPK_WITH_NVPTX=$<BOOL:${KPACK_WITH_NVPTXCOMPILER}> KPK_NVPTX_CANCELS=${KPACK_NVPTX_CANCELS})
 set(keeper_options -O2 -fno-sanitize=all -fno-stack-protector)  # The file says why.
-set_property(SOURCE support/linux/keeper.cpp PROPERTY COMPILE_OPTIONS ${keeper_options})
+set_property(SOURCE os/linux/keeper.cpp PROPERTY COMPILE_OPTIONS ${keeper_options})
 
 # Such symbols could not be made local in the static library.
 target_compile_options(kpack_objects PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)

@@ -6,9 +6,9 @@
 
 #include "adapter/interception.hpp"
 #include "adapter/surroundings.hpp"
-#include "support/once.hpp"
-#include "support/process.hpp"
-#include "support/terminal.hpp"
+#include "base/once.hpp"
+#include "os/process.hpp"
+#include "os/terminal.hpp"
 
 namespace kpk::adapter {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <atomic>
 
+#include "base/scoped_value.hpp"
 #include "driver/interposers.hpp"
-#include "support/scoped_value.hpp"
 
 namespace kpk::adapter {
 

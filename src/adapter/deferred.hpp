@@ -8,7 +8,7 @@
 
 #include "adapter/placeholder.hpp"
 #include "driver/device.hpp"
-#include "support/mutex.hpp"
+#include "os/mutex.hpp"
 
 namespace kpk::adapter {
 

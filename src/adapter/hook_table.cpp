@@ -4,9 +4,9 @@
 
 #include "adapter/interception.hpp"
 #include "adapter/surroundings.hpp"
+#include "base/once.hpp"
 #include "driver/driver.hpp"
-#include "support/linux/linker.hpp"
-#include "support/once.hpp"
+#include "os/linux/linker.hpp"
 
 namespace kpk::adapter {
 namespace {

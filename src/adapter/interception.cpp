@@ -5,9 +5,9 @@
 
 #include "adapter/adapter.hpp"
 #include "adapter/hook_list.hpp"
-#include "support/files.hpp"
-#include "support/once.hpp"
-#include "support/process.hpp"
+#include "base/once.hpp"
+#include "os/files.hpp"
+#include "os/process.hpp"
 
 namespace kpk::adapter {
 namespace {

@@ -1,8 +1,8 @@
 #include "adapter/known_use.hpp"
 
 #include "adapter/search.hpp"
+#include "os/process.hpp"
 #include "package/spelling.hpp"
-#include "support/process.hpp"
 
 namespace kpk::adapter {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "adapter/hook_list.hpp"
 #include "driver/driver.hpp"
-#include "support/files.hpp"
-#include "support/linux/imports.hpp"
-#include "support/linux/linker.hpp"
+#include "os/files.hpp"
+#include "os/linux/imports.hpp"
+#include "os/linux/linker.hpp"
 
 namespace kpk::adapter {
 namespace {

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "arch/catalogue.hpp"
+#include "base/once.hpp"
 #include "binary/elf.hpp"
+#include "os/files.hpp"
+#include "os/mapping.hpp"
+#include "os/process.hpp"
 #include "package/import.hpp"
 #include "package/link_set.hpp"
-#include "support/files.hpp"
-#include "support/mapping.hpp"
-#include "support/once.hpp"
-#include "support/process.hpp"
 
 namespace kpk::adapter {
 namespace {

@@ -6,11 +6,11 @@
 #include <span>
 
 #include "binary/fatbin.hpp"
+#include "os/linux/linker.hpp"
+#include "os/linux/mapped_files.hpp"
+#include "os/mutex.hpp"
 #include "package/module.hpp"
 #include "package/profile.hpp"
-#include "support/linux/linker.hpp"
-#include "support/linux/mapped_files.hpp"
-#include "support/mutex.hpp"
 
 namespace kpk::adapter {
 

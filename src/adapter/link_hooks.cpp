@@ -4,7 +4,7 @@
 #include "adapter/guarded.hpp"
 #include "adapter/hook_list.hpp"
 #include "adapter/hook_table.hpp"
-#include "support/once.hpp"
+#include "base/once.hpp"
 
 namespace kpk::adapter {
 namespace {

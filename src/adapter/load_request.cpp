@@ -6,11 +6,11 @@
 #include "arch/compatibility.hpp"
 #include "binary/elf.hpp"
 #include "binary/fatbin.hpp"
+#include "os/files.hpp"
 #include "package/import.hpp"
 #include "package/link_set.hpp"
 #include "ptx/clean.hpp"
 #include "ptx/outline.hpp"
-#include "support/files.hpp"
 
 namespace kpk::adapter {
 namespace {

@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <vector>
 
-#include "support/error.hpp"
-#include "support/mutex.hpp"
+#include "base/error.hpp"
+#include "os/mutex.hpp"
 
 namespace kpk::adapter {
 namespace {

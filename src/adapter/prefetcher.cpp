@@ -6,7 +6,7 @@
 
 #include "compiler/driver_compiler.hpp"
 #include "loader/scans.hpp"
-#include "support/mapping.hpp"
+#include "os/mapping.hpp"
 
 namespace kpk::adapter {
 

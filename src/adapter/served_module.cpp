@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/driver_compiler.hpp"
-#include "support/mapping.hpp"
+#include "os/mapping.hpp"
 
 namespace kpk::adapter {
 namespace {

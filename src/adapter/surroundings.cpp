@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "adapter/hook_list.hpp"
-#include "support/once.hpp"
-#include "support/process.hpp"
+#include "base/once.hpp"
+#include "os/process.hpp"
 
 namespace kpk::adapter {
 namespace {

@@ -10,7 +10,7 @@
 #include <memory>
 
 #include "loader/package.hpp"
-#include "support/process.hpp"
+#include "os/process.hpp"
 
 namespace kpk {
 

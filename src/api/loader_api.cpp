@@ -2,7 +2,7 @@
 #include "arch/arch_list.hpp"
 #include "arch/compatibility.hpp"
 #include "loader/load_rules.hpp"
-#include "support/files.hpp"
+#include "os/files.hpp"
 
 namespace kpk {
 namespace {

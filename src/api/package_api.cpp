@@ -1,11 +1,11 @@
 #include "api/boundary.hpp"
 #include "api/request.hpp"
 #include "arch/arch_list.hpp"
+#include "os/files.hpp"
 #include "package/format.hpp"
 #include "package/import.hpp"
 #include "package/pack.hpp"
 #include "package/spelling.hpp"
-#include "support/files.hpp"
 
 namespace kpk {
 namespace {

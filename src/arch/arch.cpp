@@ -1,6 +1,6 @@
 #include "arch/arch.hpp"
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 namespace kpk {
 namespace {

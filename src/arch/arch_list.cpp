@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "arch/catalogue.hpp"
-#include "support/error.hpp"
+#include "base/error.hpp"
 
 namespace kpk {
 namespace {

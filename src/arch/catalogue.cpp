@@ -4,7 +4,7 @@
 #include <array>
 #include <string>
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 namespace kpk {
 namespace {

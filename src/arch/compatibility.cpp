@@ -1,8 +1,8 @@
 #include "arch/compatibility.hpp"
 
 #include "arch/catalogue.hpp"
-#include "support/error.hpp"
-#include "support/text.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace kpk {
 namespace {

@@ -2,7 +2,7 @@
 // member  = name[16] date[12] user[6] group[6] mode[8] size[10] "`\n" data, padded to an even length
 #include "binary/archive.hpp"
 
-#include "support/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace kpk {
 namespace {

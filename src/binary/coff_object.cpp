@@ -1,7 +1,7 @@
 #include "binary/coff_object.hpp"
 
+#include "base/bytes.hpp"
 #include "binary/pe.hpp"
-#include "support/bytes.hpp"
 
 namespace kpk {
 namespace {

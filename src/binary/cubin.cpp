@@ -6,9 +6,9 @@
 #include <memory_resource>
 #include <unordered_map>
 
+#include "base/bytes.hpp"
 #include "binary/elf.hpp"
 #include "ptx/normalise.hpp"
-#include "support/bytes.hpp"
 
 namespace kpk {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/bytes.hpp"
 #include "binary/elf.hpp"
-#include "support/bytes.hpp"
 
 namespace kpk {
 namespace {

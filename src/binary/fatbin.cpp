@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/bytes.hpp"
 #include "binary/fatbin_layout.hpp"
-#include "support/bytes.hpp"
 
 namespace kpk {
 namespace {

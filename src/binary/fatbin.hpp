@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "arch/arch.hpp"
-#include "support/compression.hpp"
+#include "binary/compression.hpp"
 
 namespace kpk {
 

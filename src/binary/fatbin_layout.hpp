@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "arch/arch.hpp"
-#include "support/compression.hpp"
+#include "binary/compression.hpp"
 
 namespace kpk::fatbin_layout {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace kpk {
 namespace {

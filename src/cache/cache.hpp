@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "cache/disk_store.hpp"
-#include "support/mutex.hpp"
+#include "os/mutex.hpp"
 
 namespace kpk {
 

@@ -5,8 +5,8 @@
 #include <ctime>
 #include <vector>
 
-#include "support/compression.hpp"
-#include "support/limits.hpp"
+#include "base/limits.hpp"
+#include "binary/compression.hpp"
 
 namespace kpk {
 namespace {

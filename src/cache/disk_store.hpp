@@ -4,8 +4,8 @@
 
 #include "cache/entry.hpp"
 #include "cache/statistics.hpp"
-#include "support/files.hpp"
-#include "support/log.hpp"
+#include "os/files.hpp"
+#include "os/log.hpp"
 
 namespace kpk {
 

@@ -3,9 +3,9 @@
 
 #include <array>
 
-#include "support/bytes.hpp"
-#include "support/compression.hpp"
-#include "support/limits.hpp"
+#include "base/bytes.hpp"
+#include "base/limits.hpp"
+#include "binary/compression.hpp"
 
 namespace kpk {
 namespace {

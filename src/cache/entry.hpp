@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "support/hash.hpp"
-#include "support/quantity.hpp"
+#include "base/hash.hpp"
+#include "base/quantity.hpp"
 
 namespace kpk {
 

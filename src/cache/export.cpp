@@ -1,6 +1,6 @@
 #include "cache/export.hpp"
 
-#include "support/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace kpk {
 namespace {

@@ -4,7 +4,7 @@
 // function, everybody is granted everything.
 
 #include "cache/entry.hpp"
-#include "support/lock_file.hpp"
+#include "os/lock_file.hpp"
 
 namespace kpk {
 

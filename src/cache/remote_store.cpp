@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "support/conventions.hpp"
-#include "support/files.hpp"
-#include "support/process.hpp"
-#include "support/shared_library.hpp"
+#include "os/conventions.hpp"
+#include "os/files.hpp"
+#include "os/process.hpp"
+#include "os/shared_library.hpp"
 
 namespace kpk {
 namespace {

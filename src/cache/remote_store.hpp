@@ -5,8 +5,8 @@
 
 #include "cache/entry.hpp"
 #include "cache/remote_plugin.h"
-#include "support/log.hpp"
-#include "support/mutex.hpp"
+#include "os/log.hpp"
+#include "os/mutex.hpp"
 
 namespace kpk {
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <thread>
 
-#include "support/lock_file.hpp"
+#include "os/lock_file.hpp"
 
 namespace kpk {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 #include <string>
 
-#include "support/files.hpp"
+#include "os/files.hpp"
 
 namespace kpk {
 

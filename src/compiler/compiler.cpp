@@ -4,12 +4,12 @@
 #include <cmath>
 #include <unordered_set>
 
+#include "base/error.hpp"
+#include "base/quantity.hpp"
 #include "binary/cubin.hpp"
 #include "binary/fatbin.hpp"
-#include "support/error.hpp"
-#include "support/quantity.hpp"
-#include "support/resources.hpp"
-#include "support/thread.hpp"
+#include "os/resources.hpp"
+#include "os/thread.hpp"
 
 namespace kpk {
 namespace {

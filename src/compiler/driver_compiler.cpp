@@ -3,12 +3,12 @@
 #include <array>
 #include <memory>
 
+#include "base/once.hpp"
 #include "binary/fatbin.hpp"
 #include "compiler/link_contexts.hpp"
 #include "driver/driver.hpp"
 #include "package/module.hpp"
 #include "ptx/outline.hpp"
-#include "support/once.hpp"
 
 namespace kpk {
 namespace {

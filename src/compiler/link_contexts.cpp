@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <memory>
 
-#include "support/error.hpp"
-#include "support/event.hpp"
+#include "base/error.hpp"
+#include "os/event.hpp"
 
 namespace kpk {
 namespace {

@@ -2,15 +2,15 @@
 
 #include <memory>
 
+#include "base/error.hpp"
+#include "base/once.hpp"
 #include "binary/fatbin.hpp"
 #include "compiler/nvptx_compiler.hpp"
 #include "compiler/wheels.hpp"
-#include "support/conventions.hpp"
-#include "support/error.hpp"
-#include "support/files.hpp"
-#include "support/once.hpp"
-#include "support/process.hpp"
-#include "support/shared_library.hpp"
+#include "os/conventions.hpp"
+#include "os/files.hpp"
+#include "os/process.hpp"
+#include "os/shared_library.hpp"
 
 namespace kpk {
 

@@ -7,10 +7,10 @@
 #include <algorithm>
 #include <memory>
 
+#include "base/error.hpp"
 #include "compiler/ptxas_common.hpp"
 #include "compiler/ptxas_options.hpp"
-#include "support/error.hpp"
-#include "support/resources.hpp"
+#include "os/resources.hpp"
 
 namespace kpk {
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <map>
 
+#include "base/error.hpp"
 #include "package/link_set.hpp"
-#include "support/error.hpp"
 
 namespace kpk {
 namespace {

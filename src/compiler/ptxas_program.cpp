@@ -4,8 +4,8 @@
 #include "compiler/ptxas_common.hpp"
 #include "compiler/ptxas_options.hpp"
 #include "compiler/watchdog.hpp"
-#include "support/files.hpp"
-#include "support/thread.hpp"
+#include "os/files.hpp"
+#include "os/thread.hpp"
 
 namespace kpk {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
+#include "base/once.hpp"
 #include "cache/disk_store.hpp"
 #include "compiler/wheels.hpp"
-#include "support/conventions.hpp"
-#include "support/once.hpp"
-#include "support/process.hpp"
+#include "os/conventions.hpp"
+#include "os/process.hpp"
 
 namespace kpk {
 namespace {

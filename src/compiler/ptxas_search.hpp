@@ -3,7 +3,7 @@
 #include <list>
 
 #include "compiler/ptxas_program.hpp"
-#include "support/log.hpp"
+#include "os/log.hpp"
 
 namespace kpk {
 

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <functional>
 
-#include "support/quantity.hpp"
+#include "base/quantity.hpp"
 
 namespace kpk {
 

@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "support/error.hpp"
-#include "support/process.hpp"
-#include "support/resources.hpp"
+#include "base/error.hpp"
+#include "os/process.hpp"
+#include "os/resources.hpp"
 
 namespace kpk {
 namespace {

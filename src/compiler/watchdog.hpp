@@ -3,7 +3,7 @@
 
 #include "compiler/compiler.hpp"
 #include "compiler/supervision.hpp"
-#include "support/child_process.hpp"
+#include "os/child_process.hpp"
 
 namespace kpk {
 

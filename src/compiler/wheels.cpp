@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "compiler/worker_process.hpp"
-#include "support/conventions.hpp"
-#include "support/files.hpp"
-#include "support/process.hpp"
+#include "os/conventions.hpp"
+#include "os/files.hpp"
+#include "os/process.hpp"
 
 namespace kpk {
 

@@ -1,8 +1,8 @@
 #include "compiler/worker.hpp"
 
+#include "base/error.hpp"
 #include "compiler/ptxas_program.hpp"
-#include "support/error.hpp"
-#include "support/process.hpp"
+#include "os/process.hpp"
 
 namespace kpk {
 

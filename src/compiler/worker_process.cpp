@@ -6,16 +6,16 @@
 
 #include <algorithm>
 
+#include "base/bytes.hpp"
 #include "compiler/linker.hpp"
 #include "compiler/nvptx_compiler.hpp"
 #include "compiler/watchdog.hpp"
-#include "support/bytes.hpp"
-#include "support/conventions.hpp"
-#include "support/files.hpp"
-#include "support/memory.hpp"
-#include "support/resources.hpp"
-#include "support/shared_library.hpp"
-#include "support/thread.hpp"
+#include "os/conventions.hpp"
+#include "os/files.hpp"
+#include "os/memory.hpp"
+#include "os/resources.hpp"
+#include "os/shared_library.hpp"
+#include "os/thread.hpp"
 
 namespace kpk {
 namespace {

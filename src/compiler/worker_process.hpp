@@ -7,8 +7,8 @@
 
 #include "compiler/compiler.hpp"
 #include "compiler/supervision.hpp"
-#include "support/child_process.hpp"
-#include "support/log.hpp"
+#include "os/child_process.hpp"
+#include "os/log.hpp"
 
 namespace kpk {
 

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "support/error.hpp"
-#include "support/memory.hpp"
+#include "base/error.hpp"
+#include "os/memory.hpp"
 
 namespace kpk {
 

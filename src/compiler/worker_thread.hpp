@@ -2,8 +2,8 @@
 
 #include "compiler/compiler.hpp"
 #include "compiler/supervision.hpp"
-#include "support/event.hpp"
-#include "support/thread.hpp"
+#include "os/event.hpp"
+#include "os/thread.hpp"
 
 namespace kpk {
 

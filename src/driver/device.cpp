@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "base/error.hpp"
+#include "base/once.hpp"
 #include "driver/driver.hpp"
-#include "support/error.hpp"
-#include "support/once.hpp"
 
 namespace kpk {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <bit>
 
+#include "base/error.hpp"
+#include "base/once.hpp"
+#include "base/scoped_value.hpp"
 #include "driver/interposers.hpp"
-#include "support/error.hpp"
-#include "support/files.hpp"
-#include "support/once.hpp"
-#include "support/scoped_value.hpp"
-#include "support/shared_library.hpp"
+#include "os/files.hpp"
+#include "os/shared_library.hpp"
 
 namespace kpk {
 namespace {

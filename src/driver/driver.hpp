@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "support/conventions.hpp"
+#include "os/conventions.hpp"
 
 namespace kpk {
 

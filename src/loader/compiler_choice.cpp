@@ -4,7 +4,7 @@
 #include "arch/compatibility.hpp"
 #include "compiler/driver_compiler.hpp"
 #include "compiler/ptxas_options.hpp"
-#include "support/conventions.hpp"
+#include "os/conventions.hpp"
 
 namespace kpk {
 namespace {

@@ -6,8 +6,8 @@
 #include "compiler/nvptx_compiler.hpp"
 #include "compiler/ptxas_search.hpp"
 #include "driver/device.hpp"
+#include "os/conventions.hpp"
 #include "package/module.hpp"
-#include "support/conventions.hpp"
 
 namespace kpk {
 

@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "os/mapping.hpp"
 #include "ptx/split.hpp"
-#include "support/mapping.hpp"
 
 namespace kpk {
 namespace {

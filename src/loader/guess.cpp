@@ -6,8 +6,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "base/text.hpp"
 #include "package/spelling.hpp"
-#include "support/text.hpp"
 
 namespace kpk {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "support/mapping.hpp"
+#include "os/mapping.hpp"
 
 namespace kpk {
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "base/quantity.hpp"
 #include "driver/driver.hpp"
+#include "os/process.hpp"
 #include "ptx/variables.hpp"
-#include "support/process.hpp"
-#include "support/quantity.hpp"
 
 namespace kpk {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/once.hpp"
 #include "loader/package.hpp"
-#include "support/once.hpp"
 
 namespace kpk {
 

@@ -8,7 +8,7 @@
 
 #include "loader/load_rules.hpp"
 #include "loader/loaded_module.hpp"
-#include "support/event.hpp"
+#include "os/event.hpp"
 
 namespace kpk {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.hpp"
 #include "package/spelling.hpp"
-#include "support/text.hpp"
 
 namespace kpk {
 namespace {

@@ -3,11 +3,11 @@
 #include <memory>
 #include <optional>
 
+#include "base/hash.hpp"
 #include "cache/entry.hpp"
+#include "os/mutex.hpp"
 #include "package/module.hpp"
 #include "ptx/plan.hpp"
-#include "support/hash.hpp"
-#include "support/mutex.hpp"
 
 namespace kpk {
 

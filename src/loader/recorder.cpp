@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/files.hpp"
+#include "os/files.hpp"
 
 namespace kpk {
 

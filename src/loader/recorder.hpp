@@ -3,9 +3,9 @@
 #include <string>
 #include <unordered_set>
 
+#include "os/log.hpp"
+#include "os/mutex.hpp"
 #include "package/profile.hpp"
-#include "support/log.hpp"
-#include "support/mutex.hpp"
 
 namespace kpk {
 

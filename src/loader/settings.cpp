@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "support/conventions.hpp"
-#include "support/files.hpp"
-#include "support/process.hpp"
+#include "os/conventions.hpp"
+#include "os/files.hpp"
+#include "os/process.hpp"
 
 namespace kpk {
 namespace {

@@ -7,10 +7,10 @@
 #include "cache/cache.hpp"
 #include "cache/remote_store.hpp"
 #include "loader/route.hpp"
+#include "os/log.hpp"
+#include "os/resources.hpp"
 #include "progress/progress_text.hpp"
 #include "schedule/admission.hpp"
-#include "support/log.hpp"
-#include "support/resources.hpp"
 
 namespace kpk {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "support/limits.hpp"
-#include "support/thread.hpp"
+#include "base/limits.hpp"
+#include "os/thread.hpp"
 
 // GCC's demangler, in the form that allocates nothing but stack and so can be stopped by an exception.
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)

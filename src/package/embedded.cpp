@@ -8,12 +8,12 @@
 #include "binary/archive.hpp"
 #include "binary/elf.hpp"
 #include "binary/pe.hpp"
+#include "os/files.hpp"
+#include "os/mapping.hpp"
 #include "package/format.hpp"
 #include "package/import.hpp"
 #include "ptx/clean.hpp"
 #include "ptx/outline.hpp"
-#include "support/files.hpp"
-#include "support/mapping.hpp"
 
 namespace kpk {
 namespace {

@@ -10,7 +10,7 @@
 #include <algorithm>
 #include <array>
 
-#include "support/hash.hpp"
+#include "base/hash.hpp"
 
 namespace kpk {
 namespace {

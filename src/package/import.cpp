@@ -11,10 +11,10 @@
 #include "binary/cubin.hpp"
 #include "binary/elf.hpp"
 #include "binary/pe.hpp"
+#include "os/files.hpp"
 #include "package/link_set.hpp"
 #include "ptx/clean.hpp"
 #include "ptx/outline.hpp"
-#include "support/files.hpp"
 
 namespace kpk {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "base/hash.hpp"
+#include "os/mapping.hpp"
 #include "package/link_set.hpp"
 #include "ptx/clean.hpp"
-#include "support/hash.hpp"
-#include "support/mapping.hpp"
 
 namespace kpk {
 

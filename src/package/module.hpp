@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "arch/arch.hpp"
+#include "base/bytes.hpp"
+#include "binary/compression.hpp"
 #include "ptx/plan.hpp"
-#include "support/bytes.hpp"
-#include "support/compression.hpp"
 
 namespace kpk {
 

@@ -7,9 +7,9 @@
 #include <numeric>
 #include <utility>
 
+#include "base/limits.hpp"
 #include "package/spelling.hpp"
 #include "ptx/normalise.hpp"
-#include "support/limits.hpp"
 
 namespace kpk {
 namespace {

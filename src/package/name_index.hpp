@@ -5,9 +5,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "os/mutex.hpp"
 #include "package/module.hpp"
 #include "package/profile.hpp"
-#include "support/mutex.hpp"
 
 namespace kpk {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "support/files.hpp"
-#include "support/limits.hpp"
+#include "base/limits.hpp"
+#include "os/files.hpp"
 
 namespace kpk {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/text.hpp"
 #include "package/demangler.hpp"
 #include "ptx/normalise.hpp"
-#include "support/text.hpp"
 
 namespace kpk {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cache/entry.hpp"
-#include "support/lock_file.hpp"
+#include "os/lock_file.hpp"
 
 namespace kpk {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/resources.hpp"
+#include "os/resources.hpp"
 
 namespace kpk {
 namespace {

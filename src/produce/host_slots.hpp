@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cache/lease.hpp"
+#include "os/mutex.hpp"
 #include "schedule/admission.hpp"
-#include "support/mutex.hpp"
 
 namespace kpk {
 

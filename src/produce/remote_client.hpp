@@ -4,7 +4,7 @@
 
 #include "cache/cache.hpp"
 #include "cache/remote_store.hpp"
-#include "support/event.hpp"
+#include "os/event.hpp"
 
 namespace kpk {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "support/process.hpp"
+#include "os/process.hpp"
 
 namespace kpk {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 namespace kpk {
 namespace {

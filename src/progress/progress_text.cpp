@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "support/process.hpp"
-#include "support/terminal.hpp"
+#include "os/process.hpp"
+#include "os/terminal.hpp"
 
 namespace kpk {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <utility>
 
+#include "os/files.hpp"
+#include "os/process.hpp"
 #include "progress/metrics.hpp"
-#include "support/files.hpp"
-#include "support/process.hpp"
 
 namespace kpk {
 

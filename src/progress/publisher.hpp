@@ -2,9 +2,9 @@
 
 #include <map>
 
+#include "os/log.hpp"
 #include "progress/progress_text.hpp"
 #include "progress/reporter.hpp"
-#include "support/log.hpp"
 
 namespace kpk {
 

@@ -3,8 +3,8 @@
 #include <functional>
 #include <memory>
 
+#include "os/thread.hpp"
 #include "progress/tracker.hpp"
-#include "support/thread.hpp"
 
 namespace kpk {
 

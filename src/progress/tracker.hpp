@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "base/error.hpp"
 #include "schedule/scheduler.hpp"
-#include "support/error.hpp"
 
 namespace kpk {
 

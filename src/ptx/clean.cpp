@@ -4,9 +4,9 @@
 #include <array>
 #include <utility>
 
-#include "support/block.hpp"
-#include "support/error.hpp"
-#include "support/memory.hpp"
+#include "base/block.hpp"
+#include "base/error.hpp"
+#include "os/memory.hpp"
 
 namespace kpk::ptx {
 namespace {

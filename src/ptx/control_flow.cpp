@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "support/block.hpp"
+#include "base/block.hpp"
 
 namespace kpk::ptx {
 namespace {

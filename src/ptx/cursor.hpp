@@ -5,8 +5,8 @@
 #include <string_view>
 #include <utility>
 
-#include "support/block.hpp"
-#include "support/text.hpp"
+#include "base/block.hpp"
+#include "base/text.hpp"
 
 namespace kpk::ptx {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "base/error.hpp"
+#include "base/limits.hpp"
 #include "ptx/cursor.hpp"
-#include "support/error.hpp"
-#include "support/limits.hpp"
 
 namespace kpk::ptx {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "support/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace kpk::ptx {
 

@@ -5,10 +5,10 @@
 #include <string_view>
 #include <vector>
 
+#include "base/hash.hpp"
 #include "ptx/normalise.hpp"
 #include "ptx/parameters.hpp"
 #include "ptx/waiting.hpp"
-#include "support/hash.hpp"
 
 namespace kpk::ptx {
 

@@ -8,10 +8,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/limits.hpp"
+#include "base/text.hpp"
 #include "ptx/graph.hpp"
 #include "ptx/normalise.hpp"
-#include "support/limits.hpp"
-#include "support/text.hpp"
 
 namespace kpk::ptx {
 namespace {

@@ -4,9 +4,9 @@
 #include <array>
 #include <set>
 
+#include "base/text.hpp"
 #include "ptx/normalise.hpp"
 #include "ptx/outline.hpp"
-#include "support/text.hpp"
 
 namespace kpk::ptx {
 namespace {

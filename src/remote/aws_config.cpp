@@ -1,7 +1,7 @@
 #include "remote/aws_config.hpp"
 
+#include "os/files.hpp"
 #include "remote/curl.hpp"
-#include "support/files.hpp"
 
 namespace kpk::remote {
 namespace {

@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
-#include "support/environment.hpp"
-#include "support/process.hpp"
+#include "os/environment.hpp"
+#include "os/process.hpp"
 
 namespace kpk::remote {
 

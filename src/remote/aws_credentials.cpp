@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "os/files.hpp"
 #include "remote/aws_time.hpp"
 #include "remote/shell_command.hpp"
-#include "support/files.hpp"
 
 namespace kpk::remote {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <sstream>
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 namespace kpk::remote {
 

@@ -4,10 +4,10 @@
 
 #include <curl/curl.h>
 
+#include "os/mutex.hpp"
+#include "os/process.hpp"
 #include "remote/metadata_address.hpp"
 #include "remote/store.hpp"
-#include "support/mutex.hpp"
-#include "support/process.hpp"
 
 namespace kpk::remote {
 

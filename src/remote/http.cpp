@@ -1,7 +1,7 @@
 // A web server, a WebDAV server or a CDN.
 
+#include "os/files.hpp"
 #include "remote/object_store.hpp"
-#include "support/files.hpp"
 
 namespace kpk::remote {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "support/environment.hpp"
+#include "os/environment.hpp"
 
 namespace kpk::remote {
 

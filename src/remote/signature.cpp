@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <array>
 
-#include "support/files.hpp"
+#include "os/files.hpp"
 
 namespace kpk::remote {
 namespace {

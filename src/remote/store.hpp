@@ -7,10 +7,10 @@
 #include <optional>
 #include <span>
 
+#include "base/error.hpp"
+#include "base/quantity.hpp"
 #include "cache/remote_plugin.h"
 #include "remote/trust.hpp"
-#include "support/error.hpp"
-#include "support/quantity.hpp"
 
 namespace kpk::remote {
 

@@ -3,10 +3,10 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include "os/files.hpp"
+#include "os/process.hpp"
 #include "remote/network.hpp"
 #include "remote/store.hpp"
-#include "support/files.hpp"
-#include "support/process.hpp"
 
 namespace kpk::remote {
 namespace {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "support/mutex.hpp"
+#include "os/mutex.hpp"
 
 struct x509_store_st;
 

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "binary/fatbin.hpp"
-#include "support/mapping.hpp"
+#include "os/mapping.hpp"
 
 namespace kpk {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/mapping.hpp"
+#include "os/mapping.hpp"
 
 namespace kpk {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <vector>
 
-#include "support/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace kpk {
 

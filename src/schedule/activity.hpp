@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "support/quantity.hpp"
+#include "base/quantity.hpp"
 
 namespace kpk {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "support/quantity.hpp"
+#include "base/quantity.hpp"
 
 namespace kpk {
 

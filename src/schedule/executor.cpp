@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "support/error.hpp"
-#include "support/memory.hpp"
-#include "support/resources.hpp"
+#include "base/error.hpp"
+#include "os/memory.hpp"
+#include "os/resources.hpp"
 
 namespace kpk {
 namespace {

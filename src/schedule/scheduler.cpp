@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "compiler/link_contexts.hpp"
-#include "support/close_on_fork.hpp"
-#include "support/process.hpp"
+#include "os/close_on_fork.hpp"
+#include "os/process.hpp"
 
 namespace kpk {
 

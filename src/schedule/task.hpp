@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "compiler/worker.hpp"
+#include "os/mutex.hpp"
 #include "schedule/admission.hpp"
-#include "support/mutex.hpp"
 
 namespace kpk {
 

@@ -7,8 +7,8 @@
 #include "cache/entry.hpp"
 #include "driver/device.hpp"
 #include "driver/driver.hpp"
+#include "os/thread.hpp"
 #include "package/format.hpp"
-#include "support/thread.hpp"
 
 namespace kpk::test {
 namespace {

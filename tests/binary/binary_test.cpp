@@ -5,10 +5,10 @@
 #include "binary/fatbin.hpp"
 #include "compiler/nvptx_compiler.hpp"
 #include "helpers/helpers.hpp"
+#include "os/process.hpp"
 #include "package/import.hpp"
 #include "package/pack.hpp"
 #include "package/spelling.hpp"
-#include "support/process.hpp"
 
 namespace kpk::test {
 namespace {

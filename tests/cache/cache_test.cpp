@@ -2,7 +2,7 @@
 #include <filesystem>
 
 #include "cache/cache_fixture.hpp"
-#include "support/thread.hpp"
+#include "os/thread.hpp"
 
 namespace kpk::test {
 namespace {

@@ -11,8 +11,8 @@
 #include "compiler/ptxas_common.hpp"
 #include "compiler/ptxas_options.hpp"
 #include "helpers/helpers.hpp"
-#include "support/resources.hpp"
-#include "support/thread.hpp"
+#include "os/resources.hpp"
+#include "os/thread.hpp"
 
 namespace kpk::test {
 namespace {

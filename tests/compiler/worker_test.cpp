@@ -2,7 +2,7 @@
 
 #include "helpers/helpers.hpp"
 #include "helpers/scripted_compiler.hpp"
-#include "support/memory.hpp"
+#include "os/memory.hpp"
 
 namespace kpk::test {
 namespace {

@@ -6,17 +6,17 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/bytes.hpp"
 #include "binary/fatbin.hpp"
 #include "compiler/linker.hpp"
 #include "compiler/nvptx_compiler.hpp"
 #include "compiler/ptxas_options.hpp"
 #include "fake_driver/images.hpp"
 #include "fake_driver/state.hpp"
+#include "os/conventions.hpp"
+#include "os/process.hpp"
+#include "os/shared_library.hpp"
 #include "ptx/clean.hpp"
-#include "support/bytes.hpp"
-#include "support/conventions.hpp"
-#include "support/process.hpp"
-#include "support/shared_library.hpp"
 
 using namespace fake;
 

@@ -3,11 +3,11 @@
 #include <fstream>
 #include <utility>
 
+#include "base/text.hpp"
 #include "fake_driver/state.hpp"
-#include "support/conventions.hpp"
-#include "support/process.hpp"
-#include "support/shared_library.hpp"
-#include "support/text.hpp"
+#include "os/conventions.hpp"
+#include "os/process.hpp"
+#include "os/shared_library.hpp"
 
 using namespace fake;
 

@@ -6,7 +6,7 @@
 
 #include "binary/elf.hpp"
 #include "fake_driver/state.hpp"
-#include "support/files.hpp"
+#include "os/files.hpp"
 
 using namespace fake;
 

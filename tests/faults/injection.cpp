@@ -12,7 +12,7 @@
 #include <csignal>
 #include <cstdint>
 
-#include "support/linux/keeper.hpp"
+#include "os/linux/keeper.hpp"
 
 namespace {
 

@@ -15,7 +15,7 @@
 #include "cache/entry.hpp"
 #include "faults/injection.hpp"
 #include "helpers/balance.hpp"
-#include "support/process.hpp"
+#include "os/process.hpp"
 
 namespace kpk::test {
 namespace {

@@ -12,6 +12,7 @@
 #include "compiler/ptxas_options.hpp"
 #include "loader/route.hpp"
 #include "loader/settings.hpp"
+#include "os/process.hpp"
 #include "package/format.hpp"
 #include "package/import.hpp"
 #include "package/name_index.hpp"
@@ -21,7 +22,6 @@
 #include "ptx/split.hpp"
 #include "rewrite/fatbin_edit.hpp"
 #include "rewrite/host_file.hpp"
-#include "support/process.hpp"
 
 namespace {
 

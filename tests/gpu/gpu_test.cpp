@@ -7,10 +7,10 @@
 #include "compiler/nvptx_compiler.hpp"
 #include "gpu/gpu_fixture.hpp"
 #include "helpers/sample_ptx.hpp"
+#include "os/process.hpp"
+#include "os/thread.hpp"
 #include "package/import.hpp"
 #include "package/pack.hpp"
-#include "support/process.hpp"
-#include "support/thread.hpp"
 
 namespace kpk::test {
 namespace {

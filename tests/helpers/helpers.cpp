@@ -5,12 +5,12 @@
 #include <filesystem>
 #include <thread>
 
+#include "base/quantity.hpp"
 #include "compiler/nvptx_compiler.hpp"
+#include "os/process.hpp"
 #include "package/format.hpp"
 #include "package/import.hpp"
 #include "package/pack.hpp"
-#include "support/process.hpp"
-#include "support/quantity.hpp"
 
 namespace kpk::test {
 

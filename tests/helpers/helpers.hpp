@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "helpers/sample_ptx.hpp"
+#include "os/files.hpp"
+#include "os/log.hpp"
 #include "package/module.hpp"
-#include "support/files.hpp"
-#include "support/log.hpp"
 
 namespace kpk::test {
 

@@ -6,10 +6,10 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "os/files.hpp"
 #include "package/import.hpp"
 #include "ptx/clean.hpp"
 #include "ptx/split.hpp"
-#include "support/files.hpp"
 
 using namespace kpk;
 

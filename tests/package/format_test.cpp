@@ -3,11 +3,11 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/hash.hpp"
 #include "binary/cubin.hpp"
 #include "helpers/helpers.hpp"
 #include "helpers/sample_ptx.hpp"
 #include "package/pack.hpp"
-#include "support/hash.hpp"
 
 namespace kpk::test {
 namespace {

@@ -15,7 +15,7 @@ if(NOT KPACK_WITH_NVPTXCOMPILER)
   # Otherwise these are in unit_tests. The filter leaves out the few that compile PTX or start other programs.
   list(APPEND sources ../helpers/helpers.cpp ../helpers/linux.cpp ../arch/arch_test.cpp ../binary/binary_test.cpp ../cache/cache_test.cpp
     ../cache/lease_test.cpp ../cache/modes_test.cpp ../progress/tracker_test.cpp ../loader/settings_test.cpp ../package/names_test.cpp
-    ../ptx/cursor_test.cpp ../support/linux_test.cpp ../support/support_test.cpp)
+    ../ptx/cursor_test.cpp ../os/linux_test.cpp ../os/os_test.cpp)
 endif()
 add_executable(portable_tests ${sources})
 set_target_properties(portable_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 5)

@@ -23,7 +23,7 @@ target_link_options(fake_driver PRIVATE "LINKER:--export-all-symbols")
 set_target_properties(fake_driver PROPERTIES OUTPUT_NAME nvcuda PREFIX "" RUNTIME_OUTPUT_DIRECTORY fake)
 
 add_executable(portable_tests helpers.cpp platform_test.cpp ../helpers/helpers.cpp ../portable/released_test.cpp
-  ../cache/cache_test.cpp ../cache/lease_test.cpp ../support/support_test.cpp ../api/load_test.cpp ../api/warmup_test.cpp)
+  ../cache/cache_test.cpp ../cache/lease_test.cpp ../os/os_test.cpp ../api/load_test.cpp ../api/warmup_test.cpp)
 target_link_libraries(portable_tests PRIVATE test_compiler gmock fake_driver)
 target_compile_definitions(portable_tests PRIVATE KPK_TEST_BUILD_DIR="Z:${KPACK_FIXTURES_FROM}/tests"
   KPK_TEST_RELEASED="Z:${CMAKE_CURRENT_SOURCE_DIR}/../released")

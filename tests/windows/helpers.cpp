@@ -1,6 +1,6 @@
 #include "helpers/helpers.hpp"
 
-#include "support/process.hpp"
+#include "os/process.hpp"
 
 namespace kpk::test {
 

@@ -6,11 +6,11 @@
 
 #include "cache/cache_fixture.hpp"
 #include "loader/settings.hpp"
-#include "support/lock_file.hpp"
-#include "support/process.hpp"
-#include "support/thread.hpp"
-#include "support/windows/descriptor.hpp"
-#include "support/windows/process_handle.hpp"
+#include "os/lock_file.hpp"
+#include "os/process.hpp"
+#include "os/thread.hpp"
+#include "os/windows/descriptor.hpp"
+#include "os/windows/process_handle.hpp"
 
 namespace kpk::test {
 namespace {

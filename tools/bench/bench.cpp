@@ -8,17 +8,17 @@
 #include <iostream>
 #include <kpack/kpack.hpp>
 
+#include "base/quantity.hpp"
 #include "compiler/nvptx_compiler.hpp"
 #include "compiler/ptxas_options.hpp"
 #include "loader/route.hpp"
+#include "os/files.hpp"
 #include "package/format.hpp"
 #include "package/import.hpp"
 #include "package/pack.hpp"
 #include "package/spelling.hpp"
 #include "ptx/clean.hpp"
 #include "ptx/split.hpp"
-#include "support/files.hpp"
-#include "support/quantity.hpp"
 
 namespace kpk::bench {
 namespace {

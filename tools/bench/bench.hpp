@@ -2,8 +2,8 @@
 
 #include <benchmark/benchmark.h>
 
+#include "base/quantity.hpp"
 #include "loader/settings.hpp"
-#include "support/quantity.hpp"
 
 namespace kpk::bench {
 

@@ -9,12 +9,12 @@
 
 #include "bench.hpp"
 #include "loader/package.hpp"
+#include "os/files.hpp"
+#include "os/linux/linker.hpp"
+#include "os/process.hpp"
 #include "package/format.hpp"
 #include "package/import.hpp"
 #include "package/pack.hpp"
-#include "support/files.hpp"
-#include "support/linux/linker.hpp"
-#include "support/process.hpp"
 
 namespace kpk::bench {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "bench.hpp"
 #include "loader/package.hpp"
+#include "os/files.hpp"
 #include "package/format.hpp"
-#include "support/files.hpp"
 
 namespace kpk::bench {
 namespace {

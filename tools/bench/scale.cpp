@@ -12,9 +12,9 @@
 #include "bench.hpp"
 #include "cache/cache.hpp"
 #include "compiler/nvptx_compiler.hpp"
-#include "support/files.hpp"
-#include "support/memory.hpp"
-#include "support/thread.hpp"
+#include "os/files.hpp"
+#include "os/memory.hpp"
+#include "os/thread.hpp"
 
 namespace kpk::bench {
 namespace {

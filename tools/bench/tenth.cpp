@@ -7,11 +7,11 @@
 #include "compiler/driver_compiler.hpp"
 #include "compiler/ptxas_options.hpp"
 #include "loader/package.hpp"
+#include "os/files.hpp"
+#include "os/process.hpp"
+#include "os/shared_library.hpp"
 #include "package/format.hpp"
 #include "package/import.hpp"
-#include "support/files.hpp"
-#include "support/process.hpp"
-#include "support/shared_library.hpp"
 
 namespace kpk::bench {
 namespace {

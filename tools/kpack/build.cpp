@@ -7,14 +7,14 @@
 #include "input.hpp"
 #include "link.hpp"
 #include "nvcc.hpp"
+#include "os/file_tree.hpp"
+#include "os/files.hpp"
+#include "os/thread.hpp"
 #include "output.hpp"
 #include "package/format.hpp"
 #include "package/link_set.hpp"
 #include "package/name_index.hpp"
 #include "package/pack.hpp"
-#include "support/file_tree.hpp"
-#include "support/files.hpp"
-#include "support/thread.hpp"
 
 namespace kpk::tool {
 namespace {

@@ -11,11 +11,11 @@
 #include <nettle/sha2.h>
 #endif
 
-#include "support/conventions.hpp"
-#include "support/files.hpp"
-#include "support/mapping.hpp"
-#include "support/quantity.hpp"
-#include "support/thread.hpp"
+#include "base/quantity.hpp"
+#include "os/conventions.hpp"
+#include "os/files.hpp"
+#include "os/mapping.hpp"
+#include "os/thread.hpp"
 
 namespace kpk::tool {
 

@@ -1,11 +1,11 @@
 #include <algorithm>
 
+#include "base/limits.hpp"
 #include "cache/eviction.hpp"
 #include "cache/export.hpp"
 #include "commands.hpp"
 #include "loader/settings.hpp"
 #include "output.hpp"
-#include "support/limits.hpp"
 
 namespace kpk::tool {
 namespace {

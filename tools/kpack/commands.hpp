@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "support/error.hpp"
+#include "base/error.hpp"
 
 namespace kpk::tool {
 

@@ -4,9 +4,9 @@
 #include "commands.hpp"
 #include "driver/driver.hpp"
 #include "input.hpp"
+#include "os/process.hpp"
 #include "output.hpp"
 #include "ptx/outline.hpp"
-#include "support/process.hpp"
 
 namespace kpk::tool {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "binary/fatbin.hpp"
 #include "input.hpp"
+#include "os/thread.hpp"
 #include "output.hpp"
 #include "package/name_index.hpp"
-#include "support/thread.hpp"
 
 namespace kpk::tool {
 namespace {

@@ -3,7 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
-#include "support/error.hpp"
+#include "base/error.hpp"
 
 namespace kpk::tool {
 namespace {

@@ -13,12 +13,12 @@
 #include "binary/elf.hpp"
 #include "binary/pe.hpp"
 #include "loader/scans.hpp"
+#include "os/files.hpp"
+#include "os/thread.hpp"
 #include "output.hpp"
 #include "package/embedded.hpp"
 #include "package/format.hpp"
 #include "package/pack.hpp"
-#include "support/files.hpp"
-#include "support/thread.hpp"
 
 namespace kpk::tool {
 namespace {

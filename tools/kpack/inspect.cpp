@@ -2,9 +2,9 @@
 #include <map>
 
 #include "loader/package.hpp"
+#include "os/thread.hpp"
 #include "output.hpp"
 #include "package/spelling.hpp"
-#include "support/thread.hpp"
 #include "survey.hpp"
 
 namespace kpk::tool {

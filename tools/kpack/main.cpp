@@ -10,10 +10,10 @@
 #include "compiler/worker_process.hpp"
 #include "hints.hpp"
 #include "loader/settings.hpp"
+#include "os/mapping.hpp"
+#include "os/process.hpp"
 #include "output.hpp"
 #include "start_up.hpp"
-#include "support/mapping.hpp"
-#include "support/process.hpp"
 #include "usage.hpp"
 
 namespace kpk::tool {

@@ -1,11 +1,11 @@
 #include "nvcc.hpp"
 
+#include "base/error.hpp"
+#include "os/conventions.hpp"
+#include "os/files.hpp"
+#include "os/process.hpp"
+#include "os/terminal.hpp"
 #include "package/import.hpp"
-#include "support/conventions.hpp"
-#include "support/error.hpp"
-#include "support/files.hpp"
-#include "support/process.hpp"
-#include "support/terminal.hpp"
 
 namespace kpk::tool {
 namespace {

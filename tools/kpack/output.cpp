@@ -4,10 +4,10 @@
 #include <iostream>
 
 #include "loader/settings.hpp"
-#include "support/conventions.hpp"
-#include "support/paths.hpp"
-#include "support/terminal.hpp"
-#include "support/thread.hpp"
+#include "os/conventions.hpp"
+#include "os/paths.hpp"
+#include "os/terminal.hpp"
+#include "os/thread.hpp"
 
 namespace kpk::tool {
 namespace {

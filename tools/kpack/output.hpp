@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "support/error.hpp"
+#include "base/error.hpp"
 
 namespace kpk::tool {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
+#include "os/files.hpp"
 #include "package/spelling.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace kpk::tool {
 namespace {

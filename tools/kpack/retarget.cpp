@@ -3,12 +3,12 @@
 
 #include "bundle.hpp"
 #include "loader/warmup.hpp"
+#include "os/file_tree.hpp"
+#include "os/process.hpp"
 #include "output.hpp"
 #include "retarget_file.hpp"
 #include "retarget_input.hpp"
 #include "staging.hpp"
-#include "support/file_tree.hpp"
-#include "support/process.hpp"
 #include "survey.hpp"
 
 namespace kpk::tool {

@@ -8,9 +8,9 @@
 #include "input.hpp"
 #include "loader/device_link.hpp"
 #include "loader/routed_module.hpp"
+#include "os/mapping.hpp"
 #include "output.hpp"
 #include "package/link_set.hpp"
-#include "support/mapping.hpp"
 
 namespace kpk::tool {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "bundle.hpp"
 #include "input.hpp"
-#include "support/file_tree.hpp"
-#include "support/files.hpp"
+#include "os/file_tree.hpp"
+#include "os/files.hpp"
 #include "wheel_record.hpp"
 
 namespace kpk::tool {

@@ -2,8 +2,8 @@
 
 #include "binary/cubin.hpp"
 #include "binary/elf.hpp"
-#include "support/files.hpp"
-#include "support/process.hpp"
+#include "os/files.hpp"
+#include "os/process.hpp"
 
 namespace kpk::tool {
 

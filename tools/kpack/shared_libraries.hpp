@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "support/log.hpp"
+#include "os/log.hpp"
 
 namespace kpk::tool {
 

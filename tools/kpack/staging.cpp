@@ -1,7 +1,7 @@
 #include "staging.hpp"
 
-#include "support/file_tree.hpp"
-#include "support/hash.hpp"
+#include "base/hash.hpp"
+#include "os/file_tree.hpp"
 
 namespace kpk::tool {
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "support/lock_file.hpp"
+#include "os/lock_file.hpp"
 
 namespace kpk::tool {
 

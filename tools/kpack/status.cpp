@@ -2,8 +2,8 @@
 
 #include "commands.hpp"
 #include "loader/settings.hpp"
+#include "os/process.hpp"
 #include "output.hpp"
-#include "support/process.hpp"
 
 namespace kpk::tool {
 namespace {

@@ -4,11 +4,11 @@
 #include <set>
 
 #include "bundle.hpp"
+#include "os/file_tree.hpp"
+#include "os/files.hpp"
+#include "os/mapping.hpp"
 #include "output.hpp"
 #include "shared_libraries.hpp"
-#include "support/file_tree.hpp"
-#include "support/files.hpp"
-#include "support/mapping.hpp"
 
 namespace kpk::tool {
 namespace {

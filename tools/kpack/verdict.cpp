@@ -5,7 +5,7 @@
 
 #include "adapter_library.hpp"
 #include "arch/arch_list.hpp"
-#include "support/files.hpp"
+#include "os/files.hpp"
 
 namespace kpk::tool {
 namespace {

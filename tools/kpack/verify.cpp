@@ -1,7 +1,7 @@
 #include "loader/package.hpp"
+#include "os/thread.hpp"
 #include "output.hpp"
 #include "package/pack.hpp"
-#include "support/thread.hpp"
 #include "verdict.hpp"
 
 namespace kpk::tool {

@@ -3,9 +3,9 @@
 #include <list>
 
 #include "loader/package.hpp"
+#include "os/files.hpp"
+#include "os/thread.hpp"
 #include "output.hpp"
-#include "support/files.hpp"
-#include "support/thread.hpp"
 #include "survey.hpp"
 #include "template_copies.hpp"
 

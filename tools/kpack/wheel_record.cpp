@@ -1,7 +1,7 @@
 #include "wheel_record.hpp"
 
 #include "bundle.hpp"
-#include "support/paths.hpp"
+#include "os/paths.hpp"
 
 namespace kpk::tool {
 

@@ -14,7 +14,7 @@
 #include <cstring>
 
 #include "adapter/hook_list.hpp"
-#include "support/linux/import_slots.hpp"
+#include "os/linux/import_slots.hpp"
 
 // Each export asks kpk_choose() where to go, and jumps there with its arguments and return address untouched.
 // dlsym needs that: RTLD_NEXT and RTLD_DEFAULT are relative to whoever called it. Once a driver function's target is

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "support/error.hpp"
+#include "base/error.hpp"
 
 namespace kpk {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/once.hpp"
 #include "driver/driver.hpp"
-#include "support/linux/linker.hpp"
-#include "support/once.hpp"
+#include "os/linux/linker.hpp"
 
 namespace kpk {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "driver/interposers.hpp"
 
+#include "base/once.hpp"
 #include "driver/driver.hpp"
-#include "support/once.hpp"
-#include "support/shared_library.hpp"
+#include "os/shared_library.hpp"
 
 namespace kpk {
 

@@ -2,8 +2,8 @@
 
 #include <csignal>
 
-#include "support/child_process.hpp"
-#include "support/linux/environment.hpp"
+#include "os/child_process.hpp"
+#include "os/linux/environment.hpp"
 
 namespace kpk::remote {
 namespace {

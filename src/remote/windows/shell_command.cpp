@@ -1,7 +1,7 @@
 #include "remote/shell_command.hpp"
 
-#include "support/windows/descriptor.hpp"
-#include "support/windows/process_handle.hpp"
+#include "os/windows/descriptor.hpp"
+#include "os/windows/process_handle.hpp"
 
 namespace kpk::remote {
 

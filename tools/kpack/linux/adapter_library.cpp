@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "support/files.hpp"
-#include "support/hash.hpp"
-#include "support/process.hpp"
+#include "base/hash.hpp"
+#include "os/files.hpp"
+#include "os/process.hpp"
 
 namespace kpk::tool {
 namespace {

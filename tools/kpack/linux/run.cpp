@@ -2,11 +2,11 @@
 
 #include "adapter_library.hpp"
 #include "commands.hpp"
+#include "os/files.hpp"
+#include "os/process.hpp"
+#include "os/terminal.hpp"
 #include "output.hpp"
 #include "package/profile.hpp"
-#include "support/files.hpp"
-#include "support/process.hpp"
-#include "support/terminal.hpp"
 
 namespace kpk::tool {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "support/windows/system.hpp"
+#include "os/windows/system.hpp"
 
 // It needs <windows.h> before it.
 #include <shellapi.h>

@@ -1,0 +1,27 @@
+#include "os/child_process.hpp"
+
+#include "base/limits.hpp"
+
+namespace kpk {
+
+bool Channel::send(std::string_view message, const Wait& wait) const {
+  const uint64_t size = message.size();
+  return write_all({reinterpret_cast<const char*>(&size), sizeof size}, wait) && write_all(message, wait);
+}
+
+std::optional<std::string> Channel::receive(const Wait& wait) const {
+  uint64_t size = 0;
+  if (!read_exactly(reinterpret_cast<char*>(&size), sizeof size, wait) || size > 2 * limits::kImageBytes) return {};
+  std::string message(size, '\0');
+  if (!read_exactly(message.data(), size, wait)) return {};
+  return message;
+}
+
+bool ChildProcess::has_ended() { return reap(false); }
+
+void ChildProcess::end() {
+  kill();
+  reap(true);
+}
+
+}  // namespace kpk

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/text.hpp"
+#include "os/trace.hpp"
+
+namespace spdlog {
+class logger;
+}
+
+namespace kpk {
+
+/// spdlog's levels, with its numbers.
+enum class LogLevel { kTrace, kDebug, kInfo, kWarn, kError, kCritical, kOff };
+
+std::optional<LogLevel> parse_log_level(std::string_view name);
+
+std::string log_level_name(LogLevel level);
+
+/// May be called from several threads at once.
+using LogSink = std::function<void(LogLevel, const std::string&)>;
+
+/// A thread-safe log. Copies write to the same place. It stays out of spdlog's registry, which the host
+/// program may be using.
+class Log {
+ public:
+  /// Discards everything.
+  Log() = default;
+  /// Writes to `sink`, or with none to standard error.
+  explicit Log(LogLevel level, LogSink sink = {}, const std::string& trace_path = {});
+
+  /// For a Span. Null without a trace.
+  const Trace* trace() const { return trace_.get(); }
+
+  template <class... Parts>
+  void debug(const Parts&... parts) const {
+    write(LogLevel::kDebug, parts...);
+  }
+  template <class... Parts>
+  void info(const Parts&... parts) const {
+    write(LogLevel::kInfo, parts...);
+  }
+  template <class... Parts>
+  void warn(const Parts&... parts) const {
+    write(LogLevel::kWarn, parts...);
+  }
+
+ private:
+  template <class... Parts>
+  void write(LogLevel level, const Parts&... parts) const {
+    if (level >= level_) emit(level, cat(parts...));
+  }
+  void emit(LogLevel level, std::string_view message) const;
+
+  LogLevel level_ = LogLevel::kOff;
+  std::shared_ptr<spdlog::logger> logger_;
+  std::shared_ptr<const Trace> trace_;
+};
+
+}  // namespace kpk

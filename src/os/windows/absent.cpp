@@ -1,0 +1,20 @@
+// What Windows lacks, and so needs no guarding against: fork, signals, and a locale that NVIDIA's libraries share.
+
+#include "os/close_on_fork.hpp"
+#include "os/thread.hpp"
+
+namespace kpk {
+
+void on_fork(void (* /*prepare*/)(), void (* /*in_parent*/)(), void (* /*in_child*/)()) {}
+
+CloseOnFork::CloseOnFork(int descriptor) : descriptor_(descriptor) {}
+CloseOnFork::~CloseOnFork() {}
+void CloseOnFork::close_all() {}
+
+ScopedBlockedSignals::ScopedBlockedSignals() = default;
+ScopedBlockedSignals::~ScopedBlockedSignals() {}
+
+ScopedLocale::ScopedLocale(Kind /*kind*/) {}
+ScopedLocale::~ScopedLocale() {}
+
+}  // namespace kpk

@@ -1,0 +1,69 @@
+#include "os/file_tree.hpp"
+
+#include "os/windows/descriptor.hpp"
+
+namespace kpk {
+namespace {
+
+/// Other reparse points, such as OneDrive's, are plain files and folders.
+FileKind kind_of_found(const WIN32_FIND_DATAW& found) {
+  if ((found.dwFileAttributes & FILE_ATTRIBUTE_REPARSE_POINT) != 0 && IsReparseTagNameSurrogate(found.dwReserved0))
+    return FileKind::kLink;
+  return (found.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) != 0 ? FileKind::kDirectory : FileKind::kRegular;
+}
+
+}  // namespace
+
+std::vector<FolderEntry> read_folder(const std::string& path) {
+  std::vector<FolderEntry> entries;
+  const auto add = [&](std::string name, const WIN32_FIND_DATAW& found) {
+    entries.push_back({std::move(name), kind_of_found(found)});
+  };
+  if (!find_files(join_path(path, "*"), add)) fail_system("read", path);
+  return entries;
+}
+
+bool is_same_file(const std::string& one, const std::string& other) {
+  const Descriptor::Options options{.flags = FILE_FLAG_BACKUP_SEMANTICS};
+  return Descriptor(one, options).is_same_as(Descriptor(other, options));
+}
+
+void copy_file(const std::string& from, const std::string& to) {
+  const std::wstring source = to_system_path(from);
+  const std::wstring target = to_system_path(to);
+  if (!with_patience([&] { return CopyFileW(source.c_str(), target.c_str(), TRUE) != 0; })) {
+    const DWORD code = GetLastError();
+    fail_system("copy", cat(from, " to ", to), code);
+  }
+}
+
+// Making a link takes a privilege that few users have.
+void copy_link(const std::string& from, const std::string& /*to*/) {
+  fail(ErrorKind::kIo, "cannot copy the link ", from, "; name a folder that has no links, or its files one by one");
+}
+
+void copy_permissions(const std::string& /*from*/, const std::string& /*to*/) {}
+
+void move_file(const std::string& from, const std::string& to) {
+  const std::wstring source = to_system_path(from);
+  const std::wstring target = to_system_path(to);
+  if (is_directory(from)) RemoveDirectoryW(target.c_str());
+  if (with_patience([&] { return MoveFileExW(source.c_str(), target.c_str(), MOVEFILE_REPLACE_EXISTING) != 0; }, true))
+    return;
+  const DWORD code = GetLastError();
+  fail(ErrorKind::kIo, "cannot replace ", to, ": ", describe_error(code), ". Close any program that has it open");
+}
+
+bool remove_tree(const std::string& path) {
+  const std::wstring name = to_system_path(path);
+  const DWORD attributes = GetFileAttributesW(name.c_str());
+  if (attributes == INVALID_FILE_ATTRIBUTES) return true;
+  if ((attributes & FILE_ATTRIBUTE_READONLY) != 0) SetFileAttributesW(name.c_str(), FILE_ATTRIBUTE_NORMAL);
+  if ((attributes & FILE_ATTRIBUTE_DIRECTORY) == 0) return remove_file(path);
+  if ((attributes & FILE_ATTRIBUTE_REPARSE_POINT) == 0) {
+    for (const std::string& entry : list_directory(path)) remove_tree(join_path(path, entry));
+  }
+  return RemoveDirectoryW(name.c_str()) != 0;
+}
+
+}  // namespace kpk
