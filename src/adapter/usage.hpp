@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
-#include "cache/cache.hpp"
 #include "package/profile.hpp"
+#include "store/cache.hpp"
 
 namespace kpk::adapter {
 

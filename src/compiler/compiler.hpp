@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "arch/arch.hpp"
-#include "cache/entry.hpp"
+#include "store/entry.hpp"
 
 namespace kpk {
 
@@ -34,7 +34,7 @@ struct CompileInput {
   const std::atomic<bool>* cancelled = nullptr;
 };
 
-/// Thread-safe. Which PTX a compiler can take for which GPU is decided in loader/route.hpp, also for other machines.
+/// Thread-safe. Which PTX a compiler can take for which GPU is decided in select/route.hpp, also for other machines.
 class Compiler {
  public:
   virtual ~Compiler() = default;

@@ -4,10 +4,10 @@
 #include <set>
 
 #include "base/once.hpp"
-#include "cache/disk_store.hpp"
 #include "compiler/wheels.hpp"
 #include "os/conventions.hpp"
 #include "os/process.hpp"
+#include "store/disk_store.hpp"
 
 namespace kpk {
 namespace {

@@ -3,10 +3,10 @@
 #include <map>
 #include <memory>
 
+#include "engine/producer.hpp"
 #include "loader/ptx_source.hpp"
 #include "loader/recorder.hpp"
 #include "loader/settings.hpp"
-#include "produce/producer.hpp"
 #include "progress/publisher.hpp"
 
 namespace kpk {

@@ -4,10 +4,10 @@
 #include <optional>
 
 #include "base/hash.hpp"
-#include "cache/entry.hpp"
 #include "os/mutex.hpp"
 #include "package/module.hpp"
 #include "ptx/plan.hpp"
+#include "store/entry.hpp"
 
 namespace kpk {
 

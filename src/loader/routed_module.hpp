@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "loader/job_table.hpp"
-#include "loader/route.hpp"
+#include "select/route.hpp"
 
 namespace kpk {
 

@@ -4,13 +4,13 @@
 #include <string_view>
 #include <vector>
 
-#include "cache/cache.hpp"
-#include "cache/remote_store.hpp"
-#include "loader/route.hpp"
+#include "engine/admission.hpp"
 #include "os/log.hpp"
 #include "os/resources.hpp"
 #include "progress/progress_text.hpp"
-#include "schedule/admission.hpp"
+#include "select/route.hpp"
+#include "store/cache.hpp"
+#include "store/remote_store.hpp"
 
 namespace kpk {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/error.hpp"
-#include "schedule/scheduler.hpp"
+#include "engine/scheduler.hpp"
 
 namespace kpk {
 

@@ -9,8 +9,8 @@
 
 #include "base/error.hpp"
 #include "base/quantity.hpp"
-#include "cache/remote_plugin.h"
 #include "remote/trust.hpp"
+#include "store/remote_plugin.h"
 
 namespace kpk::remote {
 

@@ -4,11 +4,11 @@
 
 #include "api/api_fixture.hpp"
 #include "binary/fatbin.hpp"
-#include "cache/entry.hpp"
 #include "driver/device.hpp"
 #include "driver/driver.hpp"
 #include "os/thread.hpp"
 #include "package/format.hpp"
+#include "store/entry.hpp"
 
 namespace kpk::test {
 namespace {

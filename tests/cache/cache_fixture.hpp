@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "cache/cache.hpp"
 #include "helpers/helpers.hpp"
+#include "store/cache.hpp"
 
 namespace kpk::test {
 

@@ -1,7 +1,7 @@
-#include "cache/lease.hpp"
+#include "store/lease.hpp"
 
+#include "engine/host_slots.hpp"
 #include "helpers/helpers.hpp"
-#include "produce/host_slots.hpp"
 
 namespace kpk::test {
 namespace {

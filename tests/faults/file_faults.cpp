@@ -4,8 +4,8 @@
 #include <cerrno>
 
 #include "api/api_fixture.hpp"
-#include "cache/entry.hpp"
 #include "faults/injection.hpp"
+#include "store/entry.hpp"
 
 namespace kpk::test {
 namespace {

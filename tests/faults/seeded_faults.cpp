@@ -12,10 +12,10 @@
 #include <random>
 
 #include "api/api_fixture.hpp"
-#include "cache/entry.hpp"
 #include "faults/injection.hpp"
 #include "helpers/balance.hpp"
 #include "os/process.hpp"
+#include "store/entry.hpp"
 
 namespace kpk::test {
 namespace {

@@ -8,9 +8,7 @@
 #include "../../tools/kpack/wheel_record.hpp"
 #include "arch/arch_list.hpp"
 #include "binary/elf.hpp"
-#include "cache/export.hpp"
 #include "compiler/ptxas_options.hpp"
-#include "loader/route.hpp"
 #include "loader/settings.hpp"
 #include "os/process.hpp"
 #include "package/format.hpp"
@@ -22,6 +20,8 @@
 #include "ptx/split.hpp"
 #include "rewrite/fatbin_edit.hpp"
 #include "rewrite/host_file.hpp"
+#include "select/route.hpp"
+#include "store/export.hpp"
 
 namespace {
 

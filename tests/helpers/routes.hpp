@@ -2,7 +2,7 @@
 
 // Modules that are only lists of images, such as "sm_80 compute_80", and what is chosen from them.
 
-#include "loader/route.hpp"
+#include "select/route.hpp"
 
 namespace kpk::test {
 

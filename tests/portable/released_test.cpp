@@ -4,11 +4,11 @@
 #include <gmock/gmock.h>
 
 #include "binary/cubin.hpp"
-#include "cache/disk_store.hpp"
-#include "cache/export.hpp"
 #include "package/format.hpp"
 #include "package/pack.hpp"
 #include "package/profile.hpp"
+#include "store/disk_store.hpp"
+#include "store/export.hpp"
 
 namespace kpk::test {
 namespace {

@@ -3,13 +3,13 @@
 #include <random>
 #include <set>
 
-#include "cache/export.hpp"
 #include "helpers/helpers.hpp"
 #include "helpers/sample_ptx.hpp"
 #include "package/format.hpp"
 #include "package/pack.hpp"
 #include "ptx/clean.hpp"
 #include "ptx/split.hpp"
+#include "store/export.hpp"
 
 namespace kpk::test {
 namespace {

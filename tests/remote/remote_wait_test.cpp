@@ -1,5 +1,5 @@
 #include "helpers/helpers.hpp"
-#include "produce/remote_lease.hpp"
+#include "store/remote_lease.hpp"
 
 namespace kpk::test {
 namespace {

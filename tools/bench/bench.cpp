@@ -11,7 +11,6 @@
 #include "base/quantity.hpp"
 #include "compiler/nvptx_compiler.hpp"
 #include "compiler/ptxas_options.hpp"
-#include "loader/route.hpp"
 #include "os/files.hpp"
 #include "package/format.hpp"
 #include "package/import.hpp"
@@ -19,6 +18,7 @@
 #include "package/spelling.hpp"
 #include "ptx/clean.hpp"
 #include "ptx/split.hpp"
+#include "select/route.hpp"
 
 namespace kpk::bench {
 namespace {

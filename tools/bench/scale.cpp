@@ -10,11 +10,11 @@
 #include <thread>
 
 #include "bench.hpp"
-#include "cache/cache.hpp"
 #include "compiler/nvptx_compiler.hpp"
 #include "os/files.hpp"
 #include "os/memory.hpp"
 #include "os/thread.hpp"
+#include "store/cache.hpp"
 
 namespace kpk::bench {
 namespace {

@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "base/limits.hpp"
-#include "cache/eviction.hpp"
-#include "cache/export.hpp"
 #include "commands.hpp"
 #include "loader/settings.hpp"
 #include "output.hpp"
+#include "store/eviction.hpp"
+#include "store/export.hpp"
 
 namespace kpk::tool {
 namespace {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "loader/engine.hpp"
-#include "loader/route.hpp"
+#include "select/route.hpp"
 
 namespace kpk::tool {
 

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+
+#include "compiler/worker.hpp"
+#include "engine/admission.hpp"
+#include "os/mutex.hpp"
+
+namespace kpk {
+
+/// Guards the executors' queues and the states of all jobs. There is one for the process, so that a fork finds them all
+/// consistent. Nothing slow and no callback runs under it.
+inline Mutex schedule_mutex;
+
+/// Work for an Executor. It starts when it fits into its budget together with everything that is running. Once it is
+/// submitted, only `priority` changes beside the atomics, and that under schedule_mutex.
+struct Task : Demand {
+  /// Runs without the lock, and must not throw. In a forked child, a task that was running is run again from its start.
+  std::function<void(Worker&)> run;
+  bool gives_way = false;      ///< Nobody expects to need it soon, so it takes few CPUs while the program is busy.
+  bool outlasts_exit = false;  ///< If it is still queued at exit, it is run then.
+  uint64_t order = 0;          ///< Within a priority, after the quick ones, the lowest goes first.
+  Budget budget;
+  /// It starts without regard to what is running, and takes nothing from the others' budgets. So it holds up no task,
+  /// in the queue or while it runs. Whoever submits such tasks limits their number.
+  bool is_outside_budget = false;
+  Clock::time_point not_before;  ///< Until then it holds up nothing.
+
+  std::atomic<bool> cancelled = false;  ///< Asks `run` to stop early.
+  unsigned spare_threads = 0;           ///< As in Grant.
+
+  bool started() const { return threads != 0; }
+};
+
+}  // namespace kpk

@@ -1,0 +1,121 @@
+#include "select/compiler_choice.hpp"
+
+#include "arch/catalogue.hpp"
+#include "arch/compatibility.hpp"
+#include "compiler/driver_compiler.hpp"
+#include "compiler/ptxas_options.hpp"
+#include "os/conventions.hpp"
+
+namespace kpk {
+namespace {
+
+using Reason = std::optional<std::string>;
+
+Reason why_not_isa(const Image& image, std::string_view reader, uint32_t toolkit) {
+  if (image.version <= newest_isa(toolkit)) return std::nullopt;
+  return cat("PTX ", format_version(image.version), " is too new for ", reader, ' ', format_version(toolkit));
+}
+
+Reason why_not_toolkit(std::string_view name, uint32_t toolkit, const Image& image, const Device& device) {
+  const std::string who = cat(name, ' ', format_version(toolkit));
+  const Arch target = compile_target(image.arch, device.arch);
+  if (!toolkit_targets(toolkit, target)) return cat(who, " cannot target ", target.sm_name());
+  if (auto reason = why_not_isa(image, name, toolkit)) return reason;
+  if (!driver_loads(toolkit, device))
+    return cat("the driver for CUDA ", format_version(device.driver_version), " cannot load what ", who, " makes");
+  try {
+    translate_ptxas_options(image.options);
+  } catch (const Error& error) {
+    return cat("it ", error.what());
+  }
+  return std::nullopt;
+}
+
+Reason why_not_linked(const Image& image, const Device& device, const Rules& rules) {
+  if (rules.nvptx == 0) return kCanLinkCompiler ? "this kpack was built without nvPTXCompiler" : "none is built in";
+  return why_not_toolkit("nvPTXCompiler", rules.nvptx, image, device);
+}
+
+bool suits(const PtxasProgram& program, const Image& image, const Device& device) {
+  return !why_not_toolkit("ptxas", program.toolkit(), image, device);
+}
+
+/// The newest that is no newer than the driver, or else the nearest above it.
+const PtxasProgram* nearest_to_driver(const PtxasSearch::Programs& programs, const Image& image, const Device& device) {
+  const PtxasProgram* nearest = nullptr;
+  for (const PtxasProgram& program : programs) {
+    if (!suits(program, image, device)) continue;
+    nearest = &program;
+    if (device.driver_version == 0 || program.toolkit() <= device.driver_version) break;
+  }
+  return nearest;
+}
+
+bool may_take_any(const Rules& rules) { return rules.ptxas && !rules.compiler && rules.ptxas->named() == nullptr; }
+
+}  // namespace
+
+const Compiler* find_compiler(const Image& image, const Device& device, const Rules& rules) {
+  if (rules.compiler == CompilerKind::kDriver) return nullptr;
+  const PtxasProgram* const named = rules.ptxas ? rules.ptxas->named() : nullptr;
+  if (named != nullptr && suits(*named, image, device)) return named;
+  if (!why_not_linked(image, device, rules)) return &nvptx_compiler();
+  // Whoever builds kpack without a compiler wants the driver's.
+  if (!rules.ptxas || (rules.nvptx == 0 && kCanLinkCompiler)) return nullptr;
+  if (const PtxasProgram* const installed = nearest_to_driver(rules.ptxas->installed(), image, device))
+    return installed;
+  const bool has_driver = device.ordinal >= 0 && !why_not_driver_compiler(image, device, rules);
+  return may_take_any(rules) && !has_driver ? nearest_to_driver(rules.ptxas->of_seeds(), image, device) : nullptr;
+}
+
+Reason why_not_nvptx(const Image& image, const Device& device, const Rules& rules) {
+  if (rules.compiler == CompilerKind::kDriver) return "KPACK_COMPILER=driver";
+  if (find_compiler(image, device, rules) != nullptr) return std::nullopt;
+  if (!kCanLinkCompiler) return "no ptxas that suits was found (pip install nvidia-cuda-nvcc, or set KPACK_PTXAS)";
+  return why_not_linked(image, device, rules);
+}
+
+Reason why_not_driver_compiler(const Image& image, const Device& device, const Rules& rules) {
+  if (rules.compiler == CompilerKind::kNvptx) return "KPACK_COMPILER=nvptx";
+  return device.driver_version == 0 ? std::nullopt : why_not_isa(image, "the driver for CUDA", device.driver_version);
+}
+
+std::string explain_ptxas(const Image& image, const Device& device, const Rules& rules) {
+  const auto* const program = dynamic_cast<const PtxasProgram*>(find_compiler(image, device, rules));
+  if (program == nullptr) return "";
+  return cat(
+      program->identity(), program->path().empty() ? " by way of its seed" : "", ", since ",
+      program == rules.ptxas->named() ? "KPACK_PTXAS names it" : why_not_linked(image, device, rules).value_or(""));
+}
+
+std::vector<const Compiler*> find_equivalents(const Compiler& chosen, const Device& device, const Rules& rules) {
+  std::vector<const Compiler*> others;
+  const auto* const program = dynamic_cast<const PtxasProgram*>(&chosen);
+  if (rules.nvptx == 0 && program != nullptr && program->as_library() != nullptr)
+    others.push_back(program->as_library());
+  if (!may_take_any(rules)) return others;
+  for (const PtxasProgram& maker : rules.ptxas->of_seeds()) {
+    if (driver_loads(maker.toolkit(), device) && maker.identity() != chosen.identity()) others.push_back(&maker);
+  }
+  // The driver compiled for this GPU before the program was installed, and its entries are still good.
+  if (device.ordinal >= 0 && program != nullptr) others.push_back(&driver_compiler());
+  return others;
+}
+
+const PtxasProgram* in_place_of_linked(const Rules& rules) {
+  if (kCanLinkCompiler || !rules.ptxas) return nullptr;
+  const PtxasProgram* const named = rules.ptxas->named();
+  return named != nullptr || rules.ptxas->installed().empty() ? named : &rules.ptxas->installed().front();
+}
+
+const Compiler& own_compiler(const Rules& rules) {
+  const PtxasProgram* const program = in_place_of_linked(rules);
+  return program != nullptr ? *program : nvptx_compiler();
+}
+
+const JitLinker& linker_for(const Compiler& compiler) {
+  const auto* const program = dynamic_cast<const PtxasProgram*>(&compiler);
+  return program != nullptr ? program->linker() : nvjitlink();
+}
+
+}  // namespace kpk

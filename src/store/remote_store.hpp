@@ -1,0 +1,122 @@
+#pragma once
+
+#include <atomic>
+#include <span>
+
+#include "os/log.hpp"
+#include "os/mutex.hpp"
+#include "store/entry.hpp"
+#include "store/remote_plugin.h"
+
+namespace kpk {
+
+struct RemoteOptions {
+  std::string url;  ///< Empty for none. It may hold a password.
+  std::string key_file;
+  std::string token;
+  std::string ca_file;
+  std::string program;  ///< Those with the same name share a working set. Empty for none.
+  bool allow_unsigned = false;
+  bool read_only = false;
+  std::chrono::milliseconds timeout{700};
+  uint64_t expiry = uint64_t{90} * 86400;  ///< Seconds.
+
+  /// "redis://host:6379", without anything that could be a secret.
+  std::string safe_name() const;
+};
+
+/// The first four count entries, and the rest exchanges.
+struct RemoteCounts {
+  uint64_t hits = 0;
+  uint64_t misses = 0;
+  uint64_t uploads = 0;
+  uint64_t bad_signatures = 0;
+  uint64_t denials = 0;
+  uint64_t timeouts = 0;
+  uint64_t errors = 0;
+
+  std::string json() const;
+};
+
+/// A fleet's store, through the plug-in. Thread-safe. No method throws: each kind of fault costs one warning, and for a
+/// while afterwards the store is not asked again.
+class RemoteStore {
+ public:
+  /// Loads the plug-in, which takes the dynamic linker's lock. Connects to nothing.
+  RemoteStore(RemoteOptions options, Log log);
+  ~RemoteStore();
+  RemoteStore(const RemoteStore&) = delete;
+  RemoteStore& operator=(const RemoteStore&) = delete;
+
+  bool can_write() const { return store_.can_write != 0 && is_up() && writes_.is_over(); }
+  bool has_leases() const { return store_.has_leases != 0 && can_write(); }
+
+  /// Authenticated and checked entries, in one round trip.
+  std::vector<std::optional<std::string>> get(std::span<const CacheKey> keys) { return read(keys, Purpose::kUnits); }
+  /// For a key whose miss has been counted.
+  std::optional<std::string> get_again(CacheKey key) { return read({&key, 1}, Purpose::kRepeat)[0]; }
+  /// For an entry that need not exist, and so says nothing about the store.
+  std::optional<std::string> get_hint(CacheKey key) { return read({&key, 1}, Purpose::kHint)[0]; }
+  void put(std::span<const std::shared_ptr<const std::string>> entries);
+  /// Uploads may start for one more timeout. Later ones are dropped, with a warning.
+  void wind_down() { last_upload_at_ = Clock::now() + options_.timeout; }
+
+  // As in remote_plugin.h. A lease is granted if the store fails.
+  bool lease(const std::string& name, std::chrono::milliseconds duration);
+  void renew(const std::string& name, std::chrono::milliseconds duration);
+
+  /// Writes an entry, if it may, and reads it. Returns "ok", "miss", or the kind of the first fault.
+  std::string try_out();
+
+  /// Whether it could not be opened, or a request to it has failed.
+  bool has_failed() const { return table_ == nullptr || reads_.has_begun() || writes_.has_begun(); }
+  /// The first thing that went wrong, or empty.
+  std::string problem() const;
+  /// Where the credentials come from. It is known after the first exchange.
+  std::string credentials() const;
+  RemoteCounts counts() const;
+
+ private:
+  enum class Purpose { kUnits, kRepeat, kHint };
+
+  /// The time for which a store is left alone after a failure. It doubles until a request succeeds.
+  class Pause {
+   public:
+    void begin();
+    void note_success() { failures_ = 0; }
+    bool is_over() const { return Clock::now() >= end_.load(); }
+    bool has_begun() const { return end_.load() != Clock::time_point(); }
+
+   private:
+    std::atomic<Clock::time_point> end_{};
+    std::atomic<unsigned> failures_ = 0;
+  };
+
+  bool is_up() const { return table_ != nullptr && reads_.is_over(); }
+  void open();
+  std::vector<std::optional<std::string>> read(std::span<const CacheKey> keys, Purpose purpose);
+  void check_speed(Clock::time_point start);
+  int check(int result, Pause& pause, const kpk_remote_error& error);
+  void fail_for(kpk_remote_fault fault, Pause& pause, std::string_view why);
+  void report(const std::string& kind, std::string_view what, std::string_view why);
+  void count(uint64_t RemoteCounts::* counter, uint64_t more = 1);
+
+  const RemoteOptions options_;
+  const Log log_;
+  const kpk_remote_table_2* table_ = nullptr;
+  kpk_remote_store store_{};
+  Pause reads_;
+  Pause writes_;
+  /// Whether it is known that a denial of one object only means that the object is missing.
+  std::atomic<bool> may_read_ = false;
+  std::atomic<bool> has_written_ = false;
+  std::atomic<Clock::time_point> slow_miss_ended_ = Clock::time_point::max();
+  std::atomic<Clock::time_point> last_upload_at_ = Clock::time_point::max();
+
+  mutable Mutex mutex_;
+  std::vector<std::string> kinds_ KPK_GUARDED_BY(mutex_);  ///< Of the faults so far.
+  std::string problem_ KPK_GUARDED_BY(mutex_);
+  RemoteCounts counts_ KPK_GUARDED_BY(mutex_);
+};
+
+}  // namespace kpk
