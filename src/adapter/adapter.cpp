@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "adapter/interception.hpp"
-#include "adapter/surroundings.hpp"
+#include "adapter/deferred/interception.hpp"
+#include "adapter/hooks/process_environment.hpp"
 #include "base/once.hpp"
 #include "os/process.hpp"
 #include "os/terminal.hpp"

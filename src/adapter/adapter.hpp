@@ -1,9 +1,9 @@
 #pragma once
 
-#include "adapter/handles.hpp"
-#include "adapter/load_ahead.hpp"
-#include "adapter/load_request.hpp"
-#include "adapter/old_runtimes.hpp"
+#include "adapter/cuda11/old_runtimes.hpp"
+#include "adapter/modules/handles.hpp"
+#include "adapter/modules/load_ahead.hpp"
+#include "adapter/modules/load_request.hpp"
 #include "adapter/prefetcher.hpp"
 #include "adapter/report.hpp"
 #include "loader/package.hpp"

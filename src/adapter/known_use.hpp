@@ -1,6 +1,6 @@
 #pragma once
 
-#include "adapter/library.hpp"
+#include "adapter/modules/library.hpp"
 #include "adapter/usage.hpp"
 #include "loader/engine.hpp"
 #include "package/line_index.hpp"

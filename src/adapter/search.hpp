@@ -1,8 +1,8 @@
 // Finds the code that a profile names in the program's libraries, before the program shows it to the driver.
 #pragma once
 
-#include "adapter/library.hpp"
-#include "adapter/served_module.hpp"
+#include "adapter/modules/library.hpp"
+#include "adapter/modules/served_module.hpp"
 #include "loader/package.hpp"
 #include "package/line_index.hpp"
 

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "adapter/adapter.hpp"
-#include "adapter/interception.hpp"
-#include "adapter/surroundings.hpp"
+#include "adapter/deferred/interception.hpp"
+#include "adapter/hooks/process_environment.hpp"
 #include "loader/device_link.hpp"
 #include "package/link_set.hpp"
 

@@ -1,6 +1,6 @@
 #include "adapter/adapter.hpp"
-#include "adapter/hook_table.hpp"
-#include "adapter/late_start.hpp"
+#include "adapter/hooks/hook_table.hpp"
+#include "adapter/hooks/late_start.hpp"
 #include "api/request.hpp"
 #include "arch/arch_list.hpp"
 

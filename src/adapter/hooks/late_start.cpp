@@ -1,10 +1,10 @@
-#include "adapter/late_start.hpp"
+#include "adapter/hooks/late_start.hpp"
 
 #include <atomic>
 #include <map>
 #include <memory>
 
-#include "adapter/hook_list.hpp"
+#include "adapter/hooks/hook_list.hpp"
 #include "driver/driver.hpp"
 #include "os/files.hpp"
 #include "os/linux/imports.hpp"

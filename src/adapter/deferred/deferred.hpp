@@ -6,7 +6,7 @@
 #include <memory>
 #include <set>
 
-#include "adapter/placeholder.hpp"
+#include "adapter/deferred/placeholder.hpp"
 #include "driver/device.hpp"
 #include "os/mutex.hpp"
 

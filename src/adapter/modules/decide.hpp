@@ -1,7 +1,7 @@
 // What the adapter does with the code that a program loads. Pure: it reads no image and asks no driver.
 #pragma once
 
-#include "adapter/load_request.hpp"
+#include "adapter/modules/load_request.hpp"
 #include "driver/interposers.hpp"
 #include "loader/settings.hpp"
 

@@ -1,9 +1,9 @@
-#include "adapter/hook_table.hpp"
+#include "adapter/hooks/hook_table.hpp"
 
 #include <algorithm>
 
-#include "adapter/interception.hpp"
-#include "adapter/surroundings.hpp"
+#include "adapter/deferred/interception.hpp"
+#include "adapter/hooks/process_environment.hpp"
 #include "base/once.hpp"
 #include "driver/driver.hpp"
 #include "os/linux/linker.hpp"

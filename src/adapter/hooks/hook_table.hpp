@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "adapter/chain.hpp"
+#include "adapter/hooks/chain.hpp"
 
 namespace kpk::adapter {
 

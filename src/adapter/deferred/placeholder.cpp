@@ -1,4 +1,4 @@
-#include "adapter/placeholder.hpp"
+#include "adapter/deferred/placeholder.hpp"
 
 #include <cstdlib>
 #include <vector>

@@ -1,4 +1,4 @@
-#include "adapter/served_module.hpp"
+#include "adapter/modules/served_module.hpp"
 
 #include <algorithm>
 

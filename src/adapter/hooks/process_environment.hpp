@@ -1,7 +1,7 @@
 // What the adapter has learnt about its process.
 #pragma once
 
-#include "adapter/decide.hpp"
+#include "adapter/modules/decide.hpp"
 
 namespace kpk::adapter {
 

@@ -1,10 +1,10 @@
-#include "adapter/interception.hpp"
+#include "adapter/deferred/interception.hpp"
 
 #include <algorithm>
 #include <set>
 
 #include "adapter/adapter.hpp"
-#include "adapter/hook_list.hpp"
+#include "adapter/hooks/hook_list.hpp"
 #include "base/once.hpp"
 #include "os/files.hpp"
 #include "os/process.hpp"

@@ -1,4 +1,4 @@
-#include "adapter/variable_homes.hpp"
+#include "adapter/deferred/data_modules.hpp"
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
-#include "adapter/shells.hpp"
+#include "adapter/cuda11/shells.hpp"
 
 #include <algorithm>
 
-#include "adapter/decide.hpp"
+#include "adapter/modules/decide.hpp"
 #include "binary/cubin_edit.hpp"
 #include "compiler/driver_compiler.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "adapter/decide.hpp"
-#include "adapter/variable_homes.hpp"
+#include "adapter/deferred/data_modules.hpp"
+#include "adapter/modules/decide.hpp"
 
 namespace kpk::adapter {
 

@@ -4,7 +4,7 @@
 
 #include <deque>
 
-#include "adapter/library.hpp"
+#include "adapter/modules/library.hpp"
 #include "loader/job_table.hpp"
 
 namespace kpk::adapter {

@@ -12,8 +12,8 @@
 // Whatever has been held up behind a running kernel in an earlier run is always due.
 #pragma once
 
-#include "adapter/handles.hpp"
 #include "adapter/known_use.hpp"
+#include "adapter/modules/handles.hpp"
 #include "loader/load_rules.hpp"
 
 namespace kpk::adapter {

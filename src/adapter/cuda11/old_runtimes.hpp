@@ -2,8 +2,8 @@
 
 #include <cuda.h>
 
+#include "adapter/cuda11/shells.hpp"
 #include "adapter/report.hpp"
-#include "adapter/shells.hpp"
 
 namespace kpk::adapter {
 

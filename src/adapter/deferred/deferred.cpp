@@ -1,9 +1,9 @@
-#include "adapter/deferred.hpp"
+#include "adapter/deferred/deferred.hpp"
 
 #include <algorithm>
 
 #include "adapter/adapter.hpp"
-#include "adapter/look_up.hpp"
+#include "adapter/modules/look_up.hpp"
 
 namespace kpk::adapter {
 namespace {

@@ -1,4 +1,4 @@
-#include "adapter/handles.hpp"
+#include "adapter/modules/handles.hpp"
 
 namespace kpk::adapter {
 

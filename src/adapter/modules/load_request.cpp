@@ -1,4 +1,4 @@
-#include "adapter/load_request.hpp"
+#include "adapter/modules/load_request.hpp"
 
 #include <algorithm>
 #include <cstring>

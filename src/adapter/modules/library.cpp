@@ -1,4 +1,4 @@
-#include "adapter/library.hpp"
+#include "adapter/modules/library.hpp"
 
 #include <algorithm>
 

@@ -4,9 +4,9 @@
 #include <shared_mutex>
 #include <unordered_map>
 
-#include "adapter/deferred.hpp"
-#include "adapter/library.hpp"
-#include "adapter/served_module.hpp"
+#include "adapter/deferred/deferred.hpp"
+#include "adapter/modules/library.hpp"
+#include "adapter/modules/served_module.hpp"
 
 namespace kpk::adapter {
 

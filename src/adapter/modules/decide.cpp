@@ -1,4 +1,4 @@
-#include "adapter/decide.hpp"
+#include "adapter/modules/decide.hpp"
 
 #include <algorithm>
 #include <set>
