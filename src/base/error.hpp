@@ -32,6 +32,8 @@ class Error : public std::exception {
     int driver_result = 0;  ///< The CUresult, if a call of the driver failed.
     /// A compiler or the driver has looked at the code and refused it, so other code or another compiler may succeed.
     bool blames_image = false;
+    /// The system has had no descriptor, process or buffer to spare, which usually passes within moments.
+    bool is_shortage = false;
   };
 
   Error(ErrorKind kind, const std::string& message) : Error(kind, message, Cause()) {}
@@ -42,9 +44,11 @@ class Error : public std::exception {
   ErrorKind kind() const { return kind_; }
   int driver_result() const { return cause_.driver_result; }
   bool blames_image() const { return cause_.blames_image; }
+  bool is_shortage() const { return cause_.is_shortage; }
   /// Whether the very same request could succeed later.
   bool is_transient() const {
-    return kind_ == ErrorKind::kOutOfMemory || (kind_ == ErrorKind::kDriver && !blames_image());
+    return kind_ == ErrorKind::kOutOfMemory || kind_ == ErrorKind::kIo ||
+           (kind_ == ErrorKind::kDriver && !blames_image());
   }
 
   Error with_message(const std::string& message) const { return {kind_, message, cause_}; }

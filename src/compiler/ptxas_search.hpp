@@ -2,8 +2,8 @@
 
 #include <list>
 
+#include "base/log.hpp"
 #include "compiler/ptxas_program.hpp"
-#include "os/log.hpp"
 
 namespace kpk {
 

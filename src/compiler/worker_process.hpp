@@ -5,10 +5,10 @@
 #include <list>
 #include <optional>
 
+#include "base/log.hpp"
 #include "compiler/compiler.hpp"
 #include "compiler/supervision.hpp"
 #include "os/child_process.hpp"
-#include "os/log.hpp"
 
 namespace kpk {
 

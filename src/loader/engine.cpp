@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "os/mapping.hpp"
+#include "os/open_log.hpp"
 #include "ptx/split.hpp"
 
 namespace kpk {
@@ -17,7 +18,7 @@ std::string worker_path_for(const Settings& settings) {
 Settings with_ptxas_search(Settings settings) {
   settings.rules.ptxas = std::make_shared<PtxasSearch>(
       settings.ptxas, settings.cache_disabled ? std::vector<std::string>() : settings.cache.seed_directories,
-      Log(settings.log_level, settings.log_sink));
+      open_log(settings.log_level, settings.log_sink));
   return settings;
 }
 
@@ -25,7 +26,7 @@ Settings with_ptxas_search(Settings settings) {
 
 Engine::Engine(Settings settings, Scheduler& scheduler)
     : settings_(with_ptxas_search(std::move(settings))),
-      log_(settings_.log_level, settings_.log_sink, settings_.trace_file),
+      log_(open_log(settings_.log_level, settings_.log_sink, settings_.trace_file)),
       scheduler_(scheduler),
       producer_(settings_.cache_disabled ? CacheOptions() : settings_.cache, settings_.remote,
                 worker_path_for(settings_), log_),

@@ -3,7 +3,7 @@
 #include <string>
 #include <unordered_set>
 
-#include "os/log.hpp"
+#include "base/log.hpp"
 #include "os/mutex.hpp"
 #include "package/profile.hpp"
 

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/log.hpp"
 #include "engine/admission.hpp"
-#include "os/log.hpp"
 #include "os/resources.hpp"
 #include "progress/progress_text.hpp"
 #include "select/route.hpp"

@@ -23,6 +23,7 @@ struct FileStatus {
   bool has_foreign_owner = false;  ///< Neither this user nor root.
   bool others_can_write = false;   ///< By its group's or everyone's permissions.
   bool everyone_can_write = false;
+  uint32_t owner = 0;
   uint32_t group = 0;
 };
 
@@ -110,6 +111,10 @@ bool could_write_in(const std::string& folder);
 
 /// Empty if the folder cannot be read.
 std::vector<std::string> list_directory(const std::string& path);
+
+/// Throws a shortage if this process can open no file now. Call it before remembering the answer of a function that
+/// gives the same for a file that is missing as for one that cannot be opened.
+void require_free_descriptor();
 
 /// These two say whether they worked.
 bool remove_file(const std::string& path);

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "os/log.hpp"
+#include "base/log.hpp"
 #include "progress/progress_text.hpp"
 #include "progress/reporter.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <atomic>
 
+#include "base/log.hpp"
 #include "os/files.hpp"
-#include "os/log.hpp"
 #include "store/entry.hpp"
 #include "store/statistics.hpp"
 

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <span>
 
-#include "os/log.hpp"
+#include "base/log.hpp"
 #include "os/mutex.hpp"
 #include "store/entry.hpp"
 #include "store/remote_plugin.h"

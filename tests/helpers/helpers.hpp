@@ -10,9 +10,9 @@
 #include <string>
 #include <vector>
 
+#include "base/log.hpp"
 #include "helpers/sample_ptx.hpp"
 #include "os/files.hpp"
-#include "os/log.hpp"
 #include "package/module.hpp"
 
 namespace kpk::test {

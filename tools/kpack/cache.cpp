@@ -3,6 +3,7 @@
 #include "base/limits.hpp"
 #include "commands.hpp"
 #include "loader/settings.hpp"
+#include "os/open_log.hpp"
 #include "output.hpp"
 #include "store/eviction.hpp"
 #include "store/export.hpp"
@@ -136,7 +137,7 @@ Outcome act(const CacheCommand& command, DiskStore& store, const CacheOptions& o
 
 int run(const CacheCommand& command) {
   const Settings settings = read_settings(Settings::talkative());
-  const Log log(settings.log_level);
+  const Log log = open_log(settings.log_level);
   for (const std::string& warning : settings.warnings) log.warn(warning);
   if (settings.cache.directory.empty())
     fail(ErrorKind::kIo, "there is no cache, because ", kHomeVariable, " is not set. Set KPACK_CACHE_DIR.");

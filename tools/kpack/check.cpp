@@ -2,6 +2,7 @@
 #include <map>
 #include <set>
 
+#include "os/open_log.hpp"
 #include "verdict.hpp"
 
 namespace kpk::tool {
@@ -58,7 +59,7 @@ int run(const CheckCommand& command) {
   const std::vector<Device> devices = assumed_devices(command.device);
   if (devices.empty())
     fail(ErrorKind::kInvalidArgument, "--device is empty; list the GPUs to cover, as in sm_80,sm_90");
-  const Log log(settings.log_level);
+  const Log log = open_log(settings.log_level);
   Survey survey = survey_paths(command.paths, log);
   std::ranges::move(std::exchange(survey.missing, {}), std::back_inserter(survey.unread));
   note_toolkits(survey.contents, devices, settings.budget.jobs);

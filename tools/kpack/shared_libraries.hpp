@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "os/log.hpp"
+#include "base/log.hpp"
 
 namespace kpk::tool {
 

@@ -14,9 +14,14 @@
 
 namespace kpk {
 
+inline bool means_shortage(int code) {
+  return code == EMFILE || code == ENFILE || code == EAGAIN || code == ENOMEM || code == ENOBUFS;
+}
+
 [[noreturn]] inline void fail_errno(std::string_view action, std::string_view path) {
   const int code = errno;
-  fail(ErrorKind::kIo, "cannot ", action, ' ', path, ": ", std::generic_category().message(code));
+  throw Error(ErrorKind::kIo, cat("cannot ", action, ' ', path, ": ", std::generic_category().message(code)),
+              {.is_shortage = means_shortage(code)});
 }
 
 /// Where the host has closed a standard stream, a new descriptor takes its number, and the host's output would land in

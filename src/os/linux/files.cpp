@@ -136,8 +136,14 @@ std::optional<FileStatus> file_status(const std::string& path) {
       .has_foreign_owner = status.st_uid != geteuid() && status.st_uid != 0,
       .others_can_write = (status.st_mode & (own_group ? S_IWOTH : S_IWGRP | S_IWOTH)) != 0,
       .everyone_can_write = (status.st_mode & S_IWOTH) != 0,
+      .owner = status.st_uid,
       .group = status.st_gid,
   };
+}
+
+void require_free_descriptor() {
+  const Descriptor probe("/", O_PATH);
+  if (probe.get() < 0 && means_shortage(errno)) fail_errno("open", "a file");
 }
 
 std::string read_file(const std::string& path, uint64_t limit) {

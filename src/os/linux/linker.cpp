@@ -50,7 +50,10 @@ uint64_t linker_count(unsigned long long dl_phdr_info::* counter) {
 
 SharedLibrary::SharedLibrary(const char* name, Scope scope)
     : handle_(dlopen(name, RTLD_NOW | (scope == Scope::kGlobal ? RTLD_GLOBAL : RTLD_LOCAL))) {
-  if (handle_ == nullptr) fail(ErrorKind::kIo, dlerror());
+  if (handle_ != nullptr) return;
+  const std::string reason = dlerror();
+  require_free_descriptor();
+  fail(ErrorKind::kIo, reason);
 }
 
 std::optional<SharedLibrary> SharedLibrary::if_loaded(const char* name) {

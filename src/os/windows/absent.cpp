@@ -1,6 +1,8 @@
-// What Windows lacks, and so needs no guarding against: fork, signals, and a locale that NVIDIA's libraries share.
+// What Windows lacks, and so needs no guarding against: fork, signals, a low limit on open files, and a locale that
+// NVIDIA's libraries share.
 
 #include "os/close_on_fork.hpp"
+#include "os/files.hpp"
 #include "os/thread.hpp"
 
 namespace kpk {
@@ -13,6 +15,8 @@ void CloseOnFork::close_all() {}
 
 ScopedBlockedSignals::ScopedBlockedSignals() = default;
 ScopedBlockedSignals::~ScopedBlockedSignals() {}
+
+void require_free_descriptor() {}
 
 ScopedLocale::ScopedLocale(Kind /*kind*/) {}
 ScopedLocale::~ScopedLocale() {}

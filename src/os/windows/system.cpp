@@ -61,7 +61,10 @@ std::string describe_error(DWORD code) {
 }
 
 void fail_system(std::string_view action, std::string_view path, DWORD code) {
-  fail(ErrorKind::kIo, "cannot ", action, ' ', path, ": ", describe_error(code));
+  const bool is_shortage = code == ERROR_TOO_MANY_OPEN_FILES || code == ERROR_NOT_ENOUGH_MEMORY ||
+                           code == ERROR_NO_SYSTEM_RESOURCES || code == ERROR_COMMITMENT_LIMIT;
+  throw Error(ErrorKind::kIo, cat("cannot ", action, ' ', path, ": ", describe_error(code)),
+              {.is_shortage = is_shortage});
 }
 
 }  // namespace kpk

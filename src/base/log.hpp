@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/text.hpp"
-#include "os/trace.hpp"
+#include "base/trace.hpp"
 
 namespace spdlog {
 class logger;
@@ -30,8 +30,8 @@ class Log {
  public:
   /// Discards everything.
   Log() = default;
-  /// Writes to `sink`, or with none to standard error.
-  explicit Log(LogLevel level, LogSink sink = {}, const std::string& trace_path = {});
+  /// `pattern` is spdlog's, in which "%v" is the message and "%l" its level. `trace` may be null.
+  Log(LogLevel level, LogSink sink, const std::string& pattern = "%v", std::shared_ptr<const Trace> trace = {});
 
   /// For a Span. Null without a trace.
   const Trace* trace() const { return trace_.get(); }
@@ -52,11 +52,11 @@ class Log {
  private:
   template <class... Parts>
   void write(LogLevel level, const Parts&... parts) const {
-    if (level >= level_) emit(level, cat(parts...));
+    if (is_enabled(level)) emit(level, cat(parts...));
   }
+  bool is_enabled(LogLevel level) const;
   void emit(LogLevel level, std::string_view message) const;
 
-  LogLevel level_ = LogLevel::kOff;
   std::shared_ptr<spdlog::logger> logger_;
   std::shared_ptr<const Trace> trace_;
 };

@@ -1,6 +1,5 @@
-#include "os/trace.hpp"
+#include "os/trace_file.hpp"
 
-#include <atomic>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -9,7 +8,7 @@
 #include "os/files.hpp"
 #include "os/lock_file.hpp"
 #include "os/mutex.hpp"
-#include "os/process.hpp"
+#include "os/per_process.hpp"
 #include "os/thread.hpp"
 
 namespace kpk {
@@ -17,26 +16,20 @@ namespace {
 
 constexpr std::string_view kTraceEnd = "\n]}\n";
 
-struct TraceFile {
-  std::string path;
+struct OpenTrace {
+  std::string path;  ///< Empty until the file has been started.
   bool has_failed = false;
   std::set<int> named_threads;
 };
 
-struct TraceFiles {
-  const int process = process_id();
+struct OpenTraces {
   Mutex mutex;
-  std::map<std::string, TraceFile> by_path KPK_GUARDED_BY(mutex);
+  std::map<std::string, OpenTrace> by_path KPK_GUARDED_BY(mutex);
 };
 
-/// A forked child gets its own, since its parent may have held the lock. None is ever destroyed.
-TraceFiles& trace_files() {
-  static std::atomic<TraceFiles*> kept = nullptr;
-  for (TraceFiles* known = kept;;) {
-    if (known != nullptr && known->process == process_id()) return *known;
-    auto own = std::make_unique<TraceFiles>();
-    if (kept.compare_exchange_strong(known, own.get())) return *own.release();
-  }
+OpenTraces& open_traces() {
+  static auto* const traces = new PerProcess<OpenTraces>;  // Static destructors may still write.
+  return traces->get();
 }
 
 std::string event_text(const char* phase, nlohmann::ordered_json fields) {
@@ -70,6 +63,7 @@ std::string start_trace(const std::string& given) {
   const std::string empty = cat(R"({"writer": ")", process_id(), ' ', process_start(process_id()).value_or(0),
                                 "\", \"traceEvents\": [\n", name_event("process_name", program_identity()), kTraceEnd);
   const std::unique_ptr<LockFile> file = LockFile::open(path, Access::kDefault);
+  if (!file) require_free_descriptor();
   if (!file) fail(ErrorKind::kIo, "cannot open ", path, " for writing");
   // The lock settles it between processes that start together.
   if (file->try_lock(0, 1) != LockFile::Outcome::kBusy && !is_still_written(file->read())) {
@@ -84,8 +78,8 @@ std::string start_trace(const std::string& given) {
 
 }  // namespace
 
-void Trace::write(const char* phase, std::string_view category, std::string_view name,
-                  std::string_view outcome) const noexcept {
+void TraceFile::write(const char* phase, std::string_view category, std::string_view name,
+                      std::string_view outcome) const noexcept {
   try {
     nlohmann::ordered_json fields = nlohmann::ordered_json::object();
     if (!category.empty()) fields = {{"name", cat(category, ' ', name)}, {"cat", category}};
@@ -93,15 +87,19 @@ void Trace::write(const char* phase, std::string_view category, std::string_view
     std::string text = ",\n" + event_text(phase, std::move(fields));
     const std::string path = replace_all(path_, "%p", cat(process_id()));
 
-    TraceFiles& files = trace_files();
-    const Lock lock(files.mutex);
-    const auto [entry, is_new] = files.by_path.try_emplace(path);
-    TraceFile& file = entry->second;
-    if (std::exchange(file.has_failed, true)) return;
-    if (is_new) file.path = start_trace(path);
-    if (file.named_threads.insert(thread_id()).second) text.insert(0, ",\n" + name_event("thread_name", thread_name()));
-    replace_end(file.path, kTraceEnd.size(), cat(text, kTraceEnd));
-    file.has_failed = false;
+    OpenTraces& traces = open_traces();
+    const Lock lock(traces.mutex);
+    OpenTrace& file = traces.by_path[path];
+    if (file.has_failed) return;
+    try {
+      if (file.path.empty()) file.path = start_trace(path);
+      if (!file.named_threads.contains(thread_id())) text.insert(0, ",\n" + name_event("thread_name", thread_name()));
+      replace_end(file.path, kTraceEnd.size(), cat(text, kTraceEnd));
+      file.named_threads.insert(thread_id());
+    } catch (const Error& error) {
+      file.has_failed = !error.is_shortage();
+      if (file.has_failed) throw;
+    }
   } catch (const std::exception& error) {
     on_error_(error.what());
   }

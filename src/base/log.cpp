@@ -1,4 +1,4 @@
-#include "os/log.hpp"
+#include "base/log.hpp"
 
 // GCC 13 reports an overrun in fmt 9's buffer that cannot happen.
 #pragma GCC diagnostic push
@@ -8,10 +8,9 @@
 #endif
 #include <spdlog/details/null_mutex.h>
 #include <spdlog/logger.h>
+#include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/base_sink.h>
 #pragma GCC diagnostic pop
-
-#include "os/terminal.hpp"
 
 namespace kpk {
 namespace {
@@ -25,12 +24,10 @@ class ForwardingSink final : public spdlog::sinks::base_sink<spdlog::details::nu
 
  protected:
   void sink_it_(const spdlog::details::log_msg& message) override {
-    const std::string text = printable_lines({message.payload.data(), message.payload.size()});
-    if (sink_) {
-      sink_(static_cast<LogLevel>(message.level), text);
-      return;
-    }
-    print_line(cat("kpack: ", log_level_name(static_cast<LogLevel>(message.level)), ": ", text));
+    // A formatter remembers the last message's time, so threads cannot share one.
+    spdlog::memory_buf_t line;
+    formatter_->clone()->format(message, line);
+    sink_(static_cast<LogLevel>(message.level), printable_lines({line.data(), line.size()}));
   }
   void flush_() override {}
 
@@ -52,13 +49,15 @@ std::string log_level_name(LogLevel level) {
   return {name.data(), name.size()};
 }
 
-Log::Log(LogLevel level, LogSink sink, const std::string& trace_path)
-    : level_(level),
-      logger_(std::make_shared<spdlog::logger>("kpack", std::make_shared<ForwardingSink>(std::move(sink)))) {
+Log::Log(LogLevel level, LogSink sink, const std::string& pattern, std::shared_ptr<const Trace> trace)
+    : logger_(std::make_shared<spdlog::logger>("kpack", std::make_shared<ForwardingSink>(std::move(sink)))),
+      trace_(std::move(trace)) {
   logger_->set_level(static_cast<spdlog::level::level_enum>(level));
-  if (trace_path.empty()) return;
-  trace_ = std::make_shared<const Trace>(
-      trace_path, [plain = *this](const std::string& error) { plain.warn("no KPACK_TRACE: ", error); });
+  logger_->set_formatter(std::make_unique<spdlog::pattern_formatter>(pattern, spdlog::pattern_time_type::utc, ""));
+}
+
+bool Log::is_enabled(LogLevel level) const {
+  return logger_ && logger_->should_log(static_cast<spdlog::level::level_enum>(level));
 }
 
 void Log::emit(LogLevel level, std::string_view message) const {
