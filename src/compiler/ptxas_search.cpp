@@ -6,20 +6,12 @@
 #include "base/once.hpp"
 #include "compiler/wheels.hpp"
 #include "os/conventions.hpp"
+#include "os/install.hpp"
 #include "os/process.hpp"
 #include "store/disk_store.hpp"
 
 namespace kpk {
 namespace {
-
-std::vector<std::string> on_path(const std::string& name) {
-  std::vector<std::string> paths;
-  for (const std::string& folder : absolute_folders_in("PATH")) {
-    std::string path = cat(folder, '/', name, lower(name).ends_with(kProgramSuffix) ? "" : kProgramSuffix);
-    if (file_status(path)) paths.push_back(std::move(path));
-  }
-  return paths;
-}
 
 std::set<std::string> installed_paths() {
   std::vector<std::string> toolkits = installed_toolkits();
@@ -30,7 +22,7 @@ std::set<std::string> installed_paths() {
     for (const std::string& name : list_directory(wheels)) toolkits.push_back(cat(wheels, '/', name));
   }
   std::set<std::string> paths;
-  for (const std::string& path : on_path("ptxas")) paths.insert(real_path(path));
+  for (const std::string& path : programs_on_path("ptxas")) paths.insert(real_path(path));
   for (const std::string& root : toolkits) {
     if (const std::string path = cat(root, "/bin/ptxas", kProgramSuffix); file_status(path))
       paths.insert(real_path(path));
@@ -52,7 +44,7 @@ const PtxasProgram* PtxasSearch::named() const {
   const Programs& programs = make_once(named_, [&] {
     Programs one;
     try {
-      const std::vector<std::string> found = has_folder(setting_) ? std::vector{setting_} : on_path(setting_);
+      const std::vector<std::string> found = has_folder(setting_) ? std::vector{setting_} : programs_on_path(setting_);
       if (found.empty()) fail(ErrorKind::kNotFound, "there is no ", printable(setting_), " on PATH");
       one.emplace_back(PtxasProgram::version_at(found[0]), real_path(found[0]));
     } catch (const Error& error) {

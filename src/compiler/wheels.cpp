@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
-#include "compiler/worker_process.hpp"
 #include "os/conventions.hpp"
 #include "os/files.hpp"
+#include "os/install.hpp"
 #include "os/process.hpp"
 
 namespace kpk {
 
 std::vector<std::string> nvidia_wheel_folders() {
   // In a wheel, the tool is SITE/kpack/bin/kpack.
-  std::vector<std::string> sites{parent_path(parent_path(parent_path(WorkerProgram::installed_path())))};
+  std::vector<std::string> sites{parent_path(install_root())};
   std::ranges::move(absolute_folders_in("PYTHONPATH"), std::back_inserter(sites));
   for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
     if (const auto prefix = environment_variable(variable))

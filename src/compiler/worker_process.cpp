@@ -12,9 +12,9 @@
 #include "compiler/watchdog.hpp"
 #include "os/conventions.hpp"
 #include "os/files.hpp"
+#include "os/install.hpp"
 #include "os/memory.hpp"
 #include "os/resources.hpp"
-#include "os/shared_library.hpp"
 #include "os/thread.hpp"
 
 namespace kpk {
@@ -72,10 +72,7 @@ std::string exchange(ChildProcess& worker, const Compiler& compiler, const Compi
 
 }  // namespace
 
-std::string WorkerProgram::installed_path() {
-  const std::string own = real_path(object_containing(&kSucceeded).value_or(LoadedObject{}).path);
-  return real_path(cat(parent_path(own), "/../bin/kpack", kProgramSuffix));
-}
+std::string WorkerProgram::installed_path() { return real_path(installed_file("bin", cat("kpack", kProgramSuffix))); }
 
 void WorkerProgram::give_up(const std::string& reason) {
   if (is_usable_.exchange(false)) log_.info("compiling on threads, since there is no worker process: ", reason);

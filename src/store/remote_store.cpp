@@ -4,6 +4,7 @@
 
 #include "os/conventions.hpp"
 #include "os/files.hpp"
+#include "os/install.hpp"
 #include "os/process.hpp"
 #include "os/shared_library.hpp"
 
@@ -15,13 +16,10 @@ constexpr std::string_view kNotUsing = "not using";
 /// Every writer stores this entry. So a reader that is denied it, and everything else, is not merely missing things.
 CacheKey probe_key() { return CacheKey::of({"probe"}); }
 
-/// Beside libkpack, or for the tool in ../lib, or else wherever the dynamic linker looks.
+/// A program that has linked kpack statically may lie anywhere, so the dynamic linker has the last word.
 std::string find_plugin() {
-  const std::string folder = parent_path(object_containing(kRemotePlugin).value_or(LoadedObject{}).path);
-  for (const std::string& path : {cat(folder, '/', kRemotePlugin), cat(folder, "/../lib/", kRemotePlugin)}) {
-    if (folder != "." && file_status(path)) return path;
-  }
-  return kRemotePlugin;
+  const std::string path = installed_file("lib", kRemotePlugin);
+  return file_status(path) ? path : kRemotePlugin;
 }
 
 }  // namespace

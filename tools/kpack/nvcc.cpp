@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "os/conventions.hpp"
 #include "os/files.hpp"
+#include "os/install.hpp"
 #include "os/process.hpp"
 #include "os/terminal.hpp"
 #include "package/import.hpp"
@@ -12,10 +13,8 @@ namespace {
 
 std::string find_nvcc() {
   if (const auto named = environment_variable("CUDACXX")) return *named;
-  const std::string folders = cat(environment_variable("PATH").value_or(""), kListSeparator, default_toolkit(), "/bin");
-  for (const std::string_view folder : split(folders, kListSeparator)) {
-    if (std::string path = cat(folder, "/nvcc", kProgramSuffix); file_status(path)) return path;
-  }
+  if (const std::vector<std::string> found = programs_on_path("nvcc"); !found.empty()) return found[0];
+  if (std::string path = cat(default_toolkit(), "/bin/nvcc", kProgramSuffix); file_status(path)) return path;
   fail(ErrorKind::kIo, "nvcc is needed for .cu files, and is not on PATH. Install the CUDA toolkit, or set CUDACXX.");
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/hash.hpp"
 #include "os/files.hpp"
+#include "os/install.hpp"
 #include "os/process.hpp"
 
 namespace kpk::tool {
@@ -24,8 +25,6 @@ void* require_loadable(const std::string& folder, const char* name, const char* 
   }
   return dlsym(library, symbol);
 }
-
-std::string library_folder() { return real_path(parent_path(program_path()) + "/../lib"); }
 
 bool is_plain(const std::string& path) { return path.find_first_of(" :$") == std::string::npos; }
 
@@ -51,7 +50,7 @@ std::string plain_name_of(const std::string& folder) {
 constexpr bool kHasAdapter = true;
 
 std::string require_adapter() {
-  const std::string folder = plain_name_of(library_folder());
+  const std::string folder = plain_name_of(real_path(parent_path(installed_file("lib", kAdapterName))));
   reinterpret_cast<void (*)()>(require_loadable(folder, kAdapterName, "kpk_note_only_tried"))();
   require_loadable(folder, "libkpack.so.1", "kpk_adapter_hook_for");
   return cat(folder, '/', kAdapterName);
