@@ -24,4 +24,10 @@ void ChildProcess::end() {
   reap(true);
 }
 
+int ChildProcess::wait() {
+  constexpr int kFirstOfSignals = 128;
+  reap(true);
+  return fatal_signal_ > 0 ? kFirstOfSignals + fatal_signal_ : exit_status_;
+}
+
 }  // namespace kpk

@@ -1,4 +1,4 @@
-// A helper process that exchanges messages with the thread that started it.
+// The one way in which kpack starts another process: a helper that it exchanges messages with, or a user's program.
 #pragma once
 
 #include <functional>
@@ -56,10 +56,15 @@ class MemoryFile {
 /// terminal's Ctrl-C reaches only the host. It ends with the host, even by SIGKILL. Not thread-safe.
 class ChildProcess {
  public:
-  /// The child gets the calling thread's environment without LD_PRELOAD and LD_AUDIT, the channel as its standard
-  /// input, and up to four `files` as its descriptors from 1 on. Without them it has no output. Throws if it cannot be
-  /// started.
-  explicit ChildProcess(const std::vector<std::string>& command, const std::vector<const MemoryFile*>& files = {});
+  enum class Role {
+    kHelper,   ///< Its standard input is the channel, and its environment lacks LD_PRELOAD and LD_AUDIT.
+    kCommand,  ///< It has no input, and runs in the host's folder with the whole environment.
+  };
+
+  /// `command` starts with a path. The child gets the calling thread's environment, and up to four `files` as its
+  /// descriptors from 1 on. Without them it has no output. Throws if it cannot be started.
+  explicit ChildProcess(const std::vector<std::string>& command, const std::vector<const MemoryFile*>& files = {},
+                        Role role = Role::kHelper);
   /// Kills it.
   ~ChildProcess();
   ChildProcess(const ChildProcess&) = delete;
@@ -73,6 +78,8 @@ class ChildProcess {
   bool has_ended();
   /// Kills it and waits for its end.
   void end();
+  /// Waits for its end. Returns its exit status, or 128 plus the signal. On Linux no exit status is above 127.
+  int wait();
   /// The signal, or on Windows the exception, that has ended it. 0 if it has exited or still runs.
   int fatal_signal() const { return fatal_signal_; }
 
@@ -94,8 +101,17 @@ class ChildProcess {
   int handle_ = -1;  ///< What is waited for: on Linux, its keeper.
   int socket_ = -1;
   int fatal_signal_ = 0;
+  int exit_status_ = 0;
   bool has_ended_ = false;
 };
+
+struct ProcessResult {
+  int status = 0;      ///< As ChildProcess::wait() gives it.
+  std::string output;  ///< Standard output and standard error together.
+};
+
+/// Runs `command`, looked up on PATH, to its end. Throws if it cannot be started.
+ProcessResult run_process(std::vector<std::string> command);
 
 /// For a ChildProcess's own program.
 Channel channel_to_parent();

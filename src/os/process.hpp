@@ -1,4 +1,4 @@
-// This process's surroundings, and running others.
+// This process: its environment, its identity and its end.
 #pragma once
 
 #include <cstdint>
@@ -45,14 +45,6 @@ std::string program_path();
 
 /// Tells one program from another, wherever it is installed: its file's name, and for Python also the script's.
 std::string program_identity();
-
-struct ProcessResult {
-  int status = 0;      ///< The exit status, or 128 plus the signal.
-  std::string output;  ///< Standard output and standard error together.
-};
-
-/// Runs `command`, looked up on PATH, to its end. Throws if it cannot be started.
-ProcessResult run_process(const std::vector<std::string>& command);
 
 /// Turns this process into `command`, or throws. Windows cannot.
 [[noreturn]] void replace_process(const std::vector<std::string>& command);

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "helpers/helpers.hpp"
+#include "os/child_process.hpp"
 #include "os/linux/proc.hpp"
 #include "os/memory.hpp"
 #include "os/process.hpp"

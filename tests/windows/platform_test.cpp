@@ -6,6 +6,7 @@
 
 #include "cache/cache_fixture.hpp"
 #include "loader/settings.hpp"
+#include "os/child_process.hpp"
 #include "os/lock_file.hpp"
 #include "os/process.hpp"
 #include "os/thread.hpp"

@@ -9,6 +9,7 @@
 
 #include "bench.hpp"
 #include "loader/package.hpp"
+#include "os/child_process.hpp"
 #include "os/files.hpp"
 #include "os/linux/linker.hpp"
 #include "os/process.hpp"

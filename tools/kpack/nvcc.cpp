@@ -1,6 +1,7 @@
 #include "nvcc.hpp"
 
 #include "base/error.hpp"
+#include "os/child_process.hpp"
 #include "os/conventions.hpp"
 #include "os/files.hpp"
 #include "os/install.hpp"

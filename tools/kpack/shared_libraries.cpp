@@ -2,6 +2,7 @@
 
 #include "binary/cubin.hpp"
 #include "binary/elf.hpp"
+#include "os/child_process.hpp"
 #include "os/files.hpp"
 #include "os/process.hpp"
 

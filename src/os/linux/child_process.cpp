@@ -21,8 +21,9 @@ namespace {
 
 constexpr int kTickMilliseconds = 5;
 
-std::vector<std::string> child_environment() {
+std::vector<std::string> child_environment(ChildProcess::Role role) {
   std::vector<std::string> entries = *current_environment();
+  if (role == ChildProcess::Role::kCommand) return entries;
   std::erase_if(entries, [](const std::string& entry) {
     return entry.starts_with("LD_PRELOAD=") || entry.starts_with("LD_AUDIT=");
   });
@@ -114,17 +115,18 @@ struct ChildProcess::System {
   bool is_offered = false;  ///< Whether its oom_score_adj has been raised.
 };
 
-ChildProcess::ChildProcess(const std::vector<std::string>& command, const std::vector<const MemoryFile*>& files)
+ChildProcess::ChildProcess(const std::vector<std::string>& command, const std::vector<const MemoryFile*>& files,
+                           Role role)
     : system_(std::make_unique<System>(command.at(0))), socket_(system_->channel.own.get()) {
-  const std::vector<std::string> environment = child_environment();
+  const std::vector<std::string> environment = child_environment(role);
   const std::vector<char*> arguments = argument_vector(command);
   const std::vector<char*> variables = argument_vector(environment);
-  const Descriptor nowhere("/dev/null", O_WRONLY);
+  const Descriptor nowhere("/dev/null", O_RDWR);
   if (std::min({nowhere.get(), socket_, system_->control.own.get()}) < 0) fail_errno("run", command[0]);
   Keeper& keeper = system_->keeper;
   keeper.arguments = arguments.data();
   keeper.variables = variables.data();
-  keeper.streams[STDIN_FILENO] = system_->channel.theirs.get();
+  keeper.streams[STDIN_FILENO] = role == Role::kHelper ? system_->channel.theirs.get() : nowhere.get();
   keeper.streams[STDOUT_FILENO] = keeper.streams[STDERR_FILENO] = nowhere.get();
   for (size_t i = 0; i < files.size(); ++i) keeper.streams[i + 1] = files[i]->descriptor();
   keeper.descriptor_limit = descriptor_limit();
@@ -154,7 +156,14 @@ bool ChildProcess::reap(bool waits) {
   if (has_ended_) return true;
   int status = 0;
   const auto found = TEMP_FAILURE_RETRY(waitpid(handle_, &status, __WALL | (waits ? 0 : WNOHANG)));
-  if (found == handle_) fatal_signal_ = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
+  if (found == handle_) {
+    const int outcome = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
+    if (outcome >= Keeper::kExited) {
+      exit_status_ = outcome - Keeper::kExited;
+    } else {
+      fatal_signal_ = outcome;
+    }
+  }
   return has_ended_ = found != 0;  // It fails if the host has reaped the keeper, as a debugger may.
 }
 

@@ -95,6 +95,7 @@ int wait_for_program(const Keeper& keeper, int program) {
     timespec patience{0, 200'000'000};
     system_call(SYS_ppoll, address_of(watched), 2, address_of(&patience), 0);
     if (watched[0].revents != 0 || system_call(SYS_getppid) != keeper.host) {
+      system_call(SYS_kill, -program, SIGKILL);  // Its group has whatever it has started itself.
       system_call(SYS_kill, program, SIGKILL);
       system_call(SYS_wait4, program, address_of(&status), 0);
       break;
@@ -120,7 +121,8 @@ int keep(void* argument) {
   for (const int stream : keeper.streams) system_call(SYS_close, stream);
   system_call(SYS_write, keeper.control, address_of(&report), sizeof report);
   const int status = program < 0 ? 0 : wait_for_program(keeper, program);
-  return WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  if (WIFSIGNALED(status)) return WTERMSIG(status);
+  return Keeper::kExited + (WEXITSTATUS(status) < Keeper::kExited ? WEXITSTATUS(status) : Keeper::kExited - 1);
 }
 
 }  // namespace

@@ -18,6 +18,7 @@ constexpr const char* kKeeperName = "kpack-keeper";
 struct Keeper {
   static constexpr size_t kStackBytes = 16 << 10;
   static constexpr int kMostStreams = 5;
+  static constexpr int kExited = 128;
 
   /// What the keeper first sends over `control`.
   struct Report {
@@ -44,7 +45,7 @@ struct Keeper {
 };
 
 /// Returns the keeper's ID, or -1 with errno set. Signals must be blocked. Only waitpid() with __WALL finds it, and its
-/// exit status is the signal that has ended the program, or 0.
+/// exit status is the signal that has ended the program, or else kExited plus the program's status, up to 255.
 ///
 /// Without `shares_memory` it is an ordinary forked child, for emulators that can make no other.
 int start_keeper(Keeper& keeper, bool shares_memory);

@@ -1,9 +1,6 @@
 #include "os/process.hpp"
 
-#include <fcntl.h>
 #include <pwd.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -23,11 +20,6 @@ namespace kpk {
 namespace {
 
 std::atomic<int> exiting_process = 0;  // A child that is forked during exit is not exiting itself.
-
-[[noreturn]] void fail_to_run(const std::vector<std::string>& command, int code) {
-  fail(code == ENOENT ? ErrorKind::kNotFound : ErrorKind::kIo, "cannot run ", command.at(0), ": ",
-       std::generic_category().message(code));
-}
 
 }  // namespace
 
@@ -65,7 +57,9 @@ std::optional<std::string> home_folder(const std::string& user) {
 
 void replace_process(const std::vector<std::string>& command) {
   execvp(command.at(0).c_str(), argument_vector(command).data());
-  fail_to_run(command, errno);
+  const int code = errno;
+  fail(code == ENOENT ? ErrorKind::kNotFound : ErrorKind::kIo, "cannot run ", command[0], ": ",
+       std::generic_category().message(code));
 }
 
 int process_id() { return getpid(); }
@@ -133,33 +127,6 @@ std::string program_identity() {
     return name;
   }
   return name;
-}
-
-ProcessResult run_process(const std::vector<std::string>& command) {
-  const std::vector<char*> arguments = argument_vector(command);
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_to_run(command, errno);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-  pid_t child = 0;
-  const int spawn_error = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  close(ends[1]);
-
-  ProcessResult result;
-  std::array<char, 4096> buffer{};
-  for (ssize_t count = 0; (count = TEMP_FAILURE_RETRY(read(ends[0], buffer.data(), buffer.size()))) > 0;) {
-    result.output.append(buffer.data(), static_cast<size_t>(count));
-  }
-  close(ends[0]);
-  if (spawn_error != 0) fail_to_run(command, spawn_error);
-
-  int status = 0;
-  if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0) fail_to_run(command, errno);
-  result.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-  return result;
 }
 
 }  // namespace kpk

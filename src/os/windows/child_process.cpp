@@ -95,7 +95,8 @@ std::string MemoryFile::read() const {
 
 struct ChildProcess::System {};
 
-ChildProcess::ChildProcess(const std::vector<std::string>& command, const std::vector<const MemoryFile*>& files) {
+ChildProcess::ChildProcess(const std::vector<std::string>& command, const std::vector<const MemoryFile*>& files,
+                           Role role) {
   // Only a named pipe can be waited for with a timeout. It takes one connection, which is made at once.
   const std::wstring name = LR"(\\.\pipe\)" + widen(temporary_name());
   Handle own(CreateNamedPipeW(name.c_str(), PIPE_ACCESS_DUPLEX | FILE_FLAG_OVERLAPPED | FILE_FLAG_FIRST_PIPE_INSTANCE,
@@ -108,7 +109,8 @@ ChildProcess::ChildProcess(const std::vector<std::string>& command, const std::v
   const auto stream = [&](size_t number) {
     return number < files.size() ? to_handle(files[number]->descriptor()) : nullptr;
   };
-  Handle process = spawn(command, {{theirs.get(), stream(0), stream(1)}, true});
+  const bool is_helper = role == Role::kHelper;
+  Handle process = spawn(command, {{is_helper ? theirs.get() : nullptr, stream(0), stream(1)}, is_helper});
   id_ = static_cast<int>(GetProcessId(process.get()));
   handle_ = to_number(process.release());
   socket_ = to_number(own.release());
@@ -125,6 +127,7 @@ bool ChildProcess::reap(bool waits) {
   if (has_ended_ || WaitForSingleObject(to_handle(handle_), waits ? INFINITE : 0) == WAIT_TIMEOUT) return has_ended_;
   DWORD status = 0;
   GetExitCodeProcess(to_handle(handle_), &status);
+  exit_status_ = static_cast<int>(status);
   if (status >= kFirstException) fatal_signal_ = static_cast<int>(status);
   return has_ended_ = true;
 }

@@ -70,21 +70,6 @@ std::string program_path() {
 
 std::string program_identity() { return std::string(base_name(program_path())); }
 
-ProcessResult run_process(const std::vector<std::string>& command) {
-  std::array<HANDLE, 2> ends{};
-  if (CreatePipe(ends.data(), &ends[1], nullptr, 0) == 0) fail_system("run", command.at(0));
-  const Handle reader(ends[0]);
-  Handle writer(ends[1]);
-  const Handle process = spawn(command, {{nullptr, writer.get(), writer.get()}});
-  writer.close();
-  ProcessResult result{.output = read_up_to(reader.get(), UINT64_MAX, command[0])};
-  WaitForSingleObject(process.get(), INFINITE);
-  DWORD status = 0;
-  GetExitCodeProcess(process.get(), &status);
-  result.status = static_cast<int>(status);
-  return result;
-}
-
 void replace_process(const std::vector<std::string>& command) {
   fail(ErrorKind::kIo, "cannot run ", command.at(0), ": on Windows no program can take another's place");
 }

@@ -1,7 +1,5 @@
 #include "remote/shell_command.hpp"
 
-#include <csignal>
-
 #include "os/child_process.hpp"
 #include "os/linux/environment.hpp"
 
@@ -28,11 +26,7 @@ struct ShellCommand::System {
 ShellCommand::ShellCommand(const std::string& command, const Environment& environment)
     : system_(std::make_unique<System>(command, environment)) {}
 
-ShellCommand::~ShellCommand() {
-  if (has_ended()) return;
-  kill(-system_->shell.id(), SIGKILL);
-  system_->shell.end();
-}
+ShellCommand::~ShellCommand() = default;
 
 bool ShellCommand::has_ended() { return system_->shell.has_ended(); }
 
