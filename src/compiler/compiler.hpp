@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "arch/arch.hpp"
+#include "compiler/supervision.hpp"
 #include "store/entry.hpp"
 
 namespace kpk {
@@ -17,6 +18,9 @@ constexpr std::string_view kEmptyModule = ".version 7.0\n.target sm_50\n.address
 
 /// Joining the compiled pieces of a device link takes less time and memory than compiling this share of them.
 constexpr uint64_t kLinkCostDivisor = 32;
+
+class Compiler;
+class JitLinker;
 
 struct CompileOptions {
   Arch target;
@@ -34,6 +38,27 @@ struct CompileInput {
   const std::atomic<bool>* cancelled = nullptr;
 };
 
+/// What a caller may have to know about a compiler, so that none asks which compiler it is.
+struct CompilerFacts {
+  enum class Place {
+    kHost,          ///< It runs only in the host's process.
+    kHostOrWorker,  ///< `kpack worker` has it too.
+    kProgram,       ///< It is a program of its own, and so always isolated from the host.
+  };
+
+  Place place = Place::kHost;
+  uint32_t toolkit = 0;  ///< 100 * major + minor, or 0 if it belongs to none.
+  /// Of its program or library. Empty if it is built in, or is not installed.
+  std::string_view path;
+  bool is_built_in = false;
+  /// False for one that only lends its keys to a seed which it has made elsewhere.
+  bool is_installed = true;
+  /// Whether it can check a whole text and make code for just one kernel, by the option --entry.
+  bool can_pick_entry = false;
+  /// The library that makes the same code as this program, so that its cached code serves too. May be null.
+  const Compiler* twin = nullptr;
+};
+
 /// Thread-safe. Which PTX a compiler can take for which GPU is decided in select/route.hpp, also for other machines.
 class Compiler {
  public:
@@ -43,8 +68,9 @@ class Compiler {
   virtual std::string identity() const = 0;
   /// From the ptxas options that nvcc recorded. Throws for one that it cannot honour.
   virtual std::vector<std::string> translate_options(std::string_view recorded) const = 0;
-  /// Whether `kpack worker` has this compiler too.
-  virtual bool runs_in_worker_process() const { return false; }
+  virtual CompilerFacts facts() const { return {}; }
+  /// What joins its relocatable cubins. Null if it takes all the pieces of a device link at once.
+  virtual const JitLinker* linker() const { return nullptr; }
 
   /// Does on a thread of the application's what a worker must not do: whatever needs the dynamic linker's lock. Call it
   /// before giving workers a compile. `ordinal` is the GPU that the code is for, or negative. A failure is left for
@@ -55,6 +81,11 @@ class Compiler {
   /// Gives the same cubin whatever the thread's locale and rounding mode. The process must not exit or fork meanwhile,
   /// which the Scheduler sees to. Throws with the compiler's log.
   std::string compile(const CompileInput& input) const;
+
+  /// As compile(), for a compiler that is a program: the calling thread watches that process meanwhile.
+  virtual std::string compile_watched(const CompileInput& input, const Supervision& /*supervision*/) const {
+    return compile(input);
+  }
 
   /// Of the cubin that compile() makes of a text with this hash.
   CacheKey key_for(Hash128 text, const CompileOptions& options) const;

@@ -22,13 +22,15 @@ class JitLinker final : public Compiler {
   /// Empty if there is none.
   static std::string find(uint32_t toolkit, const std::string& root = {});
 
-  const std::string& path() const { return path_; }
   bool is_installed() const { return !path_.empty(); }
 
   // Joining cubins makes no code, so the library's own version is left out. A seed then serves machines that lack it.
   std::string identity() const override { return "nvjitlink of " + pieces_; }
   std::vector<std::string> translate_options(std::string_view /*recorded*/) const override { return {}; }
-  bool runs_in_worker_process() const override { return is_installed(); }
+  CompilerFacts facts() const override {
+    const auto place = is_installed() ? CompilerFacts::Place::kHostOrWorker : CompilerFacts::Place::kHost;
+    return {.place = place, .toolkit = toolkit_, .path = path_, .is_installed = is_installed()};
+  }
   void prepare(Arch target, int ordinal) const override;
   bool is_prepared() const override { return is_prepared_; }
 

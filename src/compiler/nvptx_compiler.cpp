@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "base/error.hpp"
+#include "compiler/linker.hpp"
 #include "compiler/ptxas_common.hpp"
 #include "compiler/ptxas_options.hpp"
 #include "os/resources.hpp"
@@ -111,10 +112,16 @@ class NvptxCompiler final : public Compiler {
   std::vector<std::string> translate_options(std::string_view recorded) const override {
     return translate_ptxas_options(recorded);
   }
-  bool runs_in_worker_process() const override { return true; }
+  CompilerFacts facts() const override {
+    return {
+        .place = CompilerFacts::Place::kHostOrWorker, .toolkit = toolkit_, .is_built_in = true, .can_pick_entry = true};
+  }
+  const JitLinker* linker() const override { return &nvjitlink(); }
 
  private:
   std::string run(const CompileInput& input) const override { return run_nvptx(input); }
+
+  const uint32_t toolkit_ = nvptx_toolkit();
 };
 
 }  // namespace

@@ -48,6 +48,15 @@ std::vector<std::string> PtxasProgram::translate_options(std::string_view record
   return translate_ptxas_options(recorded);
 }
 
+CompilerFacts PtxasProgram::facts() const {
+  return {.place = CompilerFacts::Place::kProgram,
+          .toolkit = toolkit_,
+          .path = path_,
+          .is_installed = !path_.empty(),
+          .can_pick_entry = true,
+          .twin = as_library_.get()};
+}
+
 std::string PtxasProgram::compile_watched(const CompileInput& input, const Supervision& supervision) const {
   if (path_.empty()) {
     refuse_ptx("it is not in the seed, and ", identity(), ", which made that, is not installed here. Make the seed ",

@@ -4,7 +4,6 @@
 #include <memory>
 
 #include "compiler/linker.hpp"
-#include "compiler/supervision.hpp"
 
 namespace kpk {
 
@@ -23,16 +22,12 @@ class PtxasProgram final : public Compiler {
 
   const std::string& path() const { return path_; }
   uint32_t toolkit() const { return toolkit_; }
-  /// What stands for nvPTXCompiler of this version. Null without a path.
-  const PtxasProgram* as_library() const { return as_library_.get(); }
-  /// For its relocatable cubins.
-  const JitLinker& linker() const { return linker_; }
 
   std::string identity() const override { return identity_; }
   std::vector<std::string> translate_options(std::string_view recorded) const override;
-
-  /// As compile(), with the calling thread free to allow a fork meanwhile.
-  std::string compile_watched(const CompileInput& input, const Supervision& supervision) const;
+  CompilerFacts facts() const override;
+  const JitLinker* linker() const override { return &linker_; }
+  std::string compile_watched(const CompileInput& input, const Supervision& supervision) const override;
 
  private:
   std::string run(const CompileInput& input) const override { return compile_watched(input, {}); }
@@ -41,7 +36,7 @@ class PtxasProgram final : public Compiler {
   const std::string path_;
   const uint32_t toolkit_;
   const JitLinker linker_;
-  const std::unique_ptr<const PtxasProgram> as_library_;
+  const std::unique_ptr<const PtxasProgram> as_library_;  ///< Null without a path.
 };
 
 }  // namespace kpk

@@ -1,7 +1,6 @@
 #include "compiler/worker.hpp"
 
 #include "base/error.hpp"
-#include "compiler/ptxas_program.hpp"
 #include "os/process.hpp"
 
 namespace kpk {
@@ -22,9 +21,9 @@ std::string Worker::compile(const Compiler& compiler, WorkerProgram& program, co
 
 std::string Worker::try_compile(const Compiler& compiler, WorkerProgram& program, const CompileInput& input,
                                 const Supervision& supervision) {
-  if (const auto* const ptxas = dynamic_cast<const PtxasProgram*>(&compiler))
-    return ptxas->compile_watched(input, supervision);
-  if (compiler.runs_in_worker_process() && program.is_usable()) {
+  const CompilerFacts::Place place = compiler.facts().place;
+  if (place == CompilerFacts::Place::kProgram) return compiler.compile_watched(input, supervision);
+  if (place == CompilerFacts::Place::kHostOrWorker && program.is_usable()) {
     std::optional<std::string> cubin =
         processes_[supervision.is_low_priority].compile(compiler, program, input, supervision);
     if (cubin) return std::move(*cubin);

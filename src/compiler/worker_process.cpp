@@ -27,9 +27,8 @@ constexpr uint32_t kRefused = 2;
 std::string greeting() { return "kpack worker 5, " + nvptx_compiler().identity(); }
 
 std::string encode_request(const Compiler& compiler, const CompileInput& input) {
-  const auto* const linker = dynamic_cast<const JitLinker*>(&compiler);
   ByteWriter out;
-  out.string(linker != nullptr ? linker->path() : "");
+  out.string(compiler.facts().path);
   out.put<Arch>(input.options.target);
   out.strings(input.options.ptxas);
   out.strings(input.options.kernels);

@@ -54,7 +54,7 @@ UnitSpec link_spec(Engine& engine, UnitSpec whole, Hash128 text, int ordinal) {
   link.pieces_seconds = predict_link_seconds(whole.instructions);
   link.bytes /= kLinkCostDivisor;
   link.instructions /= kLinkCostDivisor;
-  const JitLinker& linker = linker_for(*whole.compiler);
+  const JitLinker& linker = *whole.compiler->linker();
   link.other_compilers.push_back(whole.compiler->identity());
   link.compiler = &linker;
   link.key = link.compiler->key_for(text, link.options);

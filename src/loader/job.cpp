@@ -49,8 +49,9 @@ Job::Job(Engine& engine, UnitSpec unit, int ordinal)
 }
 
 bool Job::is_isolated() const {
-  return dynamic_cast<const PtxasProgram*>(unit_.compiler) != nullptr ||
-         (unit_.compiler->runs_in_worker_process() && engine_.producer().worker_program().is_usable());
+  const CompilerFacts::Place place = unit_.compiler->facts().place;
+  return place == CompilerFacts::Place::kProgram ||
+         (place == CompilerFacts::Place::kHostOrWorker && engine_.producer().worker_program().is_usable());
 }
 
 /// A worker process prepares its compiler itself.

@@ -128,13 +128,12 @@ UnitSpec RoutedModule::whole_spec(Hash128& text) const {
 UnitSpec RoutedModule::for_target(UnitSpec spec, Hash128 text, const Target& target) const {
   // The driver's compiler takes a whole link set at once.
   const auto links_pieces = [&](const Compiler* compiler) {
-    return image().needs_link() &&
-           (compiler == &nvptx_compiler() || dynamic_cast<const PtxasProgram*>(compiler) != nullptr);
+    return image().needs_link() && compiler->linker() != nullptr;
   };
   spec.options.target = target.options.target;
   for (const Compiler* const other : target.equivalents) {
     spec.options.ptxas = other->translate_options(image().options);
-    spec.other_keys.push_back((links_pieces(other) ? linker_for(*other) : *other).key_for(text, spec.options));
+    spec.other_keys.push_back((links_pieces(other) ? *other->linker() : *other).key_for(text, spec.options));
     spec.other_compilers.push_back(other->identity());
   }
   spec.compiler = target.compiler;

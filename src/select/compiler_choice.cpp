@@ -81,24 +81,23 @@ Reason why_not_driver_compiler(const Image& image, const Device& device, const R
 }
 
 std::string explain_ptxas(const Image& image, const Device& device, const Rules& rules) {
-  const auto* const program = dynamic_cast<const PtxasProgram*>(find_compiler(image, device, rules));
-  if (program == nullptr) return "";
-  return cat(
-      program->identity(), program->path().empty() ? " by way of its seed" : "", ", since ",
-      program == rules.ptxas->named() ? "KPACK_PTXAS names it" : why_not_linked(image, device, rules).value_or(""));
+  const Compiler* const compiler = find_compiler(image, device, rules);
+  if (compiler == nullptr || compiler->facts().is_built_in) return "";
+  const bool is_named = compiler == rules.ptxas->named();
+  return cat(compiler->identity(), compiler->facts().is_installed ? "" : " by way of its seed", ", since ",
+             is_named ? "KPACK_PTXAS names it" : why_not_linked(image, device, rules).value_or(""));
 }
 
 std::vector<const Compiler*> find_equivalents(const Compiler& chosen, const Device& device, const Rules& rules) {
   std::vector<const Compiler*> others;
-  const auto* const program = dynamic_cast<const PtxasProgram*>(&chosen);
-  if (rules.nvptx == 0 && program != nullptr && program->as_library() != nullptr)
-    others.push_back(program->as_library());
+  const CompilerFacts facts = chosen.facts();
+  if (rules.nvptx == 0 && facts.twin != nullptr) others.push_back(facts.twin);
   if (!may_take_any(rules)) return others;
   for (const PtxasProgram& maker : rules.ptxas->of_seeds()) {
     if (driver_loads(maker.toolkit(), device) && maker.identity() != chosen.identity()) others.push_back(&maker);
   }
   // The driver compiled for this GPU before the program was installed, and its entries are still good.
-  if (device.ordinal >= 0 && program != nullptr) others.push_back(&driver_compiler());
+  if (device.ordinal >= 0 && facts.place == CompilerFacts::Place::kProgram) others.push_back(&driver_compiler());
   return others;
 }
 
@@ -111,11 +110,6 @@ const PtxasProgram* in_place_of_linked(const Rules& rules) {
 const Compiler& own_compiler(const Rules& rules) {
   const PtxasProgram* const program = in_place_of_linked(rules);
   return program != nullptr ? *program : nvptx_compiler();
-}
-
-const JitLinker& linker_for(const Compiler& compiler) {
-  const auto* const program = dynamic_cast<const PtxasProgram*>(&compiler);
-  return program != nullptr ? program->linker() : nvjitlink();
 }
 
 }  // namespace kpk

@@ -67,10 +67,7 @@ std::vector<const Compiler*> find_equivalents(const Compiler& chosen, const Devi
 
 /// On a system where nvPTXCompiler cannot be linked: KPACK_PTXAS, or else the newest program. Otherwise null.
 const PtxasProgram* in_place_of_linked(const Rules& rules);
-/// That, or else nvPTXCompiler.
+/// The program that in_place_of_linked() gives, or nvPTXCompiler if it gives none.
 const Compiler& own_compiler(const Rules& rules);
-
-/// For the relocatable cubins of a compiler that find_compiler() has given.
-const JitLinker& linker_for(const Compiler& compiler);
 
 }  // namespace kpk

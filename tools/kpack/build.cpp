@@ -155,8 +155,7 @@ std::vector<Assembly> missing_sass(std::vector<Part>& parts, const ArchList& arc
         const Device device{{arch.number}};
         const bool is_link = std::ranges::any_of(module.images, &Image::needs_link);
         const Image* const ptx = choose_route(module, device, is_link ? offline_ptx_rules(rules) : rules).image;
-        if (ptx == nullptr || !ptx->is_ptx() ||
-            (ptx->needs_link() && !linker_for(own_compiler(rules)).is_installed())) {
+        if (ptx == nullptr || !ptx->is_ptx() || (ptx->needs_link() && !own_compiler(rules).linker()->is_installed())) {
           without.push_back(module.name);
           continue;
         }

@@ -49,7 +49,7 @@ std::set<Arch> shared_sass(const std::vector<Module>& pieces) {
 Image link_sass(const std::vector<Image>& pieces, Arch target, Engine& engine) {
   WorkerProgram& program = engine.producer().worker_program();
   const Compiler& compiler = own_compiler(engine.settings().rules);
-  const JitLinker& linker = linker_for(compiler);
+  const JitLinker& linker = *compiler.linker();
   std::vector<std::string> fatbins(pieces.size());
   in_steps("assembling pieces", pieces.size(), engine.settings().budget.jobs, [&](size_t i) {
     const auto compile = [&] {
@@ -68,7 +68,7 @@ Image link_sass(const std::vector<Image>& pieces, Arch target, Engine& engine) {
 
 Module link_module(const std::vector<Module>& pieces, const std::vector<LtoPiece>& lto_pieces,
                    const std::set<Arch>& wanted, Engine& engine) {
-  const JitLinker& linker = linker_for(own_compiler(engine.settings().rules));
+  const JitLinker& linker = *own_compiler(engine.settings().rules).linker();
   const auto only_lto = std::ranges::find(lto_pieces, false, &LtoPiece::has_other_code);
   const bool all_have_lto = std::ssize(pieces) == std::ranges::count(lto_pieces, true, &LtoPiece::has_other_code);
   if (all_have_lto && (linker.is_installed() || only_lto != lto_pieces.end()))

@@ -31,8 +31,7 @@ RetargetGoal read_goal(const RetargetCommand& command, const Rules& rules) {
            "nvidia-cuda-nvcc-cu12 has one.");
     }
     // With no driver named, the oldest is the first that loads what the compiler makes.
-    const auto* const program = dynamic_cast<const PtxasProgram*>(find_compiler(any_ptx.images[0], device, rules));
-    const uint32_t first = (program != nullptr ? program->toolkit() : rules.nvptx) / 100 * 100;
+    const uint32_t first = find_compiler(any_ptx.images[0], device, rules)->facts().toolkit / 100 * 100;
     const bool is_named = !command.device.driver.empty() && device.driver_version != 0;
     oldest_driver = std::min(oldest_driver, is_named ? device.driver_version : first);
   }

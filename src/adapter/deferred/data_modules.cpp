@@ -17,7 +17,8 @@ bool can_bind(const RoutedModule::Target& target) {
     return contains(option, "position-independent") || contains(option, "relocs") || contains(option, "debug") ||
            contains(option, "sanitize") || contains(option, "Ofast") || contains(option, "opt-level=0");
   };
-  return target.compiler == &nvptx_compiler() && target.equivalents.empty() && nvptx_toolkit() >= kFirstToolkit &&
+  const CompilerFacts facts = target.compiler->facts();
+  return facts.is_built_in && target.equivalents.empty() && facts.toolkit >= kFirstToolkit &&
          target.options.target.number < kFirstWithSecondForm &&
          std::ranges::none_of(target.options.ptxas, moves_addresses);
 }

@@ -21,12 +21,6 @@ bool is_cached_only_as_units(JobTable& table, const Module& module, const std::v
   return !has_any_unit(true) && has_any_unit(false);
 }
 
-/// Whether it only stands for the maker of a seed.
-bool is_absent(const Compiler* compiler) {
-  const auto* const program = dynamic_cast<const PtxasProgram*>(compiler);
-  return program != nullptr && program->path().empty();
-}
-
 bool is_to_split(JobTable& table, const Module& module, const Decision& decision) {
   // On a machine that may not compile, units that somebody has warmed are all that can work.
   return decision.way == Decision::Way::kSplit || (table.engine().settings().rules.policy == Policy::kNoCompile &&
@@ -88,7 +82,7 @@ void ServedModule::close() {
 void* ServedModule::open_proxy(const LoadOptions& options, Loading loading) {
   // The driver reports bad PTX when a module is loaded, and programs act on that. For a library it does so later.
   if (table_.engine().settings().rules.policy != Policy::kNoCompile && loaded_.upgrade() == nullptr &&
-      !is_absent(ptx_.targets()[0].compiler)) {
+      ptx_.targets()[0].compiler->facts().is_installed) {
     if (options.has_error_log()) {
       compile_all();
     } else if (!is_library()) {
@@ -103,7 +97,7 @@ void* ServedModule::open_proxy(const LoadOptions& options, Loading loading) {
 
   Jobs empty;
   for (RoutedModule::Target target : ptx_.targets()) {
-    if (is_absent(target.compiler)) target.compiler = &driver_compiler();
+    if (!target.compiler->facts().is_installed) target.compiler = &driver_compiler();
     const auto read_text = [] { return SharedBytes{kEmptyModule}; };
     empty.push_back(extra_job(target, hash128(kEmptyModule),
                               {.options = {{target.options.target.number}}, .read_text = read_text}));
@@ -128,7 +122,7 @@ void ServedModule::compile_all() {
 /// Throws if the compiler's front end finds a fault anywhere in the module.
 void ServedModule::validate() {
   const RoutedModule::Target& target = ptx_.targets()[0];
-  if (ptx_.unit_count() == 1 || target.compiler == &driver_compiler()) {
+  if (ptx_.unit_count() == 1 || !target.compiler->facts().can_pick_entry) {
     compile_all();
     return;
   }
