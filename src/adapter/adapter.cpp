@@ -205,7 +205,8 @@ std::string Adapter::status_json() {
 }
 
 void Adapter::finish() {
-  if (process_ != process_id()) return;
+  // A thread that holds a mutex has been interrupted by a signal handler which has called exit().
+  if (process_ != process_id() || holds_any_mutex()) return;
   try {
     usage_.save();
     engine_->cache().save_statistics();

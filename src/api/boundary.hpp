@@ -18,6 +18,10 @@ struct Counted {
   std::atomic<size_t> references = 1;
 };
 
+/// Whether a call must do nothing, because a lock of kpack's may never be free again. On Windows, exit has killed the
+/// thread that held it. Elsewhere a signal handler has called exit() on that thread, which now runs the destructors.
+inline bool is_cut_off() { return have_threads_been_killed() || (holds_any_mutex() && is_process_exiting()); }
+
 template <class Handle>
 void retain(Handle* handle) {
   if (handle != nullptr) ++handle->references;
@@ -25,7 +29,8 @@ void retain(Handle* handle) {
 
 template <class Handle>
 void release(Handle* handle) {
-  if (handle != nullptr && --handle->references == 0 && !have_threads_been_killed()) delete handle;
+  // A destructor of the program's may run before kpack has learnt of the exit.
+  if (handle != nullptr && --handle->references == 0 && !is_cut_off() && !holds_any_mutex()) delete handle;
 }
 
 /// Keeps the exception being handled for kpk_last_error(), and returns its status.
@@ -35,7 +40,7 @@ kpk_status report_current_error() noexcept;
 template <class Action>
 kpk_status guarded(const Action& action) {
   try {
-    if (have_threads_been_killed()) fail(ErrorKind::kCancelled, "the process is exiting");
+    if (is_cut_off()) fail(ErrorKind::kCancelled, "the process is exiting");
     if constexpr (std::is_void_v<decltype(action())>) {
       action();
       return KPK_OK;
@@ -45,6 +50,14 @@ kpk_status guarded(const Action& action) {
   } catch (const std::exception&) {
     return report_current_error();
   }
+}
+
+/// As guarded(), for a short call that programs make in a loop. A signal that arrived inside it could find the heap
+/// locked, and a handler that calls exit() would then wait for ever for kpack's threads.
+template <class Action>
+kpk_status guarded_poll(const Action& action) {
+  const ScopedBlockedSignals blocked;
+  return guarded(action);
 }
 
 template <class T>

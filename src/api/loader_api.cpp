@@ -62,7 +62,8 @@ void kpk_loader_retain(kpk_loader* loader) { retain(loader); }
 void kpk_loader_release(kpk_loader* loader) { release(loader); }
 
 kpk_status kpk_loader_get_progress(kpk_loader* loader, kpk_progress* progress) {
-  return guarded([&] { write_sized(progress, required(loader, "loader")->engine->tracker().progress(), "progress"); });
+  return guarded_poll(
+      [&] { write_sized(progress, required(loader, "loader")->engine->tracker().progress(), "progress"); });
 }
 
 kpk_status kpk_device_get_info(int32_t device, kpk_device_info* info) {

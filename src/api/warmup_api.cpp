@@ -20,7 +20,7 @@ void kpk_warmup_retain(kpk_warmup* warmup) { retain(warmup); }
 void kpk_warmup_release(kpk_warmup* warmup) { release(warmup); }
 
 kpk_status kpk_warmup_get_progress(kpk_warmup* warmup, kpk_progress* progress) {
-  return guarded([&] { write_sized(progress, warmup_of(warmup).progress(), "progress"); });
+  return guarded_poll([&] { write_sized(progress, warmup_of(warmup).progress(), "progress"); });
 }
 
 kpk_status kpk_warmup_wait(kpk_warmup* warmup, kpk_goal goal, int64_t timeout_ms) {

@@ -1,6 +1,7 @@
 #include "compiler/worker.hpp"
 
 #include "base/error.hpp"
+#include "os/fork_gate.hpp"
 #include "os/process.hpp"
 
 namespace kpk {
@@ -29,6 +30,17 @@ std::string Worker::try_compile(const Compiler& compiler, WorkerProgram& program
     if (cubin) return std::move(*cubin);
   }
   supervision.before_compile_in_host();
+  return compile_in_host(compiler, input, supervision);
+}
+
+std::string Worker::compile_in_host(const Compiler& compiler, const CompileInput& input,
+                                    const Supervision& supervision) {
+  struct Counted {
+    Counted() { ++compiles_in_host_; }
+    ~Counted() { --compiles_in_host_; }
+  } const counted;
+  // The supervision may wait for a server meanwhile, but the compiler does not survive a fork.
+  const ScopedForkGate closed(nullptr);
   WorkerThread* const thread = thread_for(supervision.is_low_priority);
   return thread != nullptr ? thread->compile(compiler, input, supervision) : compiler.compile(input);
 }

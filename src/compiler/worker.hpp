@@ -25,14 +25,19 @@ class Worker {
   /// For after the host has changed its user or its groups. It does not wait.
   void kill_those_with_former_privileges();
 
+  /// Whether any Worker's compiler is running inside this process.
+  static bool is_any_compiling_in_host() { return compiles_in_host_ > 0; }
+
   /// Of its threads, present and past. Any thread may ask.
   Seconds cpu_time() const;
 
  private:
   std::string try_compile(const Compiler& compiler, WorkerProgram& program, const CompileInput& input,
                           const Supervision& supervision);
+  std::string compile_in_host(const Compiler& compiler, const CompileInput& input, const Supervision& supervision);
   WorkerThread* thread_for(bool is_low_priority);
 
+  static inline std::atomic<unsigned> compiles_in_host_ = 0;
   std::array<WorkerProcess, 2> processes_;
   mutable Mutex mutex_;
   std::array<std::unique_ptr<WorkerThread>, 2> threads_ KPK_GUARDED_BY(mutex_);

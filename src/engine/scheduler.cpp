@@ -78,14 +78,25 @@ void Scheduler::observe(const std::function<bool()>& condition, Deadline deadlin
 }
 
 void Scheduler::stop_for_exit() {
-  if (this == &of_process()) note_exit();
-  Lock lock(schedule_mutex);
+  // A signal handler has called exit() in the middle of kpack's code, so that mutex will never be free again.
+  const bool is_interrupted = holds_any_mutex();
+  note_exit();
+  const Lock lock(schedule_mutex);
   exiting_thread_ = std::this_thread::get_id();
   compute_.stop();
   io_.stop();
   changed_.notify_all();
-  changed_.wait(schedule_mutex,
-                [&]() KPK_REQUIRES(schedule_mutex) { return compute_.runners_.empty() && io_.runners_.empty(); });
+  const auto have_ended = [&]() KPK_REQUIRES(schedule_mutex) {
+    return compute_.runners_.empty() && io_.runners_.empty();
+  };
+  if (is_interrupted) {
+    // A task that needs that mutex never ends. Only a running compiler must not meet the destructors that follow.
+    constexpr std::chrono::milliseconds kPatience{500};
+    while (!changed_.wait(schedule_mutex, have_ended, Clock::now() + kPatience) && Worker::is_any_compiling_in_host()) {
+    }
+    return;
+  }
+  changed_.wait(schedule_mutex, have_ended);
   compute_.retired_.clear();
   io_.retired_.clear();
   finish_io();

@@ -11,7 +11,7 @@ namespace kpk {
 
 /// Guards the executors' queues and the states of all jobs. There is one for the process, so that a fork finds them all
 /// consistent. Nothing slow and no callback runs under it.
-inline Mutex schedule_mutex;
+inline Mutex schedule_mutex{Mutex::Signals::kBlocked};
 
 /// Work for an Executor. It starts when it fits into its budget together with everything that is running. Once it is
 /// submitted, only `priority` changes beside the atomics, and that under schedule_mutex.

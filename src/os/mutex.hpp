@@ -3,6 +3,8 @@
 
 #include <mutex>
 
+#include "os/signals.hpp"
+
 #ifdef __clang__
 #define KPK_THREAD_SAFETY(attribute) __attribute__((attribute))
 #else
@@ -20,13 +22,48 @@ namespace kpk {
 
 class KPK_THREAD_SAFETY(capability("mutex")) Mutex {
  public:
-  void lock() KPK_THREAD_SAFETY(acquire_capability()) { mutex_.lock(); }
-  bool try_lock() KPK_THREAD_SAFETY(try_acquire_capability(true)) { return mutex_.try_lock(); }
-  void unlock() KPK_THREAD_SAFETY(release_capability()) { mutex_.unlock(); }
+  /// A signal handler may call exit(), and what runs then must not find a mutex held by its own thread. A mutex that
+  /// exit cannot do without is therefore held with the thread's signals blocked, which costs two system calls.
+  enum class Signals { kAllowed, kBlocked };
+
+  constexpr Mutex() = default;
+  constexpr explicit Mutex(Signals signals) : signals_(signals) {}
+
+  void lock() KPK_THREAD_SAFETY(acquire_capability()) {
+    enter();
+    mutex_.lock();
+  }
+  bool try_lock() KPK_THREAD_SAFETY(try_acquire_capability(true)) {
+    enter();
+    const bool is_locked = mutex_.try_lock();
+    if (!is_locked) leave(signals_);
+    return is_locked;
+  }
+  void unlock() KPK_THREAD_SAFETY(release_capability()) {
+    const Signals signals = signals_;  // Once it is free, another thread may destroy it.
+    mutex_.unlock();
+    leave(signals);
+  }
 
  private:
+  friend bool holds_any_mutex();
+
+  void enter() const {
+    if (signals_ == Signals::kBlocked) block_signals();
+    ++held_by_thread_;
+  }
+  static void leave(Signals signals) {
+    --held_by_thread_;
+    if (signals == Signals::kBlocked) unblock_signals();
+  }
+
+  static inline thread_local unsigned held_by_thread_ = 0;
   std::mutex mutex_;
+  Signals signals_ = Signals::kAllowed;
 };
+
+/// Whether the calling thread holds a Mutex, or is waiting for one.
+inline bool holds_any_mutex() { return Mutex::held_by_thread_ > 0; }
 
 /// Holds a mutex for a scope. It may let go of it for a part of that.
 class KPK_THREAD_SAFETY(scoped_lockable) Lock {

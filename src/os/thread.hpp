@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cfenv>
 #include <cstddef>
@@ -9,6 +8,7 @@
 #include <string>
 
 #include "base/quantity.hpp"
+#include "os/signals.hpp"
 
 namespace kpk {
 
@@ -66,18 +66,6 @@ void wake_all(std::atomic<uint32_t>& word);
 
 /// Has `prepare` called before each fork, and one of the others after it.
 void on_fork(void (*prepare)(), void (*in_parent)(), void (*in_child)());
-
-/// Holds back the calling thread's signals, apart from those that a faulting instruction raises.
-class ScopedBlockedSignals {
- public:
-  ScopedBlockedSignals();
-  ~ScopedBlockedSignals();
-  ScopedBlockedSignals(const ScopedBlockedSignals&) = delete;
-  ScopedBlockedSignals& operator=(const ScopedBlockedSignals&) = delete;
-
- private:
-  std::array<uint64_t, 16> saved_{};  ///< Room for the system's set of signals.
-};
 
 /// Gives the calling thread another locale, for the sake of libraries that go by it. On Windows it does nothing:
 /// NVIDIA's have a C runtime of their own there.

@@ -29,7 +29,7 @@ kpk_status kpk_adapter_warm_up(const kpk_request* request, kpk_progress_callback
 
 size_t kpk_adapter_get_status(char* buffer, size_t capacity) {
   std::string text;
-  guarded([&] { text = Adapter::get().status_json(); });
+  guarded_poll([&] { text = Adapter::get().status_json(); });
   return copy_text(text, buffer, capacity);
 }
 

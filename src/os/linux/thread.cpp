@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <bit>
 #include <climits>
 #include <clocale>
 #include <csignal>
@@ -25,7 +24,11 @@ namespace {
 // The compiler needs 256 KiB. The rest is headroom, and costs only address space.
 constexpr size_t kStackSize = size_t{8} << 20;
 
+thread_local unsigned signal_blocks = 0;
+thread_local sigset_t signals_before_block;
+
 void* run_body(void* argument) {
+  signal_blocks = 1;  // It has started with its signals blocked, and keeps them so.
   const std::unique_ptr<std::function<void()>> body(static_cast<std::function<void()>*>(argument));
   (*body)();
   return nullptr;
@@ -140,18 +143,23 @@ void on_fork(void (*prepare)(), void (*in_parent)(), void (*in_child)()) {
   if (pthread_atfork(prepare, in_parent, in_child) != 0) throw std::bad_alloc();
 }
 
-ScopedBlockedSignals::ScopedBlockedSignals() {
+void block_signals() {
+  if (signal_blocks > 0) {
+    ++signal_blocks;
+    return;
+  }
   sigset_t blocked;
   sigfillset(&blocked);
   for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
-  sigset_t saved{};
-  pthread_sigmask(SIG_BLOCK, &blocked, &saved);
-  saved_ = std::bit_cast<decltype(saved_)>(saved);
+  sigset_t before;
+  pthread_sigmask(SIG_BLOCK, &blocked, &before);
+  // Only now can no handler come between these two.
+  signals_before_block = before;
+  signal_blocks = 1;
 }
 
-ScopedBlockedSignals::~ScopedBlockedSignals() {
-  const auto saved = std::bit_cast<sigset_t>(saved_);
-  pthread_sigmask(SIG_SETMASK, &saved, nullptr);
+void unblock_signals() {
+  if (--signal_blocks == 0) pthread_sigmask(SIG_SETMASK, &signals_before_block, nullptr);
 }
 
 ScopedLocale::ScopedLocale(Kind kind) {

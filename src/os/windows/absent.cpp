@@ -13,8 +13,8 @@ CloseOnFork::CloseOnFork(int descriptor) : descriptor_(descriptor) {}
 CloseOnFork::~CloseOnFork() {}
 void CloseOnFork::close_all() {}
 
-ScopedBlockedSignals::ScopedBlockedSignals() = default;
-ScopedBlockedSignals::~ScopedBlockedSignals() {}
+void block_signals() {}
+void unblock_signals() {}
 
 void require_free_descriptor() {}
 
