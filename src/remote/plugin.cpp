@@ -1,7 +1,8 @@
-// The tables that libkpack calls.
+// The table that libkpack calls.
 
 #include <openssl/crypto.h>
 
+#include "os/fork_gate.hpp"
 #include "remote/curl.hpp"
 #include "remote/signature.hpp"
 
@@ -12,34 +13,34 @@ struct Session {
   Keys keys;
   std::chrono::milliseconds timeout;
   std::unique_ptr<Store> store;
+  ForkGate fork_gate;
   SharedLimits limits{};
 };
 
-thread_local kpk_remote_fault last_fault = KPK_REMOTE_NO_FAULT;
-
-void write_text(std::string_view text, kpk_remote_error* out) {
+void write_text(std::string_view text, kpk_remote_outcome* out) {
   out->text[text.copy(out->text, sizeof out->text - 1)] = '\0';
 }
 
 template <class Action>
-int reporting(kpk_remote_error* error, const Action& action) {
+int reporting(kpk_remote_outcome* outcome, const Action& action) {
   try {
-    last_fault = KPK_REMOTE_NO_FAULT;
+    outcome->fault = KPK_REMOTE_NO_FAULT;
     return action();
   } catch (const std::exception& failure) {
     const auto* const remote = dynamic_cast<const RemoteError*>(&failure);
-    last_fault = remote != nullptr ? remote->fault : KPK_REMOTE_SERVER_ERROR;
-    write_text(failure.what(), error);
+    outcome->fault = remote != nullptr ? remote->fault : KPK_REMOTE_SERVER_ERROR;
+    write_text(failure.what(), outcome);
     return KPK_REMOTE_FAILED;
   }
 }
 
 template <class Action>
-int exchange(void* state, kpk_remote_error* error, const Action& action) {
+int exchange(void* state, kpk_remote_outcome* outcome, const Action& action) {
   const ScopedNoSigpipe no_sigpipe;
   Session& session = *static_cast<Session*>(state);
+  const ScopedForkGate gate(&session.fork_gate);
   Allowance allowance(session.timeout, session.limits);
-  return reporting(error, [&] { return action(session, allowance); });
+  return reporting(outcome, [&] { return action(session, allowance); });
 }
 
 std::unique_ptr<Store> make_store(const Options& options) {
@@ -51,8 +52,15 @@ std::unique_ptr<Store> make_store(const Options& options) {
   fail(ErrorKind::kInvalidArgument, "KPACK_REMOTE must start with redis://, rediss://, http://, https:// or s3://");
 }
 
-int open_store(const kpk_remote_options* given, kpk_remote_store* opened, kpk_remote_error* error) {
-  return reporting(error, [&] {
+/// The plug-in has its own copy of allow_fork(), which this leads on to the library's.
+ForkGate gate_of(const kpk_remote_options& options) {
+  return [allow_fork = options.allow_fork](const std::function<void()>& block) {
+    allow_fork([](const void* data) { (*static_cast<const std::function<void()>*>(data))(); }, &block);
+  };
+}
+
+int open_store(const kpk_remote_options* given, kpk_remote_store* opened, kpk_remote_outcome* outcome) {
+  return reporting(outcome, [&] {
     // OpenSSL's clean-up at exit would run beside an upload.
     [[maybe_unused]] static const bool is_prepared =
         OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr) == 1 && curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
@@ -60,7 +68,8 @@ int open_store(const kpk_remote_options* given, kpk_remote_store* opened, kpk_re
     const Options options{given->url, given->token, std::make_shared<Trust>(given->ca_file),
                           std::chrono::milliseconds(given->timeout_ms), given->expiry_seconds};
     std::unique_ptr<Store> store = make_store(options);
-    auto* const session = new Session{Keys(given->key_file), options.timeout, std::move(store)};
+    auto* const session = new Session{Keys(given->key_file), options.timeout, std::move(store), gate_of(*given)};
+    session->limits.is_exiting = given->is_exiting;
     *opened = {session, given->read_only == 0 && session->keys.can_seal() ? 1U : 0U,
                session->store->has_leases() ? 1U : 0U};
     return 0;
@@ -73,9 +82,9 @@ void close_store(void* state) {
 }
 
 int get_entries(void* state, const kpk_remote_item* items, size_t count, kpk_remote_found found, void* receiver,
-                kpk_remote_error* error) {
+                kpk_remote_outcome* outcome) {
   bool has_found = false;
-  const int result = exchange(state, error, [&](Session& session, Allowance& allowance) {
+  const int result = exchange(state, outcome, [&](Session& session, Allowance& allowance) {
     std::vector<std::string> names;
     for (const kpk_remote_item& item : std::span(items, count)) names.emplace_back(item.name);
     const auto take = [&](size_t i, std::string_view object) {
@@ -84,15 +93,15 @@ int get_entries(void* state, const kpk_remote_item* items, size_t count, kpk_rem
       found(receiver, i, entry.data(), entry.size());
     };
     if (session.store->get(names, take, allowance) == Store::Absence::kOrDenied)
-      last_fault = KPK_REMOTE_ABSENT_OR_DENIED;
+      outcome->fault = KPK_REMOTE_ABSENT_OR_DENIED;
     return 0;
   });
-  if (last_fault == KPK_REMOTE_TIMEOUT && !has_found) ++static_cast<Session*>(state)->limits.timeouts;
+  if (outcome->fault == KPK_REMOTE_TIMEOUT && !has_found) ++static_cast<Session*>(state)->limits.timeouts;
   return result;
 }
 
-int put_entries(void* state, const kpk_remote_item* items, size_t count, kpk_remote_error* error) {
-  return exchange(state, error, [&](Session& session, Allowance& allowance) {
+int put_entries(void* state, const kpk_remote_item* items, size_t count, kpk_remote_outcome* outcome) {
+  return exchange(state, outcome, [&](Session& session, Allowance& allowance) {
     std::vector<Object> objects;
     for (const kpk_remote_item& item : std::span(items, count))
       objects.push_back({item.name, session.keys.seal(item.name, {item.bytes, item.size})});
@@ -101,32 +110,31 @@ int put_entries(void* state, const kpk_remote_item* items, size_t count, kpk_rem
   });
 }
 
-int take_lease(void* state, const char* name, uint32_t milliseconds, kpk_remote_error* error) {
-  return exchange(state, error, [&](Session& session, Allowance& allowance) {
+int take_lease(void* state, const char* name, uint32_t milliseconds, kpk_remote_outcome* outcome) {
+  return exchange(state, outcome, [&](Session& session, Allowance& allowance) {
     return session.store->lease(name, milliseconds, allowance) ? 1 : 0;
   });
 }
 
-int renew_lease(void* state, const char* name, uint32_t milliseconds, kpk_remote_error* error) {
-  return exchange(state, error, [&](Session& session, Allowance& allowance) {
-    return session.store->renew(name, milliseconds, allowance), 0;
+int renew_lease(void* state, const char* name, uint32_t milliseconds, kpk_remote_outcome* outcome) {
+  return exchange(state, outcome, [&](Session& session, Allowance& allowance) {
+    session.store->renew(name, milliseconds, allowance);
+    return 0;
   });
 }
 
-void watch_exit(void* state, int (*is_exiting)()) { static_cast<Session*>(state)->limits.is_exiting = is_exiting; }
-
-void describe_credentials(void* state, kpk_remote_error* text) {
-  reporting(text, [&] { return write_text(static_cast<Session*>(state)->store->describe_credentials(), text), 0; });
+void describe_credentials(void* state, kpk_remote_outcome* outcome) {
+  reporting(outcome, [&] {
+    write_text(static_cast<Session*>(state)->store->describe_credentials(), outcome);
+    return 0;
+  });
 }
 
-constexpr kpk_remote_table kFirstTable{open_store, close_store, get_entries, put_entries, take_lease, renew_lease};
+constexpr kpk_remote_table kTable{open_store, close_store, get_entries,         put_entries,
+                                  take_lease, renew_lease, describe_credentials};
 
 }  // namespace
 }  // namespace kpk::remote
 
-// NOLINTBEGIN(readability-identifier-naming): C names.
-extern "C" [[gnu::visibility("default")]] const kpk_remote_table kpk_remote_v1 = kpk::remote::kFirstTable;
-extern "C" [[gnu::visibility("default")]] const kpk_remote_table_2 kpk_remote_v2{
-    kpk::remote::kFirstTable, [] { return kpk::remote::last_fault; }, kpk::remote::watch_exit,
-    kpk::remote::describe_credentials};
-// NOLINTEND(readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming): a C name.
+extern "C" [[gnu::visibility("default")]] const kpk_remote_table kpk_remote_v3 = kpk::remote::kTable;

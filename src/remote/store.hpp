@@ -42,7 +42,7 @@ struct SharedLimits {
   std::atomic<unsigned> timeouts = 0;
   std::atomic<uint64_t> answer_bytes = 0;
   /// From the moment that this says so, all exchanges together get one more timeout.
-  std::atomic<int (*)()> is_exiting = nullptr;
+  int (*is_exiting)() = nullptr;
   std::atomic<Clock::time_point> last_moment = Clock::time_point::max();
 };
 
@@ -68,8 +68,7 @@ class Allowance {
   /// At least one millisecond. Throws when the time is up.
   int milliseconds_left() const {
     const Clock::time_point now = Clock::now();
-    int (*const is_exiting)() = shared_.is_exiting;
-    if (auto never = Clock::time_point::max(); is_exiting != nullptr && is_exiting() != 0)
+    if (auto never = Clock::time_point::max(); shared_.is_exiting() != 0)
       shared_.last_moment.compare_exchange_strong(never, now + timeout_);
     const auto left =
         std::chrono::ceil<std::chrono::milliseconds>(std::min(end_, shared_.last_moment.load()) - now).count();

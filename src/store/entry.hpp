@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,13 @@ struct CacheKey {
   static CacheKey of(std::initializer_list<std::string_view> parts);
   auto operator<=>(const CacheKey&) const = default;
 };
+
+/// An encoded entry, which a unit and its upload may share. Null stands for a miss.
+using Entry = std::shared_ptr<const std::string>;
+
+inline Entry to_entry(std::optional<std::string> bytes) {
+  return bytes ? std::make_shared<const std::string>(std::move(*bytes)) : nullptr;
+}
 
 /// `cost` is how long the contents took to make.
 std::string encode_entry(CacheKey key, std::string_view contents, Seconds cost);

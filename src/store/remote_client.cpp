@@ -11,15 +11,12 @@ constexpr size_t kBatchSize = 32;
 
 }  // namespace
 
-Entry to_entry(std::optional<std::string> bytes) {
-  return bytes ? std::make_shared<const std::string>(std::move(*bytes)) : nullptr;
-}
-
 RemoteStore& RemoteClient::open() {
   RemoteStore* first = store_;
   if (first != nullptr) return *first;
   // No lock is held, since a thread that waited for it could be inside dlopen. The first store to be ready is kept.
   auto made = std::make_unique<RemoteStore>(options_, log_);
+  made->open();
   return store_.compare_exchange_strong(first, made.get()) ? *made.release() : *first;
 }
 

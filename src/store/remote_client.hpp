@@ -8,12 +8,6 @@
 
 namespace kpk {
 
-/// A cache entry, shared between its job and an upload.
-using Entry = std::shared_ptr<const std::string>;
-
-/// Null for a miss.
-Entry to_entry(std::optional<std::string> bytes);
-
 /// The remote cache as a loader uses it: look-ups in batches, and a queue of uploads. It has no thread of its own.
 /// Thread-safe.
 class RemoteClient {

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/once.hpp"
 #include "os/conventions.hpp"
 #include "os/files.hpp"
+#include "os/fork_gate.hpp"
 #include "os/install.hpp"
 #include "os/process.hpp"
 #include "os/shared_library.hpp"
@@ -13,8 +15,16 @@ namespace {
 
 constexpr std::string_view kNotUsing = "not using";
 
-/// Every writer stores this entry. So a reader that is denied it, and everything else, is not merely missing things.
-CacheKey probe_key() { return CacheKey::of({"probe"}); }
+/// Every writer sees to it that this entry exists. So a reader that is denied it, and everything else, is not merely
+/// missing things.
+CacheKey trial_key() { return CacheKey::of({"probe"}); }
+
+Entry empty_entry(CacheKey key) { return to_entry(encode_entry(key, "", {})); }
+
+/// Whether the server has answered, and said no.
+bool is_refusal(const kpk_remote_outcome& outcome) {
+  return outcome.fault == KPK_REMOTE_DENIED || outcome.fault == KPK_REMOTE_SERVER_ERROR;
+}
 
 /// A program that has linked kpack statically may lie anywhere, so the dynamic linker has the last word.
 std::string find_plugin() {
@@ -47,48 +57,52 @@ void RemoteStore::Pause::begin() {
   if (is_over()) end_ = Clock::now() + kFirst * (1U << std::min(failures_++, kMostDoublings));
 }
 
-RemoteStore::RemoteStore(RemoteOptions options, Log log) : options_(std::move(options)), log_(std::move(log)) {
-  try {
-    open();
-  } catch (const Error& error) {
-    report("unusable", kNotUsing, error.what());
-  }
-}
-
-void RemoteStore::open() {
-  if (options_.key_file.empty() && !options_.allow_unsigned) {
+RemoteStore::Session::Session(const RemoteOptions& options) {
+  if (options.key_file.empty() && !options.allow_unsigned) {
     fail(ErrorKind::kInvalidArgument,
          "its entries are code, and nothing would authenticate them. Set KPACK_REMOTE_KEY_FILE, or "
          "KPACK_REMOTE_UNSIGNED=1 if you trust the server and the network");
   }
-  const auto* const table = with_context("the plug-in is missing", [] {
-    return static_cast<const kpk_remote_table_2*>(SharedLibrary(find_plugin().c_str()).find(KPK_REMOTE_SYMBOL));
+  table = with_context("the plug-in is missing", [] {
+    return static_cast<const kpk_remote_table*>(SharedLibrary(find_plugin().c_str()).find(KPK_REMOTE_SYMBOL));
   });
   if (table == nullptr) fail(ErrorKind::kFormat, kRemotePlugin, " is from another version of kpack");
   constexpr uint64_t kLongestExpiry = uint64_t{1} << 31;
-  const kpk_remote_options plain{options_.url.c_str(),
-                                 options_.key_file.c_str(),
-                                 options_.token.c_str(),
-                                 options_.ca_file.c_str(),
-                                 static_cast<uint64_t>(options_.timeout.count()),
-                                 options_.expiry < kLongestExpiry ? options_.expiry : 0,
-                                 options_.read_only ? 1U : 0U};
-  kpk_remote_error error{};
-  if (table->first.open(&plain, &store_, &error) == KPK_REMOTE_FAILED) fail(ErrorKind::kIo, error.text);
-  table->watch_exit(store_.state, [] { return is_process_exiting() ? 1 : 0; });
-  table_ = table;
+  const kpk_remote_options plain{
+      .url = options.url.c_str(),
+      .key_file = options.key_file.c_str(),
+      .token = options.token.c_str(),
+      .ca_file = options.ca_file.c_str(),
+      .timeout_ms = static_cast<uint64_t>(options.timeout.count()),
+      .expiry_seconds = options.expiry < kLongestExpiry ? options.expiry : 0,
+      .read_only = options.read_only ? 1U : 0U,
+      .is_exiting = [] { return is_process_exiting() ? 1 : 0; },
+      .allow_fork = [](void (*block)(const void*), const void* data) { allow_fork([&] { block(data); }); },
+  };
+  kpk_remote_outcome outcome{};
+  if (table->open(&plain, &store, &outcome) != KPK_REMOTE_FAILED) return;
+  require_free_descriptor();
+  fail(ErrorKind::kIo, outcome.text);
 }
 
-RemoteStore::~RemoteStore() {
-  if (table_ != nullptr) table_->first.close(store_.state);
+RemoteStore::~RemoteStore() { delete session_.load(); }
+
+void RemoteStore::open() {
+  try {
+    if (reads_.is_over()) make_once(session_, [&] { return Session(options_); });
+  } catch (const Error& error) {
+    if (!error.is_shortage()) reads_.begin();
+    report(RemoteFault::kUnusable, kNotUsing, error.what());
+  }
+  is_opened_ = true;
 }
 
-void RemoteStore::report(const std::string& kind, std::string_view what, std::string_view why) {
+void RemoteStore::report(RemoteFault fault, std::string_view what, std::string_view why) {
   const std::string message = cat(what, " the remote cache ", options_.safe_name(), ": ", why);
   Lock lock(mutex_);
   if (problem_.empty()) problem_ = message;
-  const bool is_new = std::ranges::count(kinds_, kind) == 0;
-  if (is_new) kinds_.push_back(kind);
+  const bool is_new = std::ranges::count(faults_, fault) == 0;
+  if (is_new) faults_.push_back(fault);
   lock.unlock();
   is_new ? log_.warn(message) : log_.debug(message);
 }
@@ -100,19 +114,32 @@ void RemoteStore::count(uint64_t RemoteCounts::* counter, uint64_t more) {
 
 void RemoteStore::fail_for(kpk_remote_fault fault, Pause& pause, std::string_view why) {
   pause.begin();
-  const bool is_denial = fault == KPK_REMOTE_DENIED;
-  const bool is_timeout = fault == KPK_REMOTE_TIMEOUT;
-  count(is_denial ? &RemoteCounts::denials : is_timeout ? &RemoteCounts::timeouts : &RemoteCounts::errors);
-  report(is_denial    ? "denied"
-         : is_timeout ? "timeout"
-                      : "error",
-         &pause == &reads_ ? kNotUsing : "not writing to", why);
+  const std::string_view what = &pause == &reads_ ? kNotUsing : "not writing to";
+  if (fault == KPK_REMOTE_DENIED) {
+    count(&RemoteCounts::denials);
+    report(RemoteFault::kDenied, what, why);
+  } else if (fault == KPK_REMOTE_TIMEOUT) {
+    count(&RemoteCounts::timeouts);
+    report(RemoteFault::kTimeout, what, why);
+  } else {
+    count(&RemoteCounts::errors);
+    report(RemoteFault::kError, what, why);
+  }
 }
 
-/// Returns `result`, which is that of this thread's last call to the plug-in.
-int RemoteStore::check(int result, Pause& pause, const kpk_remote_error& error) {
-  result == KPK_REMOTE_FAILED ? fail_for(table_->last_fault(), pause, error.text) : pause.note_success();
-  return result;
+/// Pauses the store after an exchange that has failed. Returns `has_succeeded`.
+bool RemoteStore::check(bool has_succeeded, Pause& pause, const kpk_remote_outcome& outcome) {
+  if (has_succeeded) {
+    pause.note_success();
+  } else {
+    fail_for(outcome.fault, pause, outcome.text);
+  }
+  return has_succeeded;
+}
+
+std::optional<RemoteFault> RemoteStore::first_fault() const {
+  const Lock lock(mutex_);
+  return faults_.empty() ? std::nullopt : std::optional(faults_[0]);
 }
 
 std::string RemoteStore::problem() const {
@@ -126,9 +153,11 @@ RemoteCounts RemoteStore::counts() const {
 }
 
 std::string RemoteStore::credentials() const {
-  kpk_remote_error text{};
-  if (table_ != nullptr) table_->describe_credentials(store_.state, &text);
-  return table_ != nullptr ? text.text : "none";
+  const Session* const session = session_;
+  if (session == nullptr) return "none";
+  kpk_remote_outcome outcome{};
+  session->table->describe_credentials(session->store.state, &outcome);
+  return outcome.text;
 }
 
 /// A store that is always just in time would cost its wait for every kernel. One slow miss may have been spent on
@@ -141,35 +170,65 @@ void RemoteStore::check_speed(Clock::time_point start) {
   }
 }
 
-std::vector<std::optional<std::string>> RemoteStore::read(std::span<const CacheKey> keys, Purpose purpose) {
-  using Entries = std::vector<std::optional<std::string>>;
-  if (!is_up() || keys.empty()) return Entries(keys.size());
-  Span span(log_.trace(), "remote", [&] { return "get " + count_of(keys.size(), "key"); });
-  // A writer that has yet to write may be the first of its fleet.
-  const bool probes =
-      purpose == Purpose::kUnits && !may_read_ && store_.has_leases == 0 && (store_.can_write == 0 || has_written_);
+bool RemoteStore::download(std::span<const CacheKey> keys, Entries& entries, kpk_remote_outcome& outcome) const {
   std::vector<std::string> names;
   for (const CacheKey& key : keys) names.push_back(key.hash.hex());
-  if (probes) names.push_back(probe_key().hash.hex());
   std::vector<kpk_remote_item> items;
   for (const std::string& name : names) items.push_back({name.c_str(), nullptr, 0});
-
-  Entries entries(names.size());
+  entries.assign(keys.size(), std::nullopt);
   const kpk_remote_found keep = [](void* receiver, size_t index, const char* bytes, size_t size) {
     (*static_cast<Entries*>(receiver))[index] = std::string(std::string_view(bytes, size));
   };
-  kpk_remote_error error{};
+  const Session& session = *session_;
+  return session.table->get(session.store.state, items.data(), items.size(), keep, &entries, &outcome) !=
+         KPK_REMOTE_FAILED;
+}
+
+bool RemoteStore::upload(std::span<const Entry> entries, kpk_remote_outcome& outcome) const {
+  const Span span(log_.trace(), "remote", [&] { return "put " + count_of(entries.size(), "key"); });
+  std::vector<std::string> names;
+  for (const Entry& entry : entries) names.push_back(entry_key(*entry).hash.hex());
+  std::vector<kpk_remote_item> items;
+  for (size_t i = 0; i < entries.size(); ++i)
+    items.push_back({names[i].c_str(), entries[i]->data(), entries[i]->size()});
+  const Session& session = *session_;
+  return session.table->put(session.store.state, items.data(), items.size(), &outcome) != KPK_REMOTE_FAILED;
+}
+
+/// Whether the store has a sound entry under each of these entries' keys.
+bool RemoteStore::holds_all(std::span<const Entry> entries) const {
+  std::vector<CacheKey> keys;
+  for (const Entry& entry : entries) keys.push_back(entry_key(*entry));
+  Entries found;
+  kpk_remote_outcome ignored{};
+  download(keys, found, ignored);
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (!found[i] || entry_fault(*found[i], keys[i])) return false;
+  }
+  return true;
+}
+
+RemoteStore::Entries RemoteStore::read(std::span<const CacheKey> keys, Purpose purpose) {
+  if (!can_read() || keys.empty()) return Entries(keys.size());
+  Span span(log_.trace(), "remote", [&] { return "get " + count_of(keys.size(), "key"); });
+  const kpk_remote_store& store = session_.load()->store;
+  // A writer that has yet to write may be the first of its fleet.
+  const bool asks_for_trial =
+      purpose == Purpose::kUnits && !may_read_ && store.has_leases == 0 && (store.can_write == 0 || has_written_);
+  std::vector<CacheKey> asked(keys.begin(), keys.end());
+  if (asks_for_trial) asked.push_back(trial_key());
+
+  Entries entries;
+  kpk_remote_outcome outcome{};
   const Clock::time_point start = Clock::now();
-  const int result = table_->first.get(store_.state, items.data(), items.size(), keep, &entries, &error);
-  const kpk_remote_fault fault = table_->last_fault();
-  const bool has_answered = check(result, reads_, error) != KPK_REMOTE_FAILED;
-  if (fault == KPK_REMOTE_NO_FAULT || std::ranges::any_of(entries, [](const auto& entry) { return entry.has_value(); }))
-    may_read_ = true;
+  const bool has_answered = check(download(asked, entries, outcome), reads_, outcome);
+  const auto is_found = [](const std::optional<std::string>& entry) { return entry.has_value(); };
+  if (outcome.fault == KPK_REMOTE_NO_FAULT || std::ranges::any_of(entries, is_found)) may_read_ = true;
   // It is not paused for this, since the denials may yet prove to be misses.
-  const bool is_denied = has_answered && probes && !may_read_;
+  const bool is_denied = has_answered && asks_for_trial && !may_read_;
   if (is_denied) {
     count(&RemoteCounts::denials);
-    report("denied", "getting nothing from",
+    report(RemoteFault::kDenied, "getting nothing from",
            cat("it denied access to every object. Unless nothing has been uploaded yet, ",
                "allow s3:GetObject for these credentials: ", credentials()));
   }
@@ -179,8 +238,8 @@ std::vector<std::optional<std::string>> RemoteStore::read(std::span<const CacheK
   for (size_t i = 0; i < keys.size(); ++i) {
     if (entries[i] && entry_fault(*entries[i], keys[i])) {
       if (purpose != Purpose::kRepeat) count(&RemoteCounts::bad_signatures);
-      report("bad_signature", "ignoring entries of",
-             cat(names[i], " is damaged, or not signed by a key of KPACK_REMOTE_KEY_FILE"));
+      report(RemoteFault::kBadSignature, "ignoring entries of",
+             cat(keys[i].hash.hex(), " is damaged, or not signed by a key of KPACK_REMOTE_KEY_FILE"));
       entries[i].reset();
     } else if (entries[i] ? purpose != Purpose::kHint : purpose == Purpose::kUnits && has_answered && !is_denied) {
       count(entries[i] ? &RemoteCounts::hits : &RemoteCounts::misses);
@@ -192,52 +251,86 @@ std::vector<std::optional<std::string>> RemoteStore::read(std::span<const CacheK
   return entries;
 }
 
-void RemoteStore::put(std::span<const std::shared_ptr<const std::string>> entries) {
+void RemoteStore::put(std::span<const Entry> entries) {
   if (!can_write() || entries.empty()) return;
   if (Clock::now() > last_upload_at_.load()) {
     fail_for(KPK_REMOTE_TIMEOUT, writes_, "it did not take the last uploads in time; see KPACK_REMOTE_TIMEOUT");
     return;
   }
-  const Span span(log_.trace(), "remote", [&] { return "put " + count_of(entries.size(), "key"); });
-  std::vector<std::string_view> all;
-  for (const auto& entry : entries) all.push_back(*entry);
-  const std::string probe = encode_entry(probe_key(), "", {});
-  if (!has_written_ && store_.has_leases == 0 && all[0] != probe) all.push_back(probe);
-  std::vector<std::string> names;
-  for (const std::string_view entry : all) names.push_back(entry_key(entry).hash.hex());
-  std::vector<kpk_remote_item> items;
-  for (size_t i = 0; i < all.size(); ++i) items.push_back({names[i].c_str(), all[i].data(), all[i].size()});
-  kpk_remote_error error{};
-  if (check(table_->first.put(store_.state, items.data(), items.size(), &error), writes_, error) == KPK_REMOTE_FAILED)
-    return;
-  has_written_ = true;
+  kpk_remote_outcome outcome{};
+  // A service may refuse to replace an object, or to do so soon after another replica has written it.
+  const bool is_stored = upload(entries, outcome) || (is_refusal(outcome) && holds_all(entries));
+  if (!check(is_stored, writes_, outcome)) return;
   count(&RemoteCounts::uploads, entries.size());
+  leave_trial_entry();
+}
+
+/// Writes it only if it is missing, since all the writers of a fleet would otherwise rewrite one object.
+void RemoteStore::leave_trial_entry() {
+  if (has_written_) return;
+  if (session_.load()->store.has_leases == 0) {
+    const std::optional<Entry> found = get_quietly(trial_key());
+    if (!found || *found == nullptr) put_quietly(empty_entry(trial_key()));
+  }
+  has_written_ = true;
+}
+
+std::optional<Entry> RemoteStore::get_quietly(CacheKey key) {
+  if (!can_read()) return std::nullopt;
+  Entries found;
+  kpk_remote_outcome outcome{};
+  if (download({&key, 1}, found, outcome))
+    return found[0] && !entry_fault(*found[0], key) ? to_entry(found[0]) : nullptr;
+  log_.debug("cannot read ", key.hash.hex(), " in the remote cache: ", outcome.text);
+  return std::nullopt;
+}
+
+bool RemoteStore::put_quietly(const Entry& entry) {
+  if (!can_write() || Clock::now() > last_upload_at_.load()) return false;
+  kpk_remote_outcome outcome{};
+  if (upload({&entry, 1}, outcome)) return true;
+  log_.debug("cannot write ", entry_key(*entry).hash.hex(), " to the remote cache: ", outcome.text);
+  return false;
 }
 
 bool RemoteStore::lease(const std::string& name, std::chrono::milliseconds duration) {
   if (!has_leases()) return true;
   const Span span(log_.trace(), "remote", [&] { return "lease " + name; });
-  kpk_remote_error error{};
-  return check(table_->first.lease(store_.state, name.c_str(), static_cast<uint32_t>(duration.count()), &error),
-               writes_, error) != 0;
+  const Session& session = *session_;
+  kpk_remote_outcome outcome{};
+  const int result =
+      session.table->lease(session.store.state, name.c_str(), static_cast<uint32_t>(duration.count()), &outcome);
+  check(result != KPK_REMOTE_FAILED, writes_, outcome);
+  return result != 0;
 }
 
 void RemoteStore::renew(const std::string& name, std::chrono::milliseconds duration) {
-  kpk_remote_error error{};
-  if (has_leases())
-    check(table_->first.renew(store_.state, name.c_str(), static_cast<uint32_t>(duration.count()), &error), writes_,
-          error);
+  if (!has_leases()) return;
+  const Session& session = *session_;
+  kpk_remote_outcome outcome{};
+  const int result =
+      session.table->renew(session.store.state, name.c_str(), static_cast<uint32_t>(duration.count()), &outcome);
+  check(result != KPK_REMOTE_FAILED, writes_, outcome);
 }
 
-std::string RemoteStore::try_out() {
-  const CacheKey key = probe_key();
-  put(std::vector{std::make_shared<const std::string>(encode_entry(key, "", {}))});
+bool RemoteStore::try_out() {
+  CacheKey key = trial_key();
+  if (can_write()) {
+    kpk_remote_outcome outcome{};
+    bool is_stored = upload(std::array{empty_entry(key)}, outcome);
+    if (!is_stored && is_refusal(outcome) && holds_all(std::array{empty_entry(key)})) {
+      // Only a new key tells a writer that may not replace objects from one that may not write at all.
+      key = CacheKey::of({"probe", temporary_name()});
+      is_stored = upload(std::array{empty_entry(key)}, outcome);
+    }
+    has_written_ = check(is_stored, writes_, outcome);
+  }
   const bool is_there = get({&key, 1})[0].has_value();
-  if (!is_there && has_written_ && problem().empty())
+  if (!is_there && has_written_ && problem().empty()) {
     fail_for(KPK_REMOTE_SERVER_ERROR, reads_,
              "it has taken an entry and does not give it back; a cache in front of it may be keeping misses");
-  const Lock lock(mutex_);
-  return !kinds_.empty() ? kinds_[0] : is_there ? "ok" : "miss";
+  }
+  return is_there;
 }
 
 }  // namespace kpk

@@ -119,7 +119,10 @@ void examine_remote(const Settings& settings, Findings& findings) {
   findings.json["remote"] = nullptr;
   if (settings.remote.url.empty()) return;
   RemoteStore store(settings.remote, Log());
-  const std::string outcome = store.try_out();
+  store.open();
+  const bool has_entry = store.try_out();
+  const std::optional<RemoteFault> fault = store.first_fault();
+  const std::string outcome(fault ? kRemoteFaultNames[static_cast<size_t>(*fault)] : has_entry ? "ok" : "miss");
   const bool works = store.problem().empty();
   findings.json["remote"] = {{"name", settings.remote.safe_name()},
                              {"works", works},
@@ -128,7 +131,7 @@ void examine_remote(const Settings& settings, Findings& findings) {
                              {"credentials", store.credentials()}};
   const std::string verdict = !works              ? cat("does not work (", replace_all(outcome, "_", " "), ')')
                               : store.can_write() ? "has taken an entry and given it back"
-                              : outcome == "ok"   ? "answers with a valid entry, and is only read"
+                              : has_entry         ? "answers with a valid entry, and is only read"
                                                   : "answers, and is only read; the trial entry was a miss";
   findings.rows.push_back({"Remote", cat(settings.remote.safe_name(), ": ", verdict)});
   findings.rows.push_back({"Credentials", store.credentials()});
