@@ -355,7 +355,6 @@ KPK_API kpk_status kpk_adapter_warm_up(const kpk_request* request, kpk_progress_
 KPK_API size_t kpk_adapter_get_status(char* buffer, size_t capacity);
 
 /* For libkpack_adapter.so alone. */
-KPK_API void* kpk_adapter_hook(const char* symbol, void* function);
 KPK_API void* kpk_adapter_hook_for(const char* symbol, void* function, const void* caller);
 
 #ifdef __cplusplus

@@ -1,8 +1,11 @@
-"""The C ABI against its record. A line of the record may never change or go; new ones are added to it."""
+"""The C ABI against that of the last release, and against abi.txt, which records what has been added since too."""
 
 import re
 
 from kpack_test import BUILD, SOURCE, ProgramTest
+
+# Only an older libkpack_adapter.so called it, and that ships together with the library.
+WITHDRAWN = r"\bkpk_adapter_hook\b"
 
 
 class Abi(ProgramTest):
@@ -28,10 +31,13 @@ class Abi(ProgramTest):
         )
 
     def test_it_is_as_recorded(self):
-        now, recorded = self.describe(), set((SOURCE / "tests/released/abi.txt").read_text().splitlines())
+        now = self.describe()
         (BUILD / "abi.txt").write_text("".join(f"{line}\n" for line in sorted(now)))
-        self.assertEqual(recorded - now, set(), "programs that were built against a release would break")
-        self.assertEqual(now - recorded, set(), f"copy {BUILD}/abi.txt to tests/released")
+        released = (SOURCE / "tests/released/abi.txt").read_text().splitlines()
+        lost = {line for line in released if line not in now and not re.search(WITHDRAWN, line)}
+        self.assertEqual(lost, set(), "programs that were built against a release would break")
+        recorded = set((SOURCE / "tests/api/abi.txt").read_text().splitlines())
+        self.assertEqual(now, recorded, f"copy {BUILD}/abi.txt to tests/api")
 
     def test_the_library_needs_neither_a_driver_nor_a_toolkit(self):
         self.assertNotRegex(

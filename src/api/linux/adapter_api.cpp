@@ -33,8 +33,6 @@ size_t kpk_adapter_get_status(char* buffer, size_t capacity) {
   return copy_text(text, buffer, capacity);
 }
 
-void* kpk_adapter_hook(const char* symbol, void* function) { return kpk_adapter_hook_for(symbol, function, nullptr); }
-
 void* kpk_adapter_hook_for(const char* symbol, void* function, const void* caller) {
   guarded([&] { function = adapter::hook_for(symbol, function, caller); });
   return function;

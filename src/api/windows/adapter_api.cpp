@@ -22,6 +22,4 @@ size_t kpk_adapter_get_status(char* buffer, size_t capacity) {
   return copy_text("", buffer, capacity);
 }
 
-void* kpk_adapter_hook(const char* /*symbol*/, void* function) { return function; }
-
 void* kpk_adapter_hook_for(const char* /*symbol*/, void* function, const void* /*caller*/) { return function; }
