@@ -5,6 +5,7 @@
 
 #include <ctime>
 #include <map>
+#include <utility>
 
 namespace kpk::remote {
 namespace {
@@ -62,6 +63,12 @@ void sign_for_aws(HttpRequest& request, const AwsKeys& keys, std::string_view re
   std::map<std::string, std::string> headers{
       {"host", std::string(address.substr(0, slash))}, {"x-amz-content-sha256", body_hash}, {"x-amz-date", time}};
   if (!keys.session_token.empty()) headers["x-amz-security-token"] = keys.session_token;
+
+  // Some services refuse a request with a Content-Type that is not signed, so every header is.
+  for (const std::string& header : std::exchange(request.headers, {})) {
+    const size_t colon = header.find(':');
+    headers[lower(header.substr(0, colon))] = trim(std::string_view(header).substr(colon + 1));
+  }
 
   std::string lines;
   std::vector<std::string> names;
