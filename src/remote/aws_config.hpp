@@ -24,10 +24,22 @@ class AwsConfig {
   Profile profile(const std::string& name) const;
 
   std::string region() const;
+  /// The file of certificates that the user has set, or empty.
+  std::string ca_bundle() const;
+  /// The first of `variables` that is set, or else the current profile's `key`, or else empty.
+  std::string setting(std::initializer_list<const char*> variables, const std::string& key) const;
   /// What the user has set for "S3" or "STS", without a last slash. Empty for Amazon's own.
   std::string custom_endpoint(const std::string& service) const;
+  /// The host of Amazon's own "S3" or "STS", as the settings for FIPS, IPv6 and acceleration have it.
+  std::string amazons_host(const std::string& service) const;
 
  private:
+  bool is_on(std::initializer_list<const char*> variables, const std::string& key) const;
+  std::string endpoint_in_profile(const std::string& service) const;
+  std::string with_home(const std::string& path) const;
+  std::string file_named_by(const char* name, const char* usual) const;
+  std::string config_file() const { return file_named_by("AWS_CONFIG_FILE", "~/.aws/config"); }
+
   const Environment environment_ = current_environment();
   const std::string home_ = home_folder("").value_or("");
 };

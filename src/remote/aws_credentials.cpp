@@ -44,7 +44,7 @@ AwsKeys AwsCredentials::ask_sts(const std::string& form, const AwsKeys& signer, 
   const std::string region = config_.region();
   const std::string custom = config_.custom_endpoint("STS");
   HttpRequest request{"POST",
-                      (custom.empty() ? "https://" + aws_host("sts", region) : custom) + '/',
+                      (custom.empty() ? "https://" + config_.amazons_host("STS") : custom) + '/',
                       {"Content-Type: application/x-www-form-urlencoded"},
                       form};
   sign_for_aws(request, signer, region, "sts");

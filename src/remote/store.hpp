@@ -122,6 +122,6 @@ class Store {
 // These connect to nothing, and throw if the options make no sense.
 std::unique_ptr<Store> make_redis_store(const Options& options);
 std::unique_ptr<Store> make_http_store(const Options& options);
-std::unique_ptr<Store> make_s3_store(const Options& options);
+std::unique_ptr<Store> make_s3_store(Options options);
 
 }  // namespace kpk::remote

@@ -35,7 +35,7 @@ CURLcode use_store(CURL* /*easy*/, void* context, void* store) {
 
 }  // namespace
 
-Trust::Trust(const std::string& ca_file) {
+Trust::Trust(const std::string& ca_file) : is_named_(!ca_file.empty()) {
   const curl_version_info_data& curl = *curl_version_info(CURLVERSION_NOW);
   file_ = ca_file.empty() ? system_bundle(curl) : ca_file;
   folder_ = environment_variable("SSL_CERT_DIR").value_or(curl.capath != nullptr ? curl.capath : "");

@@ -22,11 +22,14 @@ class Trust {
   void prepare_for(std::string_view url) const;
   void apply_to(CURL* easy) const;
 
+  /// Whether it was given a file.
+  bool is_named() const { return is_named_; }
   /// False if libcurl reads the certificates itself: from Windows's store, or with another TLS library than this
   /// plug-in's.
   bool is_shared() const { return is_shared_; }
 
  private:
+  bool is_named_;
   std::string file_;
   std::string folder_;
   bool uses_system_store_;
