@@ -21,11 +21,15 @@ class HttpStore final : public ObjectStore {
   }
 
  private:
-  HttpRequest request_for(const char* method, const std::string& path, std::string_view body) override {
-    HttpRequest request{method, cat(base_, path, query_), {}, body, std::string_view(method) == "GET"};
+  std::string url_of(const std::string& path) const override { return cat(base_, path, query_); }
+
+  void authorise(HttpRequest& request) override {
+    request.follows_redirections = request.method == "GET";
     if (!options_.token.empty()) request.headers.push_back("Authorization: Bearer " + options_.token);
-    if (!body.empty()) request.headers.emplace_back("Content-Type: application/octet-stream");
-    return request;
+    if (request.follows_redirections) return;
+    // A redirection may have left them out of the URL.
+    request.user = url_part(base_, CURLUPART_USER);
+    request.password = url_part(base_, CURLUPART_PASSWORD);
   }
 
   void prepare(Allowance& allowance) override {
@@ -34,9 +38,9 @@ class HttpStore final : public ObjectStore {
   }
 
   /// WebDAV refuses a PUT into a folder that does not exist. It answers MKCOL with 405 for one that does.
-  bool mend(const HttpResponse& refusal, const std::string& path, Allowance& allowance) override {
+  bool repair(const HttpResponse& refusal, const std::string& path, Allowance& allowance) override {
     const auto make_folder = [&](const std::string& folder) {
-      return client_.send(request_for("MKCOL", folder + '/', {}), allowance).status;
+      return client_.send(request_for("MKCOL", url_of(folder + '/'), {}), allowance).status;
     };
     if (refusal.status != 409 && refusal.status != 404) return false;
     allowance.restart();  // Each folder of a batch takes round trips of its own.

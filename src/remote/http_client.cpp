@@ -8,6 +8,16 @@ namespace {
 
 constexpr size_t kLongestErrorBody = 16 << 10;
 
+bool asks_for_retry(const HttpResponse& response) {
+  const long status = response.status;
+  return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504) ||
+         (status == 400 && response.element("Code") == "RequestTimeout");
+}
+
+bool is_broken_connection(CURLcode result) {
+  return result == CURLE_GOT_NOTHING || result == CURLE_RECV_ERROR || result == CURLE_SEND_ERROR;
+}
+
 class Transfer {
  public:
   Transfer(CURLM* multi, const HttpRequest& request, size_t position, const Trust& trust, Allowance& allowance)
@@ -22,6 +32,10 @@ class Transfer {
       curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
       curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request.body.data());
       allowance.allow_for_upload(request.body.size());
+    }
+    if (!request.user.empty()) {
+      curl_easy_setopt(easy, CURLOPT_USERNAME, request.user.c_str());
+      curl_easy_setopt(easy, CURLOPT_PASSWORD, request.password.c_str());
     }
     if (request.follows_redirections) allow_redirections(lower(request.url).starts_with("https:"));
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers_.get());
@@ -40,11 +54,12 @@ class Transfer {
     curl_easy_getinfo(easy_.get(), CURLINFO_RESPONSE_CODE, &response.status);
     if (is_too_large_) fail_for_size();
     if (is_cut_short_) result = CURLE_OK;
-    const long status = response.status;
-    const bool is_transient = result == CURLE_OK ? status == 429 || status == 500 || (status >= 502 && status <= 504)
-                                                 : result == CURLE_GOT_NOTHING || result == CURLE_RECV_ERROR;
+    const bool is_transient = result == CURLE_OK ? asks_for_retry(response) : is_broken_connection(result);
     if (is_transient && plan_retry()) return false;
     check(result);
+    const char* location = nullptr;
+    curl_easy_getinfo(easy_.get(), CURLINFO_REDIRECT_URL, &location);
+    if (location != nullptr) response.location = location;
     return true;
   }
 

@@ -10,13 +10,17 @@ struct HttpRequest {
   std::string url;
   std::vector<std::string> headers;  ///< Each is "Name: value".
   std::string_view body;
+  /// By libcurl, which suits only a GET: it may drop another request's body.
   bool follows_redirections = false;
+  std::string user;  ///< For basic authentication, or empty.
+  std::string password;
 };
 
 struct HttpResponse {
   long status = 0;
-  std::string body;    ///< Of an error, only the start.
-  std::string region;  ///< Where S3 says that the bucket is.
+  std::string body;      ///< Of an error, only the start.
+  std::string region;    ///< Where S3 says that the bucket is.
+  std::string location;  ///< The whole URL that a redirection leads to, or empty.
 
   bool is_success() const { return status / 100 == 2; }
   /// The text of the body's first XML element of this name, or empty.

@@ -13,13 +13,18 @@ class ObjectStore : public Store {
  protected:
   explicit ObjectStore(const Options& options) : client_(options.trust) {}
 
+  /// It carries credentials only if `url` has the store's own scheme, host and port.
+  HttpRequest request_for(const char* method, const std::string& url, std::string_view body);
+
   /// `path` is "/v1/ab/ab...".
-  virtual HttpRequest request_for(const char* method, const std::string& path, std::string_view body) = 0;
+  virtual std::string url_of(const std::string& path) const = 0;
+  /// Adds the credentials.
+  virtual void authorise(HttpRequest& request) = 0;
   /// Does what has a time of its own, and then restarts the allowance.
   virtual void prepare(Allowance& allowance) = 0;
   /// Is given the path of each refused request. Says whether it has removed the cause, so that the request is worth
   /// sending once more.
-  virtual bool mend(const HttpResponse& refusal, const std::string& path, Allowance& allowance) = 0;
+  virtual bool repair(const HttpResponse& refusal, const std::string& path, Allowance& allowance) = 0;
   virtual std::string remedy_for(const HttpResponse& refusal) const = 0;
 
   HttpClient client_;

@@ -42,11 +42,11 @@ class S3Store final : public ObjectStore {
   std::string describe_credentials() const override { return credentials_.source(); }
 
  private:
-  HttpRequest request_for(const char* method, const std::string& path, std::string_view body) override {
-    HttpRequest request{method, base_ + path, {}, body};
-    if (!body.empty()) request.headers.emplace_back("Content-Type: application/octet-stream");
-    sign_for_aws(request, credentials_.keys(), region_, "s3");
-    return request;
+  std::string url_of(const std::string& path) const override { return base_ + path; }
+
+  void authorise(HttpRequest& request) override {
+    // Only a redirection leads to an address with a query, which then holds a signature of its own.
+    if (!contains(request.url, "?")) sign_for_aws(request, credentials_.keys(), region_, "s3");
   }
 
   void prepare(Allowance& allowance) override {
@@ -55,7 +55,7 @@ class S3Store final : public ObjectStore {
     allowance.restart();
   }
 
-  bool mend(const HttpResponse& refusal, const std::string& /*path*/, Allowance& allowance) override {
+  bool repair(const HttpResponse& refusal, const std::string& /*path*/, Allowance& allowance) override {
     const std::string code = refusal.element("Code");
     const bool blames_keys = contains(code, "Token") || code == "InvalidAccessKeyId" || code == "SignatureDoesNotMatch";
     if (!blames_keys || !credentials_.replace(allowance.shared())) return false;
