@@ -97,6 +97,24 @@ class RedisConnection {
   curl_socket_t socket_ = CURL_SOCKET_BAD;
 };
 
+/// The number in the URL's path, or in its query as "db=N".
+uint64_t database_in(const std::string& url) {
+  std::optional<uint64_t> database;
+  const auto take = [&](std::string_view text) {
+    const std::optional<uint64_t> number = parse_number(text);
+    if (!number) fail(ErrorKind::kInvalidArgument, "the path of a Redis URL is a database's number");
+    if (database && database != number)
+      fail(ErrorKind::kInvalidArgument, "KPACK_REMOTE names two databases; keep the one in its path");
+    database = number;
+  };
+  if (const std::string path = replace_all(url_part(url, CURLUPART_PATH), "/", ""); !path.empty()) take(path);
+  const std::string query = lower(url_part(url, CURLUPART_QUERY));
+  for (std::string_view field : split(query, "&")) {
+    if (consume_prefix(field, "db=")) take(field);
+  }
+  return database.value_or(0);
+}
+
 class RedisStore final : public Store {
  public:
   explicit RedisStore(Options options) : options_(std::move(options)) {
@@ -111,16 +129,15 @@ class RedisStore final : public Store {
     for (const std::string& word : {user, password}) {
       if (!word.empty()) greeting_[0].push_back(word);
     }
-    const std::string database = replace_all(part(CURLUPART_PATH), "/", "");
-    if (!database.empty() && !parse_number(database))
-      fail(ErrorKind::kInvalidArgument, "the path of a Redis URL is a database's number");
-    if (!database.empty()) greeting_.push_back({"SELECT", database});
+    // A new connection is in database 0, and a user may lack the right to SELECT.
+    if (const uint64_t database = database_in(options_.url); database != 0)
+      greeting_.push_back({"SELECT", cat(database)});
   }
 
   Absence get(const std::vector<std::string>& names, const Found& found, Allowance& allowance) override {
     std::vector<Command> commands;
     for (const std::string& name : names) commands.push_back({"GET", key_of(name)});
-    const std::vector<Reply> replies = run(std::move(commands), allowance);
+    const std::vector<Reply> replies = run(commands, allowance);
     for (size_t i = 0; i < replies.size(); ++i) {
       if (replies[i]->type == REDIS_REPLY_STRING) found(i, {replies[i]->str, replies[i]->len});
     }
@@ -134,7 +151,7 @@ class RedisStore final : public Store {
       if (options_.expiry_seconds > 0)
         commands.back().insert(commands.back().end(), {"EX", cat(options_.expiry_seconds)});
     }
-    run(std::move(commands), allowance);
+    run(commands, allowance);
   }
 
   std::string describe_credentials() const override {
@@ -171,7 +188,13 @@ class RedisStore final : public Store {
 
   static std::string key_of(const std::string& name) { return "kpack:v1:" + name; }
 
-  std::vector<Reply> run(std::vector<Command> commands, Allowance& allowance) {
+  static void check_replies(const std::vector<Reply>& replies) {
+    for (const Reply& reply : replies) {
+      if (reply->type == REDIS_REPLY_ERROR) fail_with_reply({reply->str, reply->len});
+    }
+  }
+
+  std::vector<Reply> run(const std::vector<Command>& commands, Allowance& allowance) {
     options_.trust->prepare_for(address_);
     allowance.restart();
     std::vector<Reply> replies;
@@ -181,18 +204,15 @@ class RedisStore final : public Store {
     } catch (const Error&) {
       connection.reset();  // Servers close idle connections.
     }
-    const size_t count = commands.size();
     if (!connection) {
       connection = std::make_unique<RedisConnection>(address_, options_, allowance);
-      commands.insert(commands.begin(), greeting_.begin(), greeting_.end());
+      // It has a round trip of its own. Redis would run the commands behind a failed AUTH or SELECT all the same, as
+      // the default user or in database 0.
+      check_replies(connection->exchange(greeting_, allowance));
       replies = connection->exchange(commands, allowance);
     }
-    for (const Reply& reply : replies) {
-      const std::string_view text(reply->str, reply->type == REDIS_REPLY_ERROR ? reply->len : 0);
-      if (reply->type == REDIS_REPLY_ERROR) fail_with_reply(text);
-    }
+    check_replies(replies);
     idle_.give_back(std::move(connection));
-    replies.erase(replies.begin(), replies.end() - static_cast<ptrdiff_t>(count));
     return replies;
   }
 
