@@ -25,11 +25,19 @@ Lookup Cache::look_up(CacheKey key) {
   Miss miss = stores_.empty() ? Miss::kNoCache : Miss::kAbsent;
   for (DiskStore& store : stores_) {
     Lookup found = store.find(key);
-    if (found.entry && &store == writable_) used_bytes_ += found.entry->size();
+    if (found.entry && &store == writable_) note_use(key, found.entry->size());
     if (found.entry) return found;
     miss = std::max(miss, found.miss);
   }
   return {.miss = miss};
+}
+
+/// Returns the size of all the different entries that this process has read or written.
+uint64_t Cache::note_use(CacheKey key, uint64_t size) {
+  const Lock lock(mutex_);
+  // Past the limit the answer no longer changes, so the table need not grow.
+  if (used_bytes_ <= options_.max_size && used_keys_.insert(key).second) used_bytes_ += size;
+  return used_bytes_;
 }
 
 bool Cache::contains(CacheKey key) {
@@ -48,7 +56,7 @@ void Cache::store(CacheKey key, std::string_view entry, Cost cost) {
       return;
     }
     bytes_since_scan_ += entry.size();
-    if (const uint64_t used = used_bytes_ += entry.size(); matters && used > options_.max_size) {
+    if (const uint64_t used = note_use(key, entry.size()); matters && used > options_.max_size) {
       warn_of_loss(cat("they take at least ", format_size(used), ", and the cache is limited to ",
                        format_size(options_.max_size), ". Raise KPACK_CACHE_MAX_SIZE"));
     }

@@ -5,6 +5,7 @@
 #include <list>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -67,6 +68,7 @@ class Cache {
   bool kept_everything() const { return !lost_entries_; }
 
  private:
+  uint64_t note_use(CacheKey key, uint64_t size) KPK_EXCLUDES(mutex_);
   void warn_of_loss(std::string_view cause);
   void count(const std::function<void(Statistics&)>& change);
   bool has_seed_from_another(const std::string& compiler, const std::vector<std::string>& others);
@@ -76,13 +78,14 @@ class Cache {
   std::list<DiskStore> stores_;
   DiskStore* writable_ = nullptr;
   std::atomic<bool> lost_entries_ = false;
-  std::atomic<uint64_t> used_bytes_ = 0;
   std::atomic<uint64_t> bytes_since_scan_ = 0;
 
   std::atomic<bool> has_evicted_ = false;
   Mutex eviction_mutex_;  ///< One eviction runs at a time.
 
   Mutex mutex_;
+  std::set<CacheKey> used_keys_ KPK_GUARDED_BY(mutex_);
+  uint64_t used_bytes_ KPK_GUARDED_BY(mutex_) = 0;
   Statistics unsaved_ KPK_GUARDED_BY(mutex_);
   Clock::time_point saved_at_ KPK_GUARDED_BY(mutex_);
   std::map<std::string, bool> seeds_differ_ KPK_GUARDED_BY(mutex_);  ///< By compiler.
