@@ -7,6 +7,8 @@
 #include <algorithm>
 
 #include "base/bytes.hpp"
+#include "binary/elf.hpp"
+#include "binary/pe.hpp"
 #include "compiler/linker.hpp"
 #include "compiler/nvptx_compiler.hpp"
 #include "compiler/watchdog.hpp"
@@ -24,7 +26,36 @@ constexpr uint32_t kSucceeded = 0;
 constexpr uint32_t kFailed = 1;
 constexpr uint32_t kRefused = 2;
 
-std::string greeting() { return "kpack worker 5, " + nvptx_compiler().identity(); }
+std::string greeting(std::string_view mark = KPK_WORKER_MARK) { return cat(mark, ", ", nvptx_compiler().identity()); }
+
+/// Empty if the file has no such section.
+std::string_view worker_section(std::string_view file) {
+  if (looks_like_elf(file)) {
+    const ElfFile elf(file);
+    const ElfFile::Section* const section = elf.find_section(KPK_WORKER_SECTION);
+    return section != nullptr ? section->data : "";
+  }
+  for (const PeSection& section : looks_like_pe(file) ? read_pe(file) : std::vector<PeSection>()) {
+    if (section.name == KPK_WORKER_SECTION) return section.data;
+  }
+  return "";
+}
+
+/// Throws unless the file is this version's tool, and nobody could have put it there who could not as well have
+/// replaced the code that is running now. Nothing of it is run.
+void check_worker(const std::string& path) {
+  const std::optional<FileStatus> status = file_status(path);
+  if (status && !status->is_regular) fail(ErrorKind::kFormat, path, " is not a regular file");
+  const SharedBytes file = map_file(path);
+  const std::string_view section = with_context(path, [&] { return worker_section(file.view); });
+  if (!section.starts_with(cat(KPK_WORKER_MARK, '\0')))
+    fail(ErrorKind::kFormat, path, " is another program, or another version of kpack");
+  const FileStatus own = file_status(own_file()).value_or(FileStatus{});
+  if (!status || (status->has_foreign_owner && status->owner != own.owner) ||
+      (status->everyone_can_write && !own.everyone_can_write)) {
+    fail(ErrorKind::kFormat, path, " can be changed by another user");
+  }
+}
 
 std::string encode_request(const Compiler& compiler, const CompileInput& input) {
   ByteWriter out;
@@ -77,22 +108,48 @@ void WorkerProgram::give_up(const std::string& reason) {
   if (is_usable_.exchange(false)) log_.info("compiling on threads, since there is no worker process: ", reason);
 }
 
+void WorkerProgram::note_shortage(const std::string& reason) {
+  if (!has_told_of_shortage_.exchange(true)) log_.info("compiling on a thread for now: ", reason);
+}
+
+void WorkerProgram::note_failed_start(const std::string& reason) {
+  constexpr std::chrono::seconds kPatience{10};
+  Clock::time_point since = Clock::time_point::max();
+  if (failing_since_.compare_exchange_strong(since, Clock::now())) {
+    log_.info("compiling on threads until a worker process starts again: ", reason);
+  } else if (Clock::now() - since > kPatience) {
+    give_up(reason);
+  }
+}
+
 bool WorkerProcess::start(WorkerProgram& program, const CompileInput& input, const Supervision& supervision) {
   path_ = program.path();
   try {
+    check_worker(path_);
     current_.emplace_back(std::vector<std::string>{path_, "worker"});
   } catch (const Error& error) {
-    program.give_up(error.what());
+    if (error.is_shortage()) {
+      program.note_shortage(error.what());
+    } else {
+      program.give_up(error.what());
+    }
     return false;
   }
   ChildProcess& worker = current_.front();
   const std::optional<std::string> answer = worker.channel().receive(Watchdog(worker, input, supervision));
-  if (answer == greeting()) return true;
+  if (answer == greeting()) {
+    program.note_start();
+    return true;
+  }
   worker.end();
   // Compiling in the host's own process would be the worst answer to a lack of memory.
   if (!answer && (has_memory_rlimit() || worker.fatal_signal() != 0)) fail_for_death(worker);
   kill();
-  program.give_up(cat(path_, answer ? " is of another version" : " does not start"));
+  if (answer) {
+    program.give_up(path_ + " is of another version");
+  } else {
+    program.note_failed_start(path_ + " does not start");
+  }
   return false;
 }
 
@@ -137,10 +194,10 @@ void WorkerProcess::end() {
   killed_.clear();
 }
 
-int serve_as_worker() {
+int serve_as_worker(const char* mark) {
   constexpr uint64_t kLargeCompile = 256 * kMiB;
   const Channel channel = channel_to_parent();
-  if (!channel.send(greeting())) return 1;
+  if (!channel.send(greeting(mark))) return 1;
   while (const std::optional<std::string> request = channel.receive()) {
     const std::string reply = answer_request(*request);
     // The budget counts only running compiles, so an idle worker must not keep much.

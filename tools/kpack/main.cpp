@@ -110,6 +110,8 @@ int run_tool(Arguments arguments) {
   }
 }
 
+[[gnu::section(KPK_WORKER_SECTION)]] constexpr char kWorkerMark[] = KPK_WORKER_MARK;
+
 }  // namespace
 }  // namespace kpk::tool
 
@@ -117,7 +119,7 @@ int main(int argc, char** argv) {
   try {
     std::vector<std::string> arguments = kpk::tool::start_up(argc, argv);
     // How kpack starts its own worker processes. It is not for users.
-    if (arguments == std::vector<std::string>{"worker"}) return kpk::serve_as_worker();
+    if (arguments == std::vector<std::string>{"worker"}) return kpk::serve_as_worker(kpk::tool::kWorkerMark);
     kpk::exit_on_truncated_file();
     // For the Python package, whose host loses the exit status if it ignores SIGCHLD or reaps all its children.
     const bool prints_status = !arguments.empty() && arguments[0] == "--print-exit-status";
