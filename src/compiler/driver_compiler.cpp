@@ -1,5 +1,6 @@
 #include "compiler/driver_compiler.hpp"
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -16,6 +17,16 @@ namespace {
 // CU_JIT_SPLIT_COMPILE, which older headers lack.
 constexpr int kSplitCompileOption = 34;
 constexpr uint32_t kFirstWithSplitCompile = 1300;
+
+/// Whether a call of the driver's linker has failed for the code that it was given. The other results are about the
+/// GPU, the context or the system, and may pass. The driver has no result of its own for some faults of a link.
+bool refuses_code(CUresult result, bool has_log) {
+  constexpr std::array kRefusals{CUDA_ERROR_INVALID_PTX,    CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
+                                 CUDA_ERROR_INVALID_IMAGE,  CUDA_ERROR_NO_BINARY_FOR_GPU,
+                                 CUDA_ERROR_INVALID_SOURCE, CUDA_ERROR_NOT_FOUND,
+                                 CUDA_ERROR_NOT_SUPPORTED,  CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND};
+  return std::ranges::count(kRefusals, result) > 0 || (result == CUDA_ERROR_UNKNOWN && has_log);
+}
 
 class DriverCompiler final : public Compiler {
  public:
@@ -67,10 +78,13 @@ std::string DriverCompiler::link(std::string_view fatbins, Arch target, unsigned
 
   const auto check = [&](CUresult result) {
     if (result == CUDA_SUCCESS) return;
-    std::string message = cat("the driver for CUDA ", format_version(cuda_.version), " refused the PTX for ",
-                              target.sm_name(), ": ", cuda_.describe(result));
+    const bool is_refusal = refuses_code(result, log[0] != '\0');
+    std::string message =
+        cat("the driver for CUDA ", format_version(cuda_.version),
+            is_refusal ? " refused the PTX for " : " failed for ", target.sm_name(), ": ", cuda_.describe(result));
     for (const std::string_view line : split(log.data(), "\n")) message += cat("\n  ", printable(line, 400));
     if (result == CUDA_ERROR_OUT_OF_MEMORY) fail(ErrorKind::kOutOfMemory, message);
+    if (!is_refusal) fail(ErrorKind::kDriver, message);
     refuse_ptx(message);
   };
   for (const std::string_view piece : split_fatbins(fatbins)) {

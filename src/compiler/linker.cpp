@@ -120,14 +120,18 @@ const JitLinkApi& JitLinker::opened_api() const {
 void JitLinker::prepare(Arch /*target*/, int /*ordinal*/) const {
   try {
     opened_api();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the cache may have the link.
+  } catch (const Error& error) {
+    is_broken_ = !error.is_shortage();  // It is not thrown, since the cache may have the link.
   }
   is_prepared_ = true;
 }
 
 std::string JitLinker::run(const CompileInput& input) const {
-  if (api_ == nullptr && is_installed())
-    refuse_ptx("a device link needs ", path_, ", which could not be opened, or is too old");
+  if (api_ == nullptr && is_installed()) {
+    if (is_broken_) refuse_ptx("a device link needs ", path_, ", which could not be opened, or is too old");
+    throw Error(ErrorKind::kIo, cat("a device link needs ", path_, ", which could not be opened just now"),
+                {.is_shortage = true});
+  }
   std::vector<std::string_view> cubins;
   for (const Fatbin& piece : read_fatbins(input.text)) cubins.push_back(piece.at(0).stored);
   return run_link(opened_api(), JitLinkApi::Input::kCubin, cubins, input.options.target);

@@ -46,6 +46,7 @@ class JitLinker final : public Compiler {
   const std::string path_;
   mutable std::atomic<const JitLinkApi*> api_ = nullptr;
   mutable std::atomic<bool> is_prepared_ = false;
+  mutable std::atomic<bool> is_broken_ = false;
 };
 
 /// The one for nvPTXCompiler's cubins. Asking does not open its library.

@@ -48,6 +48,7 @@ const PtxasProgram* PtxasSearch::named() const {
       if (found.empty()) fail(ErrorKind::kNotFound, "there is no ", printable(setting_), " on PATH");
       one.emplace_back(PtxasProgram::version_at(found[0]), real_path(found[0]));
     } catch (const Error& error) {
+      if (error.is_shortage()) throw;
       log_.warn("ignoring KPACK_PTXAS: ", error.what(), ". Name the program itself, as in ", default_toolkit(),
                 "/bin/ptxas", kProgramSuffix);
     }
@@ -58,11 +59,13 @@ const PtxasProgram* PtxasSearch::named() const {
 
 const PtxasSearch::Programs& PtxasSearch::installed() const {
   return make_once(installed_, [&] {
+    require_free_descriptor();
     Programs programs;
     for (const std::string& path : setting_ != "none" ? installed_paths() : std::set<std::string>()) {
       try {
         programs.emplace_back(PtxasProgram::version_at(path), path);
       } catch (const Error& error) {
+        if (error.is_shortage()) throw;
         log_.info("passing over a compiler: ", error.what());
       }
     }
@@ -73,6 +76,7 @@ const PtxasSearch::Programs& PtxasSearch::installed() const {
 
 const PtxasSearch::Programs& PtxasSearch::of_seeds() const {
   return make_once(of_seeds_, [&] {
+    if (!seeds_.empty()) require_free_descriptor();
     std::set<std::string> makers;
     for (const std::string& seed : seeds_)
       std::ranges::move(DiskStore({seed, true}, log_).makers(), std::inserter(makers, makers.end()));

@@ -8,7 +8,7 @@
 namespace kpk {
 
 /// The ptxas programs that one loader knows of. Each list is made at its first use, so a process that the linked
-/// compiler suits never searches. Thread-safe.
+/// compiler suits never searches. A shortage is thrown, so that no list lacks a program for good. Thread-safe.
 class PtxasSearch {
  public:
   using Programs = std::list<PtxasProgram>;

@@ -31,13 +31,17 @@ std::string Recorder::addition(std::string_view unread, const Selector& kernel) 
 void Recorder::add(const Selector& kernel) {
   if (!is_on()) return;
   const Lock lock(mutex_);
-  if (failed_ || known_.contains(kernel.text())) return;
+  if (failed_ || (known_.contains(kernel.text()) && unwritten_.empty())) return;
+  if (std::ranges::count(unwritten_, kernel) == 0) unwritten_.push_back(kernel);
   try {
-    read_up_to_ = append_to_file(
-        path_, read_up_to_, [&](std::string_view unread) KPK_REQUIRES(mutex_) { return addition(unread, kernel); });
+    for (; !unwritten_.empty(); unwritten_.pop_front()) {
+      const auto add_first = [&](std::string_view unread)
+                                 KPK_REQUIRES(mutex_) { return addition(unread, unwritten_.front()); };
+      read_up_to_ = append_to_file(path_, read_up_to_, add_first);
+    }
   } catch (const Error& error) {
-    failed_ = true;
-    log_.warn("not recording to KPACK_RECORD: ", error.what());
+    failed_ = !error.is_shortage();
+    if (failed_) log_.warn("not recording to KPACK_RECORD: ", error.what());
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <string>
 #include <unordered_set>
 
@@ -11,6 +12,7 @@ namespace kpk {
 
 /// Adds kernels to a profile as they are first used, so that even a killed process leaves its list. Any number
 /// of threads and processes may add to one file, and what it held before stays. A fault costs one warning.
+/// Kernels that meet a shortage, as of descriptors, are written with the next one.
 class Recorder {
  public:
   /// With an empty path it does nothing.
@@ -27,6 +29,7 @@ class Recorder {
 
   Mutex mutex_;
   std::unordered_set<std::string> known_ KPK_GUARDED_BY(mutex_);
+  std::deque<Selector> unwritten_ KPK_GUARDED_BY(mutex_);
   uint64_t read_up_to_ KPK_GUARDED_BY(mutex_) = 0;
   std::string byte_order_mark_ KPK_GUARDED_BY(mutex_);  ///< Of a file in UTF-16.
   bool failed_ KPK_GUARDED_BY(mutex_) = false;

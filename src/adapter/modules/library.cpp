@@ -50,7 +50,8 @@ Library::Library(const LoadedObject& object, const std::string& file)
           read_at<FatbinWrapper>(wrappers.data, i * sizeof(FatbinWrapper)).version == FatbinWrapper::kLinked ? 1 : 0;
     has_one_link_ = links == 1;
     file_ = std::move(bytes);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    has_met_shortage_ = error.is_shortage();
     fatbins_.clear();  // Its modules are still served when they are loaded, as code in memory.
     is_unreadable_cuda_11_ = is_linked_with(base_, "libcudart.so.11.0");
   }
@@ -136,7 +137,7 @@ std::shared_ptr<Library> Libraries::find(const LoadedObject& object) {
   const Lock lock(mutex_);
   if (const uint64_t unloads = unloads_so_far(); std::exchange(unloads_, unloads) != unloads) forget_closed();
   Known& known = known_[object.base];
-  if (known.library && known.opened_as == object.path) return known.library;
+  if (known.library && known.opened_as == object.path && !known.library->has_met_shortage()) return known.library;
   if (loads_ != loads_so_far()) read_files();
   const MappedFile file = files_.contains(object.base) ? files_.at(object.base) : MappedFile{"", object.path};
   known = {object.path, file.id, file_version(file.path), std::make_shared<Library>(object, file.path)};

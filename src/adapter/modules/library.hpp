@@ -62,6 +62,9 @@ class Library {
   /// Whether it is linked with the shared runtime of CUDA 11, and its file cannot be read.
   bool is_unreadable_cuda_11() const { return is_unreadable_cuda_11_; }
 
+  /// Whether its file could not be read just then, as for lack of a descriptor.
+  bool has_met_shortage() const { return has_met_shortage_; }
+
   /// Set once any of its code has come through the adapter.
   std::atomic<bool> reached = false;
   // For the Prefetcher, which does each of its jobs once for a library.
@@ -80,6 +83,7 @@ class Library {
   bool links_old_runtime_ = false;
   bool is_shared_runtime_ = false;
   bool is_unreadable_cuda_11_ = false;
+  bool has_met_shortage_ = false;
   bool has_one_link_ = false;
   mutable std::atomic<std::optional<bool>> has_static_runtime_;
   std::string_view constants_;
