@@ -1,5 +1,6 @@
 # A folder may use only the folders listed before it. A test checks that.
-set(layers base os arch ptx binary package rewrite store driver compiler select engine progress loader adapter api)
+set(layers base os arch ptx binary package rewrite store driver compiler select progress engine recipes prefetch loader adapter
+  api)
 
 if(WIN32)
   list(REMOVE_ITEM layers adapter)

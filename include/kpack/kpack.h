@@ -219,6 +219,11 @@ KPK_API kpk_status kpk_package_load(kpk_package* package, const kpk_request* req
  * CUDA_MODULE_LOADING=EAGER, and otherwise as docs/loading.md says. */
 KPK_API kpk_status kpk_package_get_kernel(kpk_package* package, const char* name, int32_t device, kpk_kernel** kernel);
 
+/* The same, but waits for compiles for at most `timeout_ms`, or if that is negative for as long as they take. After
+ * KPK_NOT_READY they go on, and the next call takes the wait up again. */
+KPK_API kpk_status kpk_package_wait_for_kernel(kpk_package* package, const char* name, int32_t device,
+                                               int64_t timeout_ms, kpk_kernel** kernel);
+
 /* The same, but never waits for a compile or the cache: it returns KPK_NOT_READY, and the kernel jumps the queue. The
  * driver finishes loading the kernel at its first launch. So it waits for running kernels only where more has to be
  * loaded than the kernel itself. */

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -67,6 +66,14 @@ def _request(
     )
 
 
+def _ordinal(device: int) -> int:
+    if device >= 0:
+        return device
+    current = ctypes.c_int32()
+    call("kpk_device_get_current", ctypes.byref(current))
+    return current.value
+
+
 class Package:
     def __init__(self, handle: ctypes.c_void_p, name: str = "memory") -> None:
         self._handle = _abi.own(self, handle, "kpk_package_release")
@@ -86,10 +93,7 @@ class Package:
 
     def try_kernel(self, name: str, device: int = CURRENT_DEVICE) -> Kernel | None:
         """Never waits. The first call starts the compile."""
-        handle = ctypes.c_void_p()
-        if device < 0:
-            call("kpk_device_get_current", ctypes.byref(current := ctypes.c_int32()))
-            device = current.value
+        handle, device = ctypes.c_void_p(), _ordinal(device)
         return (
             Kernel(handle, device)
             if call("kpk_package_try_get_kernel", self._handle, text(name), device, ctypes.byref(handle))
@@ -98,10 +102,12 @@ class Package:
 
     def kernel(self, name: str, device: int = CURRENT_DEVICE) -> Kernel:
         """Waits for this kernel alone."""
+        handle, device = ctypes.c_void_p(), _ordinal(device)
         # In short steps, between which Python runs its signal handlers.
-        while (kernel := self.try_kernel(name, device)) is None:
-            time.sleep(0.002)
-        return kernel
+        step_ms = ctypes.c_int64(100)
+        while not call("kpk_package_wait_for_kernel", self._handle, text(name), device, step_ms, ctypes.byref(handle)):
+            pass
+        return Kernel(handle, device)
 
     def variable(self, name: str, device: int = CURRENT_DEVICE) -> Variable:
         """Waits for the variable's unit."""

@@ -9,6 +9,7 @@
 #include "base/once.hpp"
 #include "os/process.hpp"
 #include "os/terminal.hpp"
+#include "progress/status_json.hpp"
 
 namespace kpk::adapter {
 namespace {
@@ -18,12 +19,15 @@ std::atomic<Adapter*> instance = nullptr;
 
 }  // namespace
 
-Adapter::Adapter(std::shared_ptr<Engine> engine)
-    : engine_(std::move(engine)),
-      table_(*engine_, [](const std::string& module) { return Libraries::of_process().modules_beside(module); }),
-      usage_(engine_->cache(), program_identity()),
-      prefetcher_(table_, libraries_, usage_) {
-  engine_->publisher().annotate([this] { return annotation(); });
+Adapter::Adapter(std::shared_ptr<Loader> loader)
+    : loader_(std::move(loader)),
+      engine_(loader_->engine()),
+      front_(*loader_, [](const std::string& module) { return Libraries::of_process().modules_beside(module); }),
+      remembered_(engine_.store(), log(), program_identity()),
+      prefetcher_(
+          front_.workspace, [] { return Libraries::of_process().sources(); }, loader_->configured_profile(),
+          remembered_, loader_->settings().ready_timeout) {
+  loader_->extend_status([this](Status& status) { add_report(status); });
   // Registered before the Scheduler's, so it runs when the last compile has ended.
   std::atexit([] { get().finish(); });
 }
@@ -32,7 +36,7 @@ Adapter& Adapter::get() {
   if (Adapter* const made = instance) return *made;
   const Lock lock(instance_mutex);
   if (instance == nullptr)
-    instance = new Adapter(std::make_shared<Engine>(with_own_program(read_settings(Settings::talkative()))));
+    instance = new Adapter(std::make_shared<Loader>(with_own_program(read_settings(Settings::talkative()))));
   return *instance;
 }
 
@@ -44,12 +48,12 @@ void Adapter::require_hooks() {
   }
 }
 
-void Adapter::attach(std::shared_ptr<Engine> engine) {
+void Adapter::attach(std::shared_ptr<Loader> loader) {
   require_hooks();
   const Lock lock(instance_mutex);
   if (instance == nullptr) {
-    instance = new Adapter(std::move(engine));
-  } else if (instance.load()->engine_ != engine) {
+    instance = new Adapter(std::move(loader));
+  } else if (instance.load()->loader_ != loader) {
     fail(ErrorKind::kInvalidArgument,
          "the adapter has started already. Attach one loader, before the first CUDA call.");
   }
@@ -58,7 +62,7 @@ void Adapter::attach(std::shared_ptr<Engine> engine) {
 bool Adapter::is_running() { return instance != nullptr && instance.load()->process_ == process_id(); }
 
 const Settings& Adapter::settings() {
-  if (const Adapter* const made = instance) return made->engine_->settings();
+  if (const Adapter* const made = instance) return made->loader_->settings();
   return make_once([] { return read_settings(); });
 }
 
@@ -75,19 +79,19 @@ bool Adapter::steps_aside() {
 
 void Adapter::before_init() {
   if (anticipated_.exchange(true)) return;
-  engine_->fetch_ahead(WorkingSet::kPlans);
+  engine_.store().fetch_ahead(WorkingSet::kPlans);
   prefetcher_.anticipate();
 }
 
 void Adapter::after_init() {
   if (steps_aside()) return;
   int nobody = 0;
-  if (process_.compare_exchange_strong(nobody, process_id())) prefetcher_.limit_awaiting();
+  if (process_.compare_exchange_strong(nobody, process_id())) prefetcher_.awaited().start_clock();
   const std::vector<Device> devices = distinct_devices();
-  for (const Device& device : devices) engine_->fetch_ahead(device.arch.number);
-  prefetcher_.look_ahead(devices);
-  prefetcher_.start_held_back();
-  if (engine_->publisher().writes_files()) engine_->publisher().start();
+  for (const Device& device : devices) engine_.store().fetch_ahead(device.arch.number);
+  if (const uint64_t loads = loads_so_far(); loads_seen_.exchange(loads) != loads) prefetcher_.look_ahead(devices);
+  prepare_pending();
+  if (loader_->publisher().writes_files()) engine_.start_reporting();
 }
 
 /// Somebody whom the hooks do not see may have called cuInit. The adapter itself never does so first.
@@ -101,18 +105,18 @@ bool Adapter::is_initialised() {
 void Adapter::note_left(const std::string& module, const std::string& reason) {
   log().info("leaving ", printable(module), " to the driver: ", reason);
   {
-    const Report::Note note{module, reason};
+    const AdapterReport::Note note{module, reason};
     const Lock lock(mutex_);
     if (std::ranges::count(report_.left, note) == 0) report_.left.push_back(note);
   }
-  engine_->publisher().republish();
+  engine_.request_report();
 }
 
 std::string Adapter::why_no_shells() {
-  const Surroundings now = surroundings();
+  const ProcessEnvironment now = process_environment();
   if (now.is_jit_forced) return "CUDA_FORCE_PTX_JIT is set";
   const bool is_bypassed = now.unknown_function != nullptr || now.bypass() != Bypass::kNever ||
-                           (settings().deferring != Deferring::kNever && !start_intercepting(Audience::kOldRuntimes));
+                           (settings().deferring != Deferring::kNever && !start_intercepting(Listeners::kOldRuntimes));
   return is_bypassed ? "its CUDA runtime is older than 12, and a library in front of the adapter may take calls past it"
                      : "";
 }
@@ -124,13 +128,13 @@ CUresult Adapter::note_failure(const TrackedModule* tracked, CUresult result) {
 
 ServedModule::Place Adapter::locate(ServedModule& module, std::string_view name) {
   const WaitTimer timer(*this);
-  prefetcher_.start_held_back();
+  prepare_pending();
   return module.locate(name);
 }
 
-ServedModule::Place Adapter::locate(VariableHomes& homes, std::string_view kernel, CUcontext context) {
+ServedModule::Place Adapter::locate(DataModules& data, std::string_view kernel, CUcontext context) {
   const WaitTimer timer(*this);
-  LoadedModule::Place place = homes.locate(kernel, context);
+  LoadedModule::Place place = data.locate(kernel, context);
   return {place.unit->handle, std::move(place.name)};
 }
 
@@ -138,7 +142,7 @@ ServedModule::Place Adapter::locate_variable(TrackedModule& split, std::string_v
   ServedModule& served = *split.served;
   ServedModule::Place place = locate(served, name);
   const std::optional<size_t> unit = split.deferred ? served.ptx().find_unit(name) : std::nullopt;
-  if (!unit || (served.homes() != nullptr && served.homes()->may_be_apart(*unit))) return place;
+  if (!unit || (served.data_modules() != nullptr && served.data_modules()->may_be_separate(*unit))) return place;
   // A profile can name the unit only by a kernel, though the program may never launch one.
   const std::vector<std::string>& kernels = served.ptx().plan()->units[*unit].kernels;
   if (!kernels.empty()) remember(split, kernels[0]);
@@ -156,7 +160,7 @@ void Adapter::note_use(const TrackedModule& tracked, const char* kernel) {
   remember(tracked, kernel);
 }
 
-std::shared_ptr<void> Adapter::watch_load(const std::string& module, std::string_view name) {
+Hold Adapter::watch_load(const std::string& module, std::string_view name) {
   return has_given_kernel_ && !name.empty() ? known_use_.watch_load(module, name) : nullptr;
 }
 
@@ -167,56 +171,54 @@ void Adapter::forget(CUcontext ended) {
 
 void Adapter::remember(const TrackedModule& tracked, const std::string& kernel) {
   const Selector line{kernel, tracked.name};
-  engine_->recorder().add(line);
-  prefetcher_.mark_known(line);
-  if (tracked.served && tracked.served->is_split() && tracked.library) usage_.add(tracked.library->name(), line);
+  loader_->recorder().add(line);
+  prefetcher_.awaited().note_match(line);
+  if (tracked.served && tracked.served->is_split() && tracked.library) remembered_.add(tracked.library->name(), line);
 }
 
 std::unique_ptr<Warmup> Adapter::warm_up(const Request& request, const std::vector<Device>& devices,
-                                         Reporter::Listener listener) {
-  auto warmup = std::make_unique<Warmup>(*engine_, select_jobs(table_, libraries_.loaded(), request, devices),
-                                         std::move(listener));
-  prefetcher_.start_held_back();
+                                         const Warmup::Listener& listener) {
+  SearchedCatalogue catalogue(front_.workspace, libraries_.sources(), devices);
+  auto warmup = std::make_unique<Warmup>(engine_, list_work(request, catalogue), listener);
+  prepare_pending();
   return warmup;
 }
 
-Report Adapter::report() {
+/// The driver's compiler needs a context, so it waits until the program has chosen its GPU.
+void Adapter::prepare_pending() { engine_.prepare_pending(has_chosen_device); }
+
+void Adapter::add_report(Status& status) {
   Lock lock(mutex_);
-  Report report = report_;
+  AdapterReport report = report_;
   lock.unlock();
-  report.unknown_names = prefetcher_.unknown_names();
-  report.awaited_names = prefetcher_.awaited_names();
+  report.unknown_names = prefetcher_.awaited().unknown_count();
+  report.awaited_names = prefetcher_.awaited().awaited_count();
   report.unreached = old_runtimes_.unreached();
   report.shells = old_runtimes_.shell_count();
   report.deferred = deferred_;
-  return report;
+  status.adapter = std::move(report);
+  status.is_total_known = !prefetcher_.profile().empty();
 }
 
-Annotation Adapter::annotation() {
-  const Report now = report();
-  // The progress may be older than the search that has found the last awaited name, and so lack its jobs.
-  const Lock lock(schedule_mutex);
-  const bool may_be_ready = now.awaited_names == 0 && engine_->tracker().reached(Tracker::Goal::kReady);
-  return {prefetcher_.has_profile(), now.json(), may_be_ready};
-}
-
-std::string Adapter::status_json() {
-  return engine_->publisher().status_json(engine_->tracker().progress(), annotation());
+Status Adapter::status() {
+  Status status = engine_.status();
+  add_report(status);
+  return status;
 }
 
 void Adapter::finish() {
   // A thread that holds a mutex has been interrupted by a signal handler which has called exit().
   if (process_ != process_id() || holds_any_mutex()) return;
   try {
-    usage_.save();
-    engine_->cache().save_statistics();
-    engine_->publisher().close_status_file();
-    const Report last = report();
-    const ProgressStyle style = engine_->settings().progress;
-    const std::optional<std::string> summary = last.summary(engine_->tracker().progress());
-    if (style == ProgressStyle::kJson) print_line(status_json());
+    engine_.store().cache().save_statistics();
+    const Status last = status();
+    loader_->publisher().close_files(last);
+    const ProgressStyle style = settings().progress;
+    const std::optional<std::string> summary = last.adapter->summary(last.progress);
+    if (style == ProgressStyle::kJson) print_line(status_json(last));
     if (style == ProgressStyle::kAuto && summary) print_line(*summary);
-    for (const std::string& line : last.shortfalls()) log().warn(line);
+    for (const std::string& line : last.adapter->shortfalls()) log().warn(line);
+    remembered_.save();
   } catch (const std::exception& error) {
     log().warn("no closing summary: ", error.what());
   }

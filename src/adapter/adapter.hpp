@@ -4,9 +4,9 @@
 #include "adapter/modules/handles.hpp"
 #include "adapter/modules/load_ahead.hpp"
 #include "adapter/modules/load_request.hpp"
-#include "adapter/prefetcher.hpp"
-#include "adapter/report.hpp"
 #include "loader/package.hpp"
+#include "prefetch/prefetcher.hpp"
+#include "progress/adapter_report.hpp"
 
 namespace kpk::adapter {
 
@@ -15,8 +15,8 @@ namespace kpk::adapter {
 class Adapter {
  public:
   static Adapter& get();
-  /// Has it use the program's own engine. Throws if it is too late, or if the hooks are not in place.
-  static void attach(std::shared_ptr<Engine> engine);
+  /// Has it use the program's own loader. Throws if it is too late, or if the hooks are not in place.
+  static void attach(std::shared_ptr<Loader> loader);
   /// Throws unless the hooks are in place.
   static void require_hooks();
   /// Whether it has seen CUDA initialised in this process, and so may call the driver itself.
@@ -28,7 +28,7 @@ class Adapter {
   Handles& handles() { return handles_; }
   LoadAhead& load_ahead() { return load_ahead_; }
   OldRuntimes& old_runtimes() { return old_runtimes_; }
-  const Log& log() const { return engine_->log(); }
+  const Log& log() const { return loader_->log(); }
 
   // Around the program's cuInit.
   void before_init();
@@ -51,7 +51,7 @@ class Adapter {
 
   // As in ServedModule. The time counts as the program's wait.
   ServedModule::Place locate(ServedModule& module, std::string_view name);
-  ServedModule::Place locate(VariableHomes& homes, std::string_view kernel, CUcontext context);
+  ServedModule::Place locate(DataModules& data, std::string_view kernel, CUcontext context);
   ServedModule::Place locate_variable(TrackedModule& split, std::string_view name);
   void load_all(ServedModule& module);
   /// The driver has failed a call about `tracked`, which may be null. Returns `result`.
@@ -64,19 +64,19 @@ class Adapter {
   void note_use(const TrackedModule& tracked, const char* kernel);
   /// Keep the result while the driver loads `name`, so that a load that is held up is reported. Null as long as the
   /// program has no kernel that could be running.
-  std::shared_ptr<void> watch_load(const std::string& module, std::string_view name);
+  Hold watch_load(const std::string& module, std::string_view name);
 
   /// Starts compiling for the libraries that are loaded now.
   std::unique_ptr<Warmup> warm_up(const Request& request, const std::vector<Device>& devices,
-                                  Reporter::Listener listener);
-  Profile configured_profile() const { return engine_->configured_profile(); }
-  /// The progress and the report, as in the status file.
-  std::string status_json();
+                                  const Warmup::Listener& listener);
+  Profile configured_profile() const { return loader_->configured_profile(); }
+  /// With the adapter's report.
+  Status status();
 
  private:
   class WaitTimer;
 
-  explicit Adapter(std::shared_ptr<Engine> engine);
+  explicit Adapter(std::shared_ptr<Loader> loader);
 
   bool is_initialised();
   void identify(TrackedModule& tracked, const void* fatbin);
@@ -91,20 +91,22 @@ class Adapter {
   void remember(const TrackedModule& tracked, const std::string& kernel);
   bool steps_aside();
   void note_left(const std::string& module, const std::string& reason);
-  Report report();
-  Annotation annotation();
+  void prepare_pending();
+  void add_report(Status& status);
   void finish();
 
-  const std::shared_ptr<Engine> engine_;
-  JobTable table_;
+  const std::shared_ptr<Loader> loader_;
+  Engine& engine_;
+  Front front_;
   Libraries& libraries_ = Libraries::of_process();
-  Usage usage_;
+  RememberedKernels remembered_;
   Prefetcher prefetcher_;
-  KnownUse known_use_{*engine_, usage_, prefetcher_.profile()};
-  LoadAhead load_ahead_{*engine_, known_use_};
+  KnownUse known_use_{engine_, remembered_, prefetcher_.profile()};
+  LoadAhead load_ahead_{*loader_, known_use_};
   Handles handles_;
-  OldRuntimes old_runtimes_{*this, table_};
+  OldRuntimes old_runtimes_{*this, front_};
   std::atomic<uint64_t> deferred_ = 0;
+  std::atomic<uint64_t> loads_seen_ = 0;       ///< Of libraries, when the Prefetcher was last told.
   std::atomic<int> process_ = 0;               ///< The one in which CUDA was initialised.
   std::atomic<bool> has_used_kernel_ = false;  ///< Through a deferred handle.
   std::atomic<bool> has_given_kernel_ = false;
@@ -112,7 +114,7 @@ class Adapter {
   std::atomic<bool> has_stepped_aside_ = false;
 
   Mutex mutex_;
-  Report report_ KPK_GUARDED_BY(mutex_);
+  AdapterReport report_ KPK_GUARDED_BY(mutex_);
 };
 
 /// Adds its own lifetime to the time that the program has waited.

@@ -6,15 +6,15 @@
 #include "adapter/adapter.hpp"
 #include "adapter/deferred/interception.hpp"
 #include "adapter/hooks/process_environment.hpp"
-#include "loader/device_link.hpp"
 #include "package/link_set.hpp"
+#include "recipes/device_link.hpp"
 
 namespace kpk::adapter {
 namespace {
 
 /// A managed variable is shared by all GPUs, so it cannot lie in a library for each kind.
 bool has_managed_variables(const Decision& decision) {
-  return decision.verdict.ptx != nullptr && contains(decision.verdict.ptx->read_ptx(), ".managed");
+  return decision.shared.ptx != nullptr && contains(decision.shared.ptx->read_ptx(), ".managed");
 }
 
 }  // namespace
@@ -31,56 +31,56 @@ void Adapter::identify(TrackedModule& tracked, const void* fatbin) {
 /// Empty if the driver is to have it.
 std::optional<CUresult> Adapter::handle_request(Api api, TrackedModule& tracked, LoadRequest request,
                                                 const LoadOptions& options) {
-  using enum Decision::Way;
+  using enum Decision::Kind;
   CUcontext context = api == Api::kModule ? owning_context() : nullptr;
   if (api == Api::kModule && context == nullptr) return std::nullopt;
   const std::vector<Device> devices = api == Api::kModule ? std::vector{find_device(-1)} : distinct_devices();
-  const bool wants_ptx = engine_->settings().rules.policy == Policy::kPtx || !has_sass_for_all(request.module, devices);
+  const bool wants_ptx = loader_->settings().rules.policy == Policy::kPtx || !has_sass_for_all(request.module, devices);
   if (!request.pieces.empty() && wants_ptx) request.add_link_sets();
-  const Decision decision = decide(request, api, devices, engine_->settings(), surroundings());
-  if (decision.way != kPass || engine_->recorder().is_on()) identify(tracked, request.fatbin);
+  const Decision decision = decide(request, api, devices, loader_->settings(), process_environment());
+  if (decision.kind != kPass || loader_->recorder().is_on()) identify(tracked, request.fatbin);
   tracked.needs_compiler = needs_compiler(decision, request.module, devices);
   // A runtime that loads eagerly loads every module that its libraries have.
-  if (decision.way == kSplit && request.form == Form::kWrapper && tracked.library &&
+  if (decision.kind == kSplit && request.form == Form::kWrapper && tracked.library &&
       must_load_all(loading_mode(), settings()) && settings().rules.policy != Policy::kNoCompile) {
     prefetcher_.prepare_all(tracked.library, devices);
   }
-  if (decision.way == kWhole || decision.way == kSplit)
+  if (decision.kind == kWhole || decision.kind == kSplit)
     return serve(tracked, request.module, decision, context, options);
 
-  if (decision.way == kByKind) {
+  if (decision.kind == kByKind) {
     if (const std::optional<CUresult> result = serve_by_kind(tracked, request, options)) return result;
   }
-  if (decision.way == kLeave || decision.way == kByKind) return leave_to_driver(tracked, decision.reason);
-  if (decision.way == kNoRoute) {
+  if (decision.kind == kLeave || decision.kind == kByKind) return leave_to_driver(tracked, decision.reason);
+  if (decision.kind == kNoRoute) {
     tracked.why_no_route =
-        explain_no_route({tracked.name, request.module.images}, devices[0], engine_->settings().rules, Maker::kAnybody);
+        explain_no_route({tracked.name, request.module.images}, devices[0], loader_->settings().rules, Maker::kAnybody);
   }
   const Lock lock(mutex_);
-  if (decision.way == kPass) ++report_.with_sass;
+  if (decision.kind == kPass) ++report_.with_sass;
   return std::nullopt;
 }
 
 /// Loads a library for each kind of GPU. The program holds one that is split. Empty if that cannot be done.
 std::optional<CUresult> Adapter::serve_by_kind(TrackedModule& tracked, const LoadRequest& request,
                                                const LoadOptions& options) {
-  using enum Decision::Way;
+  using enum Decision::Kind;
   std::map<Arch, Decision> decisions;
   for (const Device& device : distinct_devices()) {
     const Decision& decision = decisions[device.arch] =
-        decide(request, Api::kLibrary, {device}, engine_->settings(), surroundings());
-    if (decision.way == kLeave || decision.way == kWhole || has_managed_variables(decision)) return std::nullopt;
+        decide(request, Api::kLibrary, {device}, loader_->settings(), process_environment());
+    if (decision.kind == kLeave || decision.kind == kWhole || has_managed_variables(decision)) return std::nullopt;
   }
-  const auto own = std::ranges::find(decisions, kSplit, [](const auto& entry) { return entry.second.way; });
+  const auto own = std::ranges::find(decisions, kSplit, [](const auto& entry) { return entry.second.kind; });
   if (own == decisions.end() ||
-      !start_intercepting(options.is_for_shell ? Audience::kOldRuntimes : Audience::kEveryone))
+      !start_intercepting(options.is_for_shell ? Listeners::kOldRuntimes : Listeners::kEveryone))
     return std::nullopt;
   for (const auto& [arch, decision] : decisions) {
-    if (arch == own->first || decision.way == kNoRoute) continue;
+    if (arch == own->first || decision.kind == kNoRoute) continue;
     const std::shared_ptr<TrackedModule>& part = tracked.parts[arch] = std::make_shared<TrackedModule>();
     part->name = tracked.name;
     part->library = tracked.library;
-    if (decision.way == kSplit) {
+    if (decision.kind == kSplit) {
       driver().check(serve(*part, request.module, decision, nullptr, options), "load a library");
     } else {
       const Image& sass = *choose_route(request.module, Device{arch}, {}).image;
@@ -100,7 +100,7 @@ ServedModule::Loading Adapter::choose_loading(const TrackedModule& tracked, cons
   const bool may_lack_units = settings().rules.policy == Policy::kNoCompile;
   const bool wants_to_defer = (is_eager && (!must_load_all(mode, settings()) || may_lack_units)) ||
                               !tracked.parts.empty() || settings().deferring == Deferring::kAlways;
-  if (wants_to_defer && start_intercepting(options.is_for_shell ? Audience::kOldRuntimes : Audience::kEveryone))
+  if (wants_to_defer && start_intercepting(options.is_for_shell ? Listeners::kOldRuntimes : Listeners::kEveryone))
     return kAtFirstUse;
   return is_eager ? kAtOnce : kAtLookUp;
 }
@@ -121,11 +121,14 @@ std::optional<CUresult> Adapter::leave_to_driver(const TrackedModule& tracked, c
 CUresult Adapter::serve(TrackedModule& tracked, const Module& module, const Decision& decision, CUcontext context,
                         const LoadOptions& options) {
   ServedModule& served = tracked.served.emplace(
-      table_, ModuleCopy(*engine_, module, tracked.name, decision.verdict), decision, context,
+      front_, ModuleCopy(front_.workspace, module, tracked.name, decision.shared), decision, context,
       [this, name = tracked.name](const std::string& reason) { note_left(name, reason); },
       [this, module = tracked.name](std::string_view name) { return watch_load(module, name); });
   if (!served.is_split()) log().debug("serving ", printable(tracked.name), " whole: ", decision.reason);
-  if (served.is_split() && !tracked.library) prefetcher_.add_from_memory(served.ptx());
+  if (served.is_split() && !tracked.library) {
+    prefetcher_.add_from_memory(served.ptx());
+    prepare_pending();
+  }
   const ServedModule::Loading loading =
       served.is_split() ? choose_loading(tracked, options) : ServedModule::Loading::kAtOnce;
   if (loading == ServedModule::Loading::kAtFirstUse) {
@@ -167,7 +170,7 @@ CUresult Adapter::load(Api api, void*& handle, const std::function<LoadRequest()
   const bool is_served = result.has_value();
   if (is_served) {
     handle = tracked->handle;
-    engine_->publisher().republish();
+    engine_.request_report();
   } else {
     result = by_driver();
     tracked->handle = handle;
@@ -176,7 +179,7 @@ CUresult Adapter::load(Api api, void*& handle, const std::function<LoadRequest()
     unload_parts(*tracked);
     return note_failure(tracked.get(), *result);
   }
-  const bool is_of_interest = is_served || !tracked->why_no_route.empty() || engine_->recorder().is_on();
+  const bool is_of_interest = is_served || !tracked->why_no_route.empty() || loader_->recorder().is_on();
   handles_.set(handle, is_of_interest ? HandleRecord{tracked, api == Api::kModule ? owning_context() : nullptr}
                                       : HandleRecord());
   if (tracked->served && tracked->served->is_split()) load_ahead_.after_open(tracked, loading_mode(), owning_context());
@@ -196,26 +199,23 @@ std::optional<std::string> Adapter::compile_piece(const std::function<LoadReques
     request.is_piece = false;
     for (Image& image : request.module.images) image.options = replace_all(image.options, kRelocatableOption, "");
     const Device& device = find_device(-1);
-    const Settings& settings = engine_->settings();
-    const Decision decision = decide(request, Api::kModule, {device}, settings, surroundings());
+    const Settings& settings = loader_->settings();
+    const Decision decision = decide(request, Api::kModule, {device}, settings, process_environment());
     piece.needs_compiler = needs_compiler(decision, request.module, {device});
-    const Image* const ptx = decision.verdict.sass == nullptr ? decision.verdict.ptx : nullptr;
+    const Image* const ptx = decision.shared.sass == nullptr ? decision.shared.ptx : nullptr;
     // The driver's linker may refuse the cubin of a program that is newer than itself.
     if (ptx == nullptr || find_compiler(*ptx, device, {.compiler = settings.rules.compiler}) == nullptr) {
-      if (decision.way == Decision::Way::kLeave) leave(decision.reason);
+      if (decision.kind == Decision::Kind::kLeave) leave(decision.reason);
       if (ptx != nullptr && settings.rules.policy == Policy::kNoCompile) leave("nvPTXCompiler does not suit");
       return std::nullopt;
     }
-    UnitSpec spec = piece_spec(nvptx_compiler(), *ptx, device.arch, "an input of cuLink", std::string(kInMemory));
-    spec.may_compile = settings.rules.policy != Policy::kNoCompile;
-    engine_->publisher().start();
-    std::shared_ptr<Job> job = table_.find_or_add(std::move(spec), device.ordinal);
-    {
-      const Lock lock(schedule_mutex);
-      job->status()->superseded = true;  // If it fails, the driver has the last word.
-    }
-    std::string cubin = std::exchange(job, nullptr)->wait().bytes;
-    table_.forget_unused();
+    Recipe recipe = piece_recipe(nvptx_compiler(), *ptx, device.arch, "an input of cuLink", std::string(kInMemory));
+    recipe.may_compile = settings.rules.policy != Policy::kNoCompile;
+    recipe.has_fallback = true;  // If it fails, the driver has the last word.
+    engine_.start_reporting();
+    std::string cubin =
+        engine_.request(front_.workspace.own(std::move(recipe), device.ordinal), Priority::kDemand).wait()->bytes;
+    engine_.forget_unused();
     const Lock lock(mutex_);
     ++report_.served;
     ++report_.served_whole;
@@ -250,7 +250,7 @@ void Adapter::unload(TrackedModule& tracked) {
   if (!tracked.served) return;
   tracked.served->close();
   tracked.served.reset();
-  table_.forget_unused();
+  engine_.forget_unused();
 }
 
 }  // namespace kpk::adapter

@@ -43,6 +43,13 @@ kpk_status report(std::string_view message, kpk_status status) {
 
 }  // namespace
 
+Deadline deadline_after(int64_t timeout_ms) {
+  // Beyond a century the clock's arithmetic would overflow.
+  constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);
+  if (timeout_ms < 0 || timeout_ms > kLongest.count()) return std::nullopt;
+  return Clock::now() + std::chrono::milliseconds(timeout_ms);
+}
+
 size_t copy_text(std::string_view text, char* buffer, size_t capacity) {
   if (buffer != nullptr && capacity > 0) buffer[text.copy(buffer, capacity - 1)] = '\0';
   return text.size();

@@ -114,13 +114,16 @@ void write_sized(Struct* target, Struct value, const char* name) {
   std::memcpy(target, &value, size);
 }
 
+/// Empty for a negative time, and for one so long that it makes no difference.
+Deadline deadline_after(int64_t timeout_ms);
+
 /// As snprintf does.
 size_t copy_text(std::string_view text, char* buffer, size_t capacity);
 
 }  // namespace kpk
 
 struct kpk_loader : kpk::Counted {
-  std::shared_ptr<kpk::Engine> engine;
+  std::shared_ptr<kpk::Loader> loader;
 };
 
 struct kpk_package : kpk::Counted {

@@ -3,6 +3,7 @@
 #include "arch/compatibility.hpp"
 #include "loader/load_rules.hpp"
 #include "os/files.hpp"
+#include "progress/status_json.hpp"
 
 namespace kpk {
 namespace {
@@ -53,7 +54,7 @@ kpk_status kpk_loader_create_with_settings(const kpk_options* options, const cha
     for (size_t i = 0; i < count; ++i)
       apply_setting(settings, required(required(names, "names")[i], "names"),
                     required(required(values, "values")[i], "values"));
-    result = new kpk_loader{{}, std::make_shared<Engine>(with_own_program(std::move(settings)))};
+    result = new kpk_loader{{}, std::make_shared<Loader>(with_own_program(std::move(settings)))};
   });
 }
 
@@ -63,7 +64,7 @@ void kpk_loader_release(kpk_loader* loader) { release(loader); }
 
 kpk_status kpk_loader_get_progress(kpk_loader* loader, kpk_progress* progress) {
   return guarded_poll(
-      [&] { write_sized(progress, required(loader, "loader")->engine->tracker().progress(), "progress"); });
+      [&] { write_sized(progress, required(loader, "loader")->loader->engine().status().progress, "progress"); });
 }
 
 kpk_status kpk_device_get_info(int32_t device, kpk_device_info* info) {
@@ -97,7 +98,7 @@ size_t kpk_progress_format(const kpk_progress* progress, kpk_format format, char
   std::string text;
   guarded([&] {
     const Progress given = read_sized(progress, "progress");
-    text = format == KPK_FORMAT_JSON ? progress_json(given) : progress_bar(given);
+    text = format == KPK_FORMAT_JSON ? status_json({given}) : progress_bar(given);
   });
   return copy_text(text, buffer, capacity);
 }

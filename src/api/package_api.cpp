@@ -12,7 +12,7 @@ namespace {
 
 kpk_package* open_package(kpk_loader* loader, const SharedBytes& bytes, std::string_view origin) {
   Contents contents = with_context(origin, [&] { return read_package(bytes); });
-  return new kpk_package{{}, std::make_shared<Package>(required(loader, "loader")->engine, std::move(contents))};
+  return new kpk_package{{}, std::make_shared<Package>(required(loader, "loader")->loader, std::move(contents))};
 }
 
 Package& package_of(kpk_package* package) { return *required(package, "package")->package; }
@@ -24,10 +24,10 @@ Selection select(Package& package, const kpk_request* request) {
                         given.arch != nullptr ? Device{.arch = parse_device(given.arch)} : find_device(given.device));
 }
 
-kpk_status get_kernel(kpk_package* package, const char* name, int32_t device, kpk_kernel** kernel, Blocking blocking) {
+kpk_status get_kernel(kpk_package* package, const char* name, int32_t device, kpk_kernel** kernel, Timeout timeout) {
   return guarded([&] {
     kpk_kernel*& result = output(kernel, "kernel");
-    auto found = package_of(package).kernel(Selector::parse(required(name, "name")), device, blocking);
+    auto found = package_of(package).kernel(Selector::parse(required(name, "name")), device, timeout);
     if (!found) return KPK_NOT_READY;
     std::string signature = demangle(*found->name);
     found->parameter_types = package_of(package).parameter_types(*found, signature);
@@ -61,14 +61,14 @@ kpk_status kpk_package_open_code(kpk_loader* loader, const void* bytes, size_t s
                                  kpk_package** package) {
   return guarded([&] {
     kpk_package*& result = output(package, "package");
-    const std::shared_ptr<Engine>& engine = required(loader, "loader")->engine;
+    const std::shared_ptr<Loader>& own = required(loader, "loader")->loader;
     const SharedBytes code = SharedBytes::own({static_cast<const char*>(required(bytes, "bytes")), size});
     const std::string label = name != nullptr && *name != '\0' ? name : "memory";
     Contents contents{with_context(printable(label), [&] { return import_file(code, label).modules; })};
     make_names_unique(contents.modules);
     for (Module& module : contents.modules)
-      index_module(module, [&](const Image& image) { return engine->plan_for(image); });
-    result = new kpk_package{{}, std::make_shared<Package>(engine, std::move(contents))};
+      index_module(module, [&](const Image& image) { return own->plan_for(image); });
+    result = new kpk_package{{}, std::make_shared<Package>(own, std::move(contents))};
   });
 }
 
@@ -118,11 +118,16 @@ kpk_status kpk_package_load(kpk_package* package, const kpk_request* request) {
 }
 
 kpk_status kpk_package_get_kernel(kpk_package* package, const char* name, int32_t device, kpk_kernel** kernel) {
-  return get_kernel(package, name, device, kernel, Blocking::kYes);
+  return get_kernel(package, name, device, kernel, Timeout::forever());
 }
 
 kpk_status kpk_package_try_get_kernel(kpk_package* package, const char* name, int32_t device, kpk_kernel** kernel) {
-  return get_kernel(package, name, device, kernel, Blocking::kNo);
+  return get_kernel(package, name, device, kernel, Timeout::none());
+}
+
+kpk_status kpk_package_wait_for_kernel(kpk_package* package, const char* name, int32_t device, int64_t timeout_ms,
+                                       kpk_kernel** kernel) {
+  return get_kernel(package, name, device, kernel, Timeout::until(deadline_after(timeout_ms)));
 }
 
 kpk_status kpk_package_get_variable(kpk_package* package, const char* name, int32_t device, void** address,

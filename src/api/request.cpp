@@ -28,7 +28,7 @@ Request to_request(const kpk_request& given, const Profile& usual) {
   return request;
 }
 
-Reporter::Listener listener_for(kpk_progress_callback callback, void* user_data) {
+Warmup::Listener listener_for(kpk_progress_callback callback, void* user_data) {
   if (callback == nullptr) return {};
   return [callback, user_data](const Progress& progress) { callback(&progress, user_data); };
 }

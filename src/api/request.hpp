@@ -13,6 +13,6 @@ kpk_request read_request(const kpk_request* request);
 Request to_request(const kpk_request& given, const Profile& usual);
 
 /// Empty for a null callback.
-Reporter::Listener listener_for(kpk_progress_callback callback, void* user_data);
+Warmup::Listener listener_for(kpk_progress_callback callback, void* user_data);
 
 }  // namespace kpk

@@ -6,13 +6,6 @@ namespace {
 
 Warmup& warmup_of(kpk_warmup* warmup) { return *required(warmup, "warmup")->warmup; }
 
-Deadline deadline_after(int64_t timeout_ms) {
-  // Beyond a century the clock's arithmetic would overflow.
-  constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);
-  if (timeout_ms < 0 || timeout_ms > kLongest.count()) return std::nullopt;
-  return Clock::now() + std::chrono::milliseconds(timeout_ms);
-}
-
 }  // namespace
 
 void kpk_warmup_retain(kpk_warmup* warmup) { retain(warmup); }
@@ -25,7 +18,7 @@ kpk_status kpk_warmup_get_progress(kpk_warmup* warmup, kpk_progress* progress) {
 
 kpk_status kpk_warmup_wait(kpk_warmup* warmup, kpk_goal goal, int64_t timeout_ms) {
   return guarded([&] {
-    const Tracker::Goal until = goal == KPK_UNTIL_READY ? Tracker::Goal::kReady : Tracker::Goal::kDone;
+    const Goal until = goal == KPK_UNTIL_READY ? Goal::kReady : Goal::kDone;
     if (!warmup_of(warmup).wait(until, deadline_after(timeout_ms))) return KPK_NOT_READY;
     warmup_of(warmup).throw_errors(until);
     return KPK_OK;

@@ -4,11 +4,9 @@
 #include <functional>
 
 #include "base/quantity.hpp"
+#include "os/fork_gate.hpp"
 
 namespace kpk {
-
-/// Calls `block`, which only waits. The process may fork meanwhile.
-using AllowFork = std::function<void(const std::function<void()>& block)>;
 
 /// How a thread has a compile run elsewhere, and what it does while it waits.
 struct Supervision {
@@ -21,7 +19,7 @@ struct Supervision {
   std::function<void()> on_tick = [] {};
   /// Called if the compiler is about to run in this process, where a crash is the host's. It may throw.
   std::function<void()> before_compile_in_host = [] {};
-  AllowFork allow_fork = [](const std::function<void()>& block) { block(); };
+  ForkGate allow_fork = [](const std::function<void()>& block) { block(); };
 
   void announce(int id) const {
     if (worker_id != nullptr) *worker_id = id;

@@ -19,7 +19,7 @@ struct Budget {
   unsigned jobs = 1;
   uint64_t memory = kUnlimited;
   unsigned cpus = UINT32_MAX;                 ///< How many the process can run on.
-  unsigned jobs_beside_program = UINT32_MAX;  ///< For tasks that give way, while the program is at work.
+  unsigned jobs_beside_program = UINT32_MAX;  ///< For tasks that yield, while the program is at work.
   bool follows_free_memory = false;           ///< `memory` is only the most, since the program's own needs grow.
 };
 

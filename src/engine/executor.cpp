@@ -102,7 +102,7 @@ void Executor::retire(Runners::iterator self) {
   unused = {};
   self->worker.end_threads();
   if (is_last) on_idle_();
-  allow_fork([&] {
+  open_to_fork([&] {
     if (is_exiting) return;
     self->worker.end_processes();
     release_thread_memory(kHeapSlack);
@@ -167,9 +167,9 @@ std::shared_ptr<Task> Executor::take() {
 }
 
 /// A low priority does not keep a compile from the other hyperthread of a core that the program uses, nor from
-/// spending a container's quota. So tasks that give way get only a few CPUs beside a busy program.
+/// spending a container's quota. So tasks that yield get only a few CPUs beside a busy program.
 unsigned Executor::jobs_for(const Task& task) {
-  if (!task.gives_way) return task.budget.jobs;
+  if (!task.yields) return task.budget.jobs;
   const Activity::State program = activity_.update(Clock::now(), [&]() KPK_REQUIRES(schedule_mutex) {
     // The threads' clocks are read first, since that brings their parts of the process's clock up to date.
     Seconds own = retired_cpu_time_;
@@ -187,7 +187,11 @@ unsigned Executor::jobs_for(const Task& task) {
 void Executor::execute(const std::shared_ptr<Task>& task, Worker& worker) {
   ++fork_blockers_;
   schedule_mutex.unlock();
-  task->run(worker);
+  {
+    const ScopedValue inside(is_inside_task_, true);
+    const ScopedForkGate gate(&fork_gate_);
+    task->run(worker);
+  }
   task->run = nullptr;  // What it has captured is destroyed outside the lock.
   schedule_mutex.lock();
   --fork_blockers_;
@@ -195,7 +199,7 @@ void Executor::execute(const std::shared_ptr<Task>& task, Worker& worker) {
   changed_.notify_all();
 }
 
-void Executor::allow_fork(const std::function<void()>& block) {
+void Executor::open_to_fork(const std::function<void()>& block) {
   Lock lock(schedule_mutex);
   --fork_blockers_;
   if (forks_waiting_ > 0) changed_.notify_all();

@@ -1,3 +1,11 @@
+// A queue of tasks, and the threads that run them.
+//
+// Only the first task of the queue may start, and only when admit() lets it, so a large one is never starved. There are
+// no threads until there is work, and none half a second after it. While tasks are queued one thread is kept idle, and
+// whichever thread takes a task starts the next idle one. So the pool grows as far as the budget admits, and no
+// further.
+//
+// A running task blocks a fork, except while it is inside allow_fork().
 #pragma once
 
 #include <list>
@@ -9,8 +17,6 @@
 
 namespace kpk {
 
-/// Runs tasks in order of priority, as admit() allows. It has threads only while there is work and for a moment after.
-/// While tasks are queued it keeps one thread idle, and whichever thread takes a task starts the next idle one.
 class Executor {
  public:
   /// `changed` is notified when a task or a thread ends. `on_idle` is called by the last thread as it leaves.
@@ -21,14 +27,14 @@ class Executor {
   /// For a task that has not started.
   void withdraw(const std::shared_ptr<Task>& task) KPK_REQUIRES(schedule_mutex);
 
-  /// For a running task: an AllowFork.
-  void allow_fork(const std::function<void()>& block) KPK_EXCLUDES(schedule_mutex);
+  /// Whether the calling thread is running a task of any executor's.
+  static bool is_inside_task() { return is_inside_task_; }
 
   /// Keeps a decoded module for the tasks to come, until the last thread leaves or newer ones fill `most_bytes`.
   /// Without a thread it keeps nothing.
   void keep_while_busy(const RecentTexts::Text& text, uint64_t most_bytes) KPK_EXCLUDES(schedule_mutex);
 
-  /// How many tasks that give way may run, as far as that depends on the program's being busy.
+  /// How many tasks that yield may run, as far as that depends on the program's being busy.
   unsigned background_jobs() const KPK_REQUIRES(schedule_mutex) { return background_jobs_; }
 
  private:
@@ -59,13 +65,19 @@ class Executor {
   unsigned jobs_for(const Task& task) KPK_REQUIRES(schedule_mutex);
   void execute(const std::shared_ptr<Task>& task, Worker& worker) KPK_REQUIRES(schedule_mutex);
 
+  /// The ForkGate of its threads.
+  void open_to_fork(const std::function<void()>& block) KPK_EXCLUDES(schedule_mutex);
+
   /// Asks the running tasks to stop, and has the threads end. Queued tasks stay.
   void stop() KPK_REQUIRES(schedule_mutex);
   void reset_in_child() KPK_REQUIRES(schedule_mutex);
 
+  static inline thread_local bool is_inside_task_ = false;
+
   const char* const thread_name_;
   Event& changed_;
   const std::function<void()> on_idle_;
+  const ForkGate fork_gate_ = [this](const std::function<void()>& block) { open_to_fork(block); };
 
   TaskQueue queue_ KPK_GUARDED_BY(schedule_mutex);
   std::vector<std::shared_ptr<Task>> running_ KPK_GUARDED_BY(schedule_mutex);

@@ -104,8 +104,9 @@ void Scheduler::stop_for_exit() {
 
 /// Tasks that outlast exit are quick demand, and so come first in the queue.
 void Scheduler::finish_io() {
-  while (io_.queue_.first() && io_.queue_.first()->outlasts_exit && io_.run_here()) {
-  }
+  do {
+    io_.queue_.release_for_exit();
+  } while (io_.queue_.first() && io_.queue_.first()->outlasts_exit && io_.run_here());
 }
 
 void Scheduler::before_fork() {

@@ -9,8 +9,8 @@
 
 namespace kpk {
 
-/// Guards the executors' queues and the states of all jobs. There is one for the process, so that a fork finds them all
-/// consistent. Nothing slow and no callback runs under it.
+/// Guards the executors' queues and the states of all units. There is one for the process, so that a fork finds them
+/// all consistent. Nothing slow and no callback runs under it.
 inline Mutex schedule_mutex{Mutex::Signals::kBlocked};
 
 /// Work for an Executor. It starts when it fits into its budget together with everything that is running. Once it is
@@ -18,7 +18,7 @@ inline Mutex schedule_mutex{Mutex::Signals::kBlocked};
 struct Task : Demand {
   /// Runs without the lock, and must not throw. In a forked child, a task that was running is run again from its start.
   std::function<void(Worker&)> run;
-  bool gives_way = false;      ///< Nobody expects to need it soon, so it takes few CPUs while the program is busy.
+  bool yields = false;         ///< Nobody expects to need it soon, so it takes few CPUs while the program is busy.
   bool outlasts_exit = false;  ///< If it is still queued at exit, it is run then.
   uint64_t order = 0;          ///< Within a priority, after the quick ones, the lowest goes first.
   Budget budget;
@@ -30,7 +30,7 @@ struct Task : Demand {
   std::atomic<bool> cancelled = false;  ///< Asks `run` to stop early.
   unsigned spare_threads = 0;           ///< As in Grant.
 
-  bool started() const { return threads != 0; }
+  bool is_started() const { return threads != 0; }
 };
 
 }  // namespace kpk

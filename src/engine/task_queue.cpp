@@ -30,6 +30,14 @@ Clock::time_point TaskQueue::release_due(Clock::time_point now) {
   return postponed_.empty() ? Clock::time_point::max() : postponed_.begin()->first;
 }
 
+void TaskQueue::release_for_exit() {
+  for (const auto& [time, task] : std::set(postponed_)) {
+    if (!task->outlasts_exit) continue;
+    remove(task);
+    add(task, Clock::time_point::max());
+  }
+}
+
 std::shared_ptr<Task> TaskQueue::first() const { return due_.empty() ? nullptr : *due_.begin(); }
 
 }  // namespace kpk

@@ -17,6 +17,8 @@ class TaskQueue {
 
   /// Lets in the postponed tasks whose time has come. Returns the time of the next one.
   Clock::time_point release_due(Clock::time_point now);
+  /// Lets in the postponed tasks that outlast exit, whatever their time.
+  void release_for_exit();
   /// Null if all are postponed.
   std::shared_ptr<Task> first() const;
   /// Of the tasks of that priority that are not postponed.

@@ -2,7 +2,7 @@
 
 #include "binary/cubin_edit.hpp"
 #include "driver/driver.hpp"
-#include "loader/routed_module.hpp"
+#include "loader/unit_code.hpp"
 
 namespace kpk {
 

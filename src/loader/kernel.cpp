@@ -117,8 +117,8 @@ bool has_kernel(LoadedModule& module, std::string_view name) {
   return place.unit != nullptr && place.unit->code.cubin && place.unit->code.cubin->find_kernel(place.name) != nullptr;
 }
 
-std::optional<Kernel> find_kernel(LoadedModule& module, const std::string& name, int ordinal, Blocking blocking) {
-  const std::optional<LoadedModule::Place> place = module.locate(name, blocking);
+std::optional<Kernel> find_kernel(LoadedModule& module, const std::string& name, int ordinal, Timeout timeout) {
+  const std::optional<LoadedModule::Place> place = module.locate(name, timeout);
   if (!place) return std::nullopt;
   Kernel kernel{.name = &name, .device = ordinal, .unit = place->unit};
   const CUresult result = kernel.unit == nullptr

@@ -37,8 +37,8 @@ struct Variable {
 
 /// Whether the image has the kernel, which may have been built for other architectures only.
 bool has_kernel(LoadedModule& module, std::string_view name);
-/// Empty only if it would have to block. Throws if the image lacks the kernel. `name` must outlive the result.
-std::optional<Kernel> find_kernel(LoadedModule& module, const std::string& name, int ordinal, Blocking blocking);
+/// Empty only if the time runs out. Throws if the image lacks the kernel. `name` must outlive the result.
+std::optional<Kernel> find_kernel(LoadedModule& module, const std::string& name, int ordinal, Timeout timeout);
 /// In the current context. Empty if the image lacks the variable.
 std::optional<Variable> find_device_variable(LoadedModule& module, std::string_view name);
 

@@ -11,8 +11,6 @@ namespace kpk {
 namespace {
 
 constexpr uint32_t kFirstLazyByDefault = 1202;
-// The driver takes device memory for modules in blocks of 2 MiB, and needs some for each kernel that it loads lazily.
-constexpr uint64_t kLargeVariables = kMiB;
 
 bool is_set_to(const char* variable, std::string_view value) {
   return lower(trim(environment_variable(variable).value_or(""))) == value;
@@ -29,7 +27,7 @@ std::vector<bool> units_with_large_variables(const ptx::Plan& plan) {
   uint64_t sum = 0;
   for (const auto& [bytes, unit] : by_size) {
     sum += bytes;
-    is_large[unit] = sum >= kLargeVariables;
+    is_large[unit] = sum >= ptx::kLargeVariables;
   }
   return is_large;
 }
@@ -56,8 +54,6 @@ LoadingMode foreseen_loading_mode(uint32_t driver_version) {
 bool must_load_all(LoadingMode mode, const Settings& settings) {
   return mode == LoadingMode::kEagerByRequest && settings.deferring != Deferring::kAlways;
 }
-
-bool has_large_variables(const ptx::Unit& unit) { return unit.variable_bytes >= kLargeVariables; }
 
 std::vector<std::string> names_due(const ptx::Plan& plan, ptx::Waiting waiting) {
   const std::vector<bool> is_large = units_with_large_variables(plan);

@@ -32,9 +32,6 @@ LoadingMode foreseen_loading_mode(uint32_t driver_version);
 /// Whether all code must be loaded at once: the user has asked for eager loading, and has not waived that.
 bool must_load_all(LoadingMode mode, const Settings& settings);
 
-/// Whether a program may have left too little memory for the unit's variables.
-bool has_large_variables(const ptx::Unit& unit);
-
 /// A kernel or variable of each unit that must be loaded as soon as the program uses any of the module. `waiting` is
 /// the highest among the kernels that the program may launch.
 ///

@@ -23,16 +23,29 @@ Waiting waiting_of(const RoutedModule& module, const std::string& name, LoadingM
   return mode == LoadingMode::kLazy ? Waiting::kNever : Waiting::kPossibly;
 }
 
-/// Starts the compiles, and says whether all have ended.
-bool poll_all(const Jobs& jobs) {
-  bool have_ended = true;
-  for (const std::shared_ptr<Job>& job : jobs) {
-    try {
-      have_ended = job->poll() && have_ended;
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the unit's own look-up reports it.
-    }
+/// A unit that is due, and the engine of its package.
+struct DueUnit {
+  Engine* engine;
+  SharedRecipe recipe;
+};
+
+/// Has them compiled together, the longest first. Empty if they are not all over in time, and they then go on.
+std::optional<std::vector<Ticket>> compile_together(std::vector<DueUnit> units, Timeout timeout) {
+  std::ranges::stable_sort(units, std::greater(), [](const DueUnit& unit) { return unit.recipe->predicted_seconds(); });
+  std::vector<Ticket> tickets;
+  if (!timeout.deadline()) {
+    for (const DueUnit& unit : units) tickets.push_back(unit.engine->request(unit.recipe, Priority::kNeeded));
+    return tickets;
   }
-  return have_ended;
+  for (const DueUnit& unit : units) {
+    // To try a failed unit again at each call would keep the caller for ever. Its own look-up reports it.
+    if (unit.engine->inspect(*unit.recipe).is_over) continue;
+    tickets.push_back(unit.engine->request(unit.recipe, Priority::kDemand, timeout.intent()));
+  }
+  const auto is_over = [&](Ticket& ticket) { return ticket.wait_until_over(timeout.deadline()); };
+  if (std::ranges::all_of(tickets, is_over)) return tickets;
+  for (Ticket& ticket : tickets) ticket.detach();
+  return std::nullopt;
 }
 
 void load_into_context(const DueName& due) {
@@ -62,9 +75,9 @@ class OpenPackages::Borrowed {
   Borrowed& operator=(const Borrowed&) = delete;
 
   /// Returns the compiles that load() will need.
-  Jobs find_due(LoadingMode mode, Waiting waiting) {
+  std::vector<DueUnit> find_due(LoadingMode mode, Waiting waiting) {
     Package& package = *entry_.package;
-    is_all_due_ = must_load_all(mode, package.engine().settings());
+    is_all_due_ = must_load_all(mode, package.loader().settings());
     if (is_all_due_) waiting = Waiting::kForOthers;
     const bool is_eager = mode != LoadingMode::kLazy;
     for (size_t module = 0; module < package.contents().modules.size(); ++module) {
@@ -78,10 +91,12 @@ class OpenPackages::Borrowed {
           attempt([&] { due_.push_back({&loaded(kernel.module), *kernel.name}); });
       }
     }
-    Jobs jobs;
-    for (const DueName& due : due_) std::ranges::copy(due.module->jobs_for(due.name), std::back_inserter(jobs));
-    if (!jobs.empty()) package.engine().publisher().start();
-    return jobs;
+    std::vector<DueUnit> units;
+    for (const DueName& due : due_) {
+      for (const SharedRecipe& recipe : due.module->recipes_for(due.name))
+        units.push_back({&package.loader().engine(), recipe});
+    }
+    return units;
   }
 
   void load() {
@@ -91,7 +106,7 @@ class OpenPackages::Borrowed {
         const ScopedRelaxedCapture relaxed;
         load_into_context(due);
         // A seed that is made from the profile must hold what a start compiles. Eager loading needs no profile.
-        if (!is_all_due_) due.module->routed().record_unit_of(due.name);
+        if (!is_all_due_) entry_.package->loader().recorder().add_unit_of(due.module->routed(), due.name);
       });
     }
     is_loaded_ = true;
@@ -113,7 +128,7 @@ class OpenPackages::Borrowed {
     try {
       action();
     } catch (const Error& error) {
-      entry_.package->engine().log().debug("cannot load ahead: ", error.what());
+      entry_.package->loader().log().debug("cannot load ahead: ", error.what());
     }
   }
 
@@ -145,7 +160,7 @@ void OpenPackages::remove(Package& package) {
 }
 
 bool OpenPackages::load_ahead(Package& package, size_t module, const std::string& name, const Device& device,
-                              Blocking blocking) {
+                              Timeout timeout) {
   const LoadingMode mode = loading_mode();
   const Waiting own = waiting_of(package.routed(module, device), name, mode);
 
@@ -163,11 +178,10 @@ bool OpenPackages::load_ahead(Package& package, size_t module, const std::string
   }
   lock.unlock();
 
-  Jobs jobs;
-  for (Borrowed& each : borrowed) std::ranges::move(each.find_due(mode, waiting), std::back_inserter(jobs));
-  if (blocking == Blocking::kNo && !poll_all(jobs)) return false;
-  Wants wants;
-  wants.add_longest_first(std::move(jobs));
+  std::vector<DueUnit> units;
+  for (Borrowed& each : borrowed) std::ranges::move(each.find_due(mode, waiting), std::back_inserter(units));
+  const std::optional<std::vector<Ticket>> tickets = compile_together(std::move(units), timeout);
+  if (!tickets) return false;
   for (Borrowed& each : borrowed) each.load();
   return true;
 }

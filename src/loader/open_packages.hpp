@@ -25,9 +25,8 @@ class OpenPackages {
   void remove(Package& package);
 
   /// For a look-up of `name`, which may be a kernel or a variable. Loads whatever must be on the device before the
-  /// program gets that. A unit that fails is left to fail at its own look-up. False only if it would have to wait for a
-  /// compile.
-  bool load_ahead(Package& package, size_t module, const std::string& name, const Device& device, Blocking blocking);
+  /// program gets that. A unit that fails is left to fail at its own look-up. False only if the time runs out.
+  bool load_ahead(Package& package, size_t module, const std::string& name, const Device& device, Timeout timeout);
 
  private:
   /// What the program has looked up in one package for one device.

@@ -1,25 +1,56 @@
 #include "loader/package.hpp"
 
 #include <algorithm>
-#include <set>
-#include <span>
 
 #include "loader/open_packages.hpp"
 #include "loader/parameter_types.hpp"
 
 namespace kpk {
-namespace {
 
-double cost_of(const Warmup::Item& item) { return item.job->predicted_seconds(); }
+/// The kernels of a package, as they reach one device. It notes in a Selection what it has found.
+class Package::IndexedCatalogue final : public Catalogue {
+ public:
+  IndexedCatalogue(Package& package, const Device& device, Selection& selection)
+      : package_(package), device_(device), selection_(selection) {}
 
-}  // namespace
+  void add_profile(const Profile& lines, WorkList& list) override {
+    for (const Selector& line : lines) {
+      const std::vector<SymbolRef> found = package_.kernels_.match_line(line);
+      if (found.empty()) ++selection_.unknown_names;
+      add_kernels(found, list);
+    }
+  }
 
-Package::Package(std::shared_ptr<Engine> engine, Contents contents)
-    : engine_(std::move(engine)),
+  void add_named(const std::vector<Selector>& names, WorkList& list) override {
+    for (const Selector& name : names) add_kernels(package_.kernels_.match_some(name), list);
+  }
+
+  void add_all(WorkList& list) override {
+    for (size_t module = 0; module < package_.contents_.modules.size(); ++module) {
+      if (package_.is_usable(module, device_)) list.add_module(package_.routed(module, device_));
+    }
+  }
+
+ private:
+  void add_kernels(const std::vector<SymbolRef>& kernels, WorkList& list) {
+    for (const SymbolRef& kernel : kernels) {
+      LoadedModule& module = package_.target(kernel.module, device_);
+      if (list.add_kernel(module.routed(), *kernel.name)) selection_.kernels.push_back(kernel);
+      if (module.upgrade() != nullptr) list.add_kernel(*module.upgrade(), *kernel.name, WorkList::Use::kUpgrade);
+    }
+  }
+
+  Package& package_;
+  const Device& device_;
+  Selection& selection_;
+};
+
+Package::Package(std::shared_ptr<Loader> loader, Contents contents)
+    : loader_(std::move(loader)),
       contents_(std::move(contents)),
       kernels_(contents_.modules, NameIndex::Subject::kKernels),
       variables_(contents_.modules, NameIndex::Subject::kVariables),
-      jobs_(*engine_, [this](const std::string& /*module*/) { return contents_.modules; }) {
+      front_(*loader_, [this](const std::string& /*module*/) { return contents_.modules; }) {
   OpenPackages::of_process().add(*this);
 }
 
@@ -34,9 +65,9 @@ LoadedModule& Package::target(size_t module, const Device& device) {
   if (const auto found = targets_.find(key); found != targets_.end()) return *found->second;
   lock.unlock();  // Without a stored plan, this scans the PTX.
   auto made = std::make_unique<LoadedModule>(
-      jobs_, contents_.modules[module], std::vector{device},
+      front_, contents_.modules[module], std::vector{device},
       LoadedModule::Options{.destination = {.bytes = Driver::Bytes::kKept}, .tries_other_images = true},
-      engine_->settings().rules);
+      loader_->settings().rules);
   lock.lock();
   return *targets_.try_emplace(key, std::move(made)).first->second;
 }
@@ -44,50 +75,19 @@ LoadedModule& Package::target(size_t module, const Device& device) {
 /// False only for a module with neither kernels nor a route, whose lack of one harms nobody.
 bool Package::is_usable(size_t module, const Device& device) const {
   const Module& candidate = contents_.modules[module];
-  return !candidate.kernels.empty() || choose_route(candidate, device, engine_->settings().rules).route != Route::kNone;
+  return !candidate.kernels.empty() || choose_route(candidate, device, loader_->settings().rules).route != Route::kNone;
 }
 
 Profile Package::usual_profile() const {
-  return parse_profile(format_profile(engine_->configured_profile()) + contents_.profile);
+  return parse_profile(format_profile(loader_->configured_profile()) + contents_.profile);
 }
 
 Selection Package::select(const Request& request, const Device& device) {
   Selection selection;
-  std::set<std::pair<const RoutedModule*, size_t>> chosen;
-  const auto add_unit = [&](const RoutedModule& module, size_t unit, Priority priority) {
-    if (!chosen.emplace(&module, unit).second) return;
-    for (const std::shared_ptr<Job>& job : module.jobs(unit)) selection.items.push_back({job, priority});
-  };
-  const auto add_kernel = [&](const RoutedModule* module, const std::string& name, Priority priority) {
-    const std::optional<size_t> unit = module != nullptr ? module->find_unit(name) : std::nullopt;
-    if (unit) add_unit(*module, *unit, priority);
-    return unit.has_value();
-  };
-  const auto add_kernels = [&](const std::vector<SymbolRef>& symbols) {
-    for (const SymbolRef& symbol : symbols) {
-      LoadedModule& module = target(symbol.module, device);
-      if (add_kernel(&module.routed(), *symbol.name, Priority::kNeeded)) selection.kernels.push_back(symbol);
-      add_kernel(module.upgrade(), *symbol.name, Priority::kBackground);
-    }
-  };
-
-  for (const Selector& line : request.profile) {
-    const std::vector<SymbolRef> found = kernels_.match_line(line);
-    if (found.empty()) ++selection.unknown_names;
-    add_kernels(found);
-  }
-  const size_t in_order_of_use = selection.items.size();
-  for (const Selector& selector : request.kernels) add_kernels(kernels_.match_some(selector));
-  for (size_t module = 0; request.rest && module < contents_.modules.size(); ++module) {
-    if (!is_usable(module, device)) continue;
-    const RoutedModule& now = routed(module, device);
-    for (size_t unit = 0; unit < now.unit_count(); ++unit) add_unit(now, unit, *request.rest);
-  }
-  // The longest first, so that the last cores do not end up waiting for one large unit.
-  std::ranges::stable_sort(std::span(selection.items).subspan(in_order_of_use), std::greater(), cost_of);
-
+  IndexedCatalogue catalogue(*this, device, selection);
+  selection.orders = list_work(request, catalogue);
   if (selection.unknown_names > 0) {
-    engine_->log().info(selection.unknown_names, " of the profile's ", request.profile.size(),
+    loader_->log().info(selection.unknown_names, " of the profile's ", request.profile.size(),
                         " names match no kernel");
   }
   return selection;
@@ -96,41 +96,42 @@ Selection Package::select(const Request& request, const Device& device) {
 kpk_estimate Package::estimate(const Selection& selection) const {
   kpk_estimate estimate{sizeof estimate, 0, 0, 0, 0};
   double longest = 0;
-  for (const Warmup::Item& item : selection.items) {
-    const uint64_t units = item.job->status()->counted ? 1 : 0;
+  for (const Order& order : selection.orders) {
+    const Recipe& recipe = *order.recipe;
+    const uint64_t units = recipe.is_counted() ? 1 : 0;
     estimate.units += units;
-    if (item.job->seems_available()) continue;
+    if (loader_->engine().has_code(recipe, Engine::Check::kExists)) continue;
     estimate.units_to_compile += units;
-    estimate.cpu_seconds += cost_of(item);
-    longest = std::max(longest, item.job->status()->predicted_seconds);
+    estimate.cpu_seconds += recipe.predicted_seconds();
+    longest = std::max(longest, recipe.own_seconds());
   }
-  estimate.wall_seconds = std::max(longest, estimate.cpu_seconds / engine_->settings().budget.jobs);
+  estimate.wall_seconds = std::max(longest, estimate.cpu_seconds / loader_->settings().budget.jobs);
   return estimate;
 }
 
-std::unique_ptr<Warmup> Package::warm_up(Selection selection, Reporter::Listener listener) {
-  return std::make_unique<Warmup>(*engine_, std::move(selection.items), std::move(listener));
+std::unique_ptr<Warmup> Package::warm_up(const Selection& selection, const Warmup::Listener& listener) {
+  return std::make_unique<Warmup>(loader_->engine(), selection.orders, listener);
 }
 
-std::optional<Kernel> Package::load_kernel(SymbolRef symbol, int ordinal, Blocking blocking) {
+std::optional<Kernel> Package::load_kernel(SymbolRef symbol, int ordinal, Timeout timeout) {
   LoadedModule& found = target(symbol.module, find_device(ordinal));
-  if (found.routed().plan() != nullptr || !engine_->settings().status_file.empty()) engine_->publisher().start();
-  const std::optional<Kernel> kernel = find_kernel(found, *symbol.name, ordinal, blocking);
-  if (kernel && blocking == Blocking::kYes) {
+  if (found.routed().plan() != nullptr || !loader_->settings().status_file.empty()) loader_->engine().start_reporting();
+  const std::optional<Kernel> kernel = find_kernel(found, *symbol.name, ordinal, timeout);
+  if (kernel && !timeout.is_poll()) {
     const ScopedContext context(ordinal);
     kernel->load_into_context();
   }
   return kernel;
 }
 
-std::optional<Kernel> Package::kernel(const Selector& selector, int ordinal, Blocking blocking) {
+std::optional<Kernel> Package::kernel(const Selector& selector, int ordinal, Timeout timeout) {
   const SymbolRef symbol = kernels_.match_one(selector);
   const Device& device = find_device(ordinal);
-  std::optional<Kernel> found = load_kernel(symbol, device.ordinal, blocking);
+  std::optional<Kernel> found = load_kernel(symbol, device.ordinal, timeout);
   if (!found) return std::nullopt;
-  engine_->recorder().add({*symbol.name, contents_.modules[symbol.module].name});
-  return OpenPackages::of_process().load_ahead(*this, symbol.module, *symbol.name, device, blocking) ? found
-                                                                                                     : std::nullopt;
+  loader_->recorder().add({*symbol.name, contents_.modules[symbol.module].name});
+  return OpenPackages::of_process().load_ahead(*this, symbol.module, *symbol.name, device, timeout) ? found
+                                                                                                    : std::nullopt;
 }
 
 /// Empty if the module has no PTX of the kernel.
@@ -148,9 +149,9 @@ ptx::ParameterKinds Package::declared_parameters(const RoutedModule& module, con
   const auto any_ptx = std::ranges::find_if(images, &Image::is_ptx);
   try {
     if (module.plan() != nullptr) add(*module.plan());
-    if (module.plan() == nullptr && any_ptx != images.end()) add(engine_->source_for(*any_ptx)->plan());
+    if (module.plan() == nullptr && any_ptx != images.end()) add(loader_->plan_for(*any_ptx));
   } catch (const Error& error) {
-    engine_->log().debug("cannot read the PTX of ", printable(module.module().name), ": ", error.what());
+    loader_->log().debug("cannot read the PTX of ", printable(module.module().name), ": ", error.what());
   }
   lock.lock();
   return parameters_.try_emplace(&module.module(), std::move(all)).first->second[kernel];
@@ -169,7 +170,7 @@ Variable Package::variable(const Selector& selector, int ordinal) {
   const Device& device = find_device(ordinal);
   LoadedModule& found = target(symbol.module, device);
   const ScopedContext context(device.ordinal);
-  OpenPackages::of_process().load_ahead(*this, symbol.module, *symbol.name, device, Blocking::kYes);
+  OpenPackages::of_process().load_ahead(*this, symbol.module, *symbol.name, device, Timeout::forever());
   if (const auto variable = find_device_variable(found, *symbol.name)) return *variable;
   fail(ErrorKind::kNotFound, "the variable ", printable(selector.text()), " is not in the ",
        found.routed().image().name(), " image of ", printable(found.routed().module().name));
@@ -178,7 +179,7 @@ Variable Package::variable(const Selector& selector, int ordinal) {
 void Package::load_module(size_t module, int ordinal) {
   LoadedModule& found = target(module, find_device(ordinal));
   for (const std::string& name : found.routed().module().kernels) {
-    if (has_kernel(found, name)) load_kernel({module, &name}, ordinal, Blocking::kYes);
+    if (has_kernel(found, name)) load_kernel({module, &name}, ordinal, Timeout::forever());
   }
   for (const std::string& name : found.routed().module().variables) find_device_variable(found, name);
 }
@@ -190,13 +191,13 @@ void Package::load(Request request, int ordinal) {
   const std::unique_ptr<Warmup> warmup = warm_up(selection);
   // The context takes as long as a small compile, so it is made meanwhile.
   const ScopedContext context(device.ordinal);
-  warmup->wait(Tracker::Goal::kReady);
+  warmup->wait(Goal::kReady);
 
   // A unit that has failed is now tried in other ways, or throws its error.
   if (!request.rest) {
     for (const SymbolRef& symbol : selection.kernels) {
-      load_kernel(symbol, device.ordinal, Blocking::kYes);
-      OpenPackages::of_process().load_ahead(*this, symbol.module, *symbol.name, device, Blocking::kYes);
+      load_kernel(symbol, device.ordinal, Timeout::forever());
+      OpenPackages::of_process().load_ahead(*this, symbol.module, *symbol.name, device, Timeout::forever());
     }
     return;
   }

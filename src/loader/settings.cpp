@@ -52,6 +52,13 @@ constexpr Names<Isolation, 3> kIsolations{
 constexpr Names<ProgressStyle, 3> kStyles{
     {{"auto", ProgressStyle::kAuto}, {"json", ProgressStyle::kJson}, {"off", ProgressStyle::kOff}}};
 
+/// A bare number is seconds.
+std::optional<std::chrono::seconds> parse_ready_timeout(std::string_view text) {
+  constexpr uint64_t kLongest = uint64_t{365} * 86400;
+  if (lower(trim(text)) == "auto") return std::nullopt;
+  return std::chrono::seconds(std::min(parse_number(text) ? *parse_number(text) : require_age(text), kLongest));
+}
+
 template <class Value, size_t Count>
 Value choose(std::string_view text, const Names<Value, Count>& choices) {
   std::vector<std::string_view> names;
@@ -169,8 +176,8 @@ constexpr std::array kSettings{
     KPK_PATH_SETTING("STATUS_FILE", s.status_file = parse_path(text), or_none(s.status_file)),
     KPK_PATH_SETTING("METRICS_FILE", s.metrics_file = parse_path(text), or_none(s.metrics_file)),
     KPK_PATH_SETTING("TRACE", s.trace_file = parse_path(text), or_none(s.trace_file)),
-    KPK_SETTING("READY_TIMEOUT", s.ready_timeout = parse_number(text) ? *parse_number(text) : require_age(text),
-                show_age(s.ready_timeout)),
+    KPK_SETTING("READY_TIMEOUT", s.ready_timeout = parse_ready_timeout(text),
+                s.ready_timeout ? show_age(static_cast<uint64_t>(s.ready_timeout->count())) : "auto"),
     KPK_PATH_SETTING("PROFILE", s.profiles = parse_paths(text), or_none(join(s.profiles, kListSeparator))),
     KPK_PATH_SETTING("RECORD", s.record = parse_path(text), or_none(s.record)),
     KPK_SETTING("LOG", s.log_level = require_log_level(text), log_level_name(s.log_level)),

@@ -7,7 +7,7 @@
 #include "base/log.hpp"
 #include "engine/admission.hpp"
 #include "os/resources.hpp"
-#include "progress/progress_text.hpp"
+#include "progress/publisher.hpp"
 #include "select/route.hpp"
 #include "store/cache.hpp"
 #include "store/remote_store.hpp"
@@ -32,7 +32,7 @@ struct Settings {
   bool is_cache_disabled_by_cuda = false;  ///< Only because of CUDA_CACHE_DISABLE.
   RemoteOptions remote;
   Budget budget;
-  Rules rules;  ///< The Engine adds the search for ptxas programs.
+  Rules rules;  ///< The Loader adds the search for ptxas programs.
   std::string ptxas = "auto";
   /// How many guesses a look-up may cause. Empty leaves that to the Guesser.
   std::optional<unsigned> guesses;
@@ -44,8 +44,9 @@ struct Settings {
   std::string status_file;
   std::string metrics_file;
   std::string trace_file;
-  /// For how many seconds at most the adapter is not ready while its profile names code that it has not seen.
-  uint64_t ready_timeout = 120;
+  /// For how long at most the adapter is not ready while its profile names code that it has not seen. Empty leaves that
+  /// to AwaitedCode.
+  std::optional<std::chrono::seconds> ready_timeout;
   std::vector<std::string> profiles;
   std::string record;
   LogLevel log_level = LogLevel::kOff;

@@ -4,8 +4,8 @@
 
 namespace kpk {
 
-Upgrade::Upgrade(Engine& engine, const RoutedModule& ptx, const Image& sass)
-    : engine_(engine), ptx_(ptx), sass_(read_cubin(sass.code.read())), decisions_(ptx.unit_count()) {}
+Upgrade::Upgrade(const RoutedModule& ptx, const Image& sass)
+    : engine_(ptx.workspace().engine()), ptx_(ptx), sass_(read_cubin(sass.code.read())), decisions_(ptx.unit_count()) {}
 
 bool Upgrade::covers(std::string_view name) {
   // The SASS may have kernels that the PTX lacks.
@@ -23,18 +23,19 @@ bool Upgrade::covers(size_t unit) {
   const bool all_or_none = sass_.virtual_arch != ptx_.image().arch.number && !sass_.variables.empty();
   const size_t first = all_or_none ? 0 : unit;
   const size_t end = all_or_none ? ptx_.unit_count() : unit + 1;
-  Jobs missing;
-  for (size_t i = first; i < end; ++i) {
-    // A unit that a warm-up has only just compiled waits for the next start too.
-    std::ranges::copy_if(ptx_.jobs(i), std::back_inserter(missing),
-                         [](const auto& job) { return !job->is_available() || !job->came_from_cache(); });
-  }
-  if (!missing.empty()) missing[0]->prepare();
-  engine_.publisher().start();
+  // A unit that a warm-up has only just compiled waits for the next start too.
+  const auto is_missing = [&](const SharedRecipe& recipe) {
+    return engine_.inspect(*recipe).state == UnitStatus::State::kCompiled ||
+           !engine_.has_code(*recipe, Engine::Check::kIsSound);
+  };
+  Recipes missing;
+  for (size_t i = first; i < end; ++i) std::ranges::copy_if(ptx_.recipes(i), std::back_inserter(missing), is_missing);
+  std::vector<Ticket> tickets = engine_.request(missing, Priority::kBackground, Intent::kSomeday);
+  engine_.start_reporting();
 
   lock.lock();
   if (decisions_[unit]) return *decisions_[unit];
-  wanted_.add(missing, Priority::kBackground);
+  std::ranges::move(tickets, std::back_inserter(tickets_));
   std::fill(decisions_.begin() + first, decisions_.begin() + end, missing.empty());
   return missing.empty();
 }

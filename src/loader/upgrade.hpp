@@ -1,6 +1,6 @@
 #pragma once
 
-#include "loader/routed_module.hpp"
+#include "recipes/routed_module.hpp"
 
 namespace kpk {
 
@@ -9,7 +9,7 @@ namespace kpk {
 class Upgrade {
  public:
   /// `ptx` is by the route of choose_upgrade(), and must outlive this.
-  Upgrade(Engine& engine, const RoutedModule& ptx, const Image& sass);
+  Upgrade(const RoutedModule& ptx, const Image& sass);
 
   /// Whether a unit is to come from the PTX: it was in the cache when first asked for. If not, it is compiled in the
   /// background, and the answer stays no, since the SASS now holds its variables.
@@ -24,7 +24,7 @@ class Upgrade {
 
   Mutex mutex_;
   std::vector<std::optional<bool>> decisions_ KPK_GUARDED_BY(mutex_);
-  Wants wanted_ KPK_GUARDED_BY(mutex_){Wants::Use::kLater};
+  std::vector<Ticket> tickets_ KPK_GUARDED_BY(mutex_);
 };
 
 }  // namespace kpk

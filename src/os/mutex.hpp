@@ -44,6 +44,8 @@ class KPK_THREAD_SAFETY(capability("mutex")) Mutex {
     mutex_.unlock();
     leave(signals);
   }
+  /// Tells the analysis, where a header cannot name the mutex. It checks nothing.
+  void assert_held() const KPK_THREAD_SAFETY(assert_capability()) {}
 
  private:
   friend bool holds_any_mutex();

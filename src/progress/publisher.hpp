@@ -1,14 +1,16 @@
 #pragma once
 
-#include <map>
-
 #include "base/log.hpp"
-#include "progress/progress_text.hpp"
-#include "progress/reporter.hpp"
+#include "os/mutex.hpp"
+#include "os/per_process.hpp"
+#include "progress/bar.hpp"
 
 namespace kpk {
 
-/// Shows a loader's progress on standard error and in the status and metrics files. Thread-safe.
+enum class ProgressStyle { kOff, kAuto, kJson };
+
+/// Shows a loader's status on standard error and in the status and metrics files. It has no thread. Thread-safe,
+/// but only one thread at a time may call publish().
 class Publisher {
  public:
   /// Each is empty for none. In it, "%p" stands for the process's ID.
@@ -17,45 +19,33 @@ class Publisher {
     std::string metrics;
   };
 
-  Publisher(Scheduler& scheduler, std::shared_ptr<Tracker> tracker, ProgressStyle style, Files files, Log log);
+  Publisher(ProgressStyle style, Files files, Log log)
+      : style_(style), files_(std::move(files)), log_(std::move(log)) {}
 
   bool writes_files() const { return !files_.status.empty() || !files_.metrics.empty(); }
+  bool has_readers() const { return style_ != ProgressStyle::kOff || writes_files(); }
 
-  /// Starts its thread, if there is anywhere to publish. A failure costs a warning.
-  void start();
-  /// Shows the final state now and nothing after it. No other thread may be using the publisher.
-  void end() { reporter_.reset(); }
-
-  /// From now on every report carries what `source` gives.
-  void annotate(std::function<Annotation()> source);
-  /// From now on the status has the JSON that `source` gives under this name. `source` must take no lock.
-  void add_section(const std::string& name, std::function<std::string()> source) {
-    sections_[name] = std::move(source);
-  }
-  std::string status_json(const Progress& progress, const std::optional<Annotation>& annotation) const;
-  /// Has a report made although no unit has changed.
-  void republish();
+  /// Returns false if a shortage has kept it from writing a file, so that it is worth calling again. Any other failure
+  /// costs one warning.
+  bool publish(const Status& status);
   /// Writes the files now, and never again.
-  void close_status_file();
+  void close_files(const Status& status);
 
  private:
-  std::optional<Annotation> annotation();
-  void write_status(const Progress& progress, const std::optional<Annotation>& annotation, bool is_last);
+  /// A fork may find a parent's thread in the middle of a report.
+  struct Output {
+    BarPrinter bar;
+    Mutex mutex;
+    bool is_closed KPK_GUARDED_BY(mutex) = false;
+    bool has_warned KPK_GUARDED_BY(mutex) = false;
+  };
 
-  Scheduler& scheduler_;
-  const std::shared_ptr<Tracker> tracker_;
+  bool write_files(Output& output, const Status& status) const KPK_REQUIRES(output.mutex);
+
   const ProgressStyle style_;
   const Files files_;
   const Log log_;
-  std::map<std::string, std::function<std::string()>> sections_;  ///< It changes only before start().
-
-  Mutex mutex_;
-  std::function<Annotation()> annotator_ KPK_GUARDED_BY(mutex_);
-  bool is_status_closed_ KPK_GUARDED_BY(mutex_) = false;
-  bool has_status_failed_ KPK_GUARDED_BY(mutex_) = false;
-
-  std::atomic<bool> is_started_ = false;
-  std::optional<Reporter> reporter_;
+  PerProcess<Output> output_;
 };
 
 }  // namespace kpk

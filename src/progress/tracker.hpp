@@ -1,71 +1,86 @@
+// Counts progress over a set of units.
+//
+// Nothing is counted as it happens. Each unit shows its state in a UnitStatus, and every figure is derived from those
+// whenever somebody asks. So a unit that starts again, or moves from the background to the needed work, leaves no count
+// wrong. It knows no thread or lock, and is told the time: the engine guards it.
 #pragma once
 
-#include <kpack/kpack.h>
-
+#include <map>
 #include <memory>
-#include <optional>
-#include <string>
-#include <vector>
 
 #include "base/error.hpp"
-#include "engine/scheduler.hpp"
+#include "progress/status.hpp"
 
 namespace kpk {
 
-using Progress = kpk_progress;
-
-/// What a job shows of itself. A finished unit may start again: after a transient failure, or if the driver refuses
+/// What a unit shows of itself. A finished unit may start again: after a transient failure, or if the driver refuses
 /// what the cache gave.
 struct UnitStatus {
   enum class State { kIdle, kQueued, kCompiling, kCompiled, kCached, kFailed };
 
-  /// False for work that is waited for but is no unit: a scan, or the variables that no kernel reaches.
-  const bool counted = true;
+  /// False for code that is waited for but holds no kernel, such as the variables that no kernel reaches.
+  const bool is_counted = true;
   const double predicted_seconds = 0;
   const std::string label;  ///< A kernel's mangled name.
 
-  State state KPK_GUARDED_BY(schedule_mutex) = State::kIdle;
-  bool needed KPK_GUARDED_BY(schedule_mutex) = false;
-  /// Somebody came to wait for it after the loader had been ready.
-  bool late KPK_GUARDED_BY(schedule_mutex) = false;
-  /// Another process had its lease at the last look.
-  bool elsewhere KPK_GUARDED_BY(schedule_mutex) = false;
-  /// Its kernels are to come another way, so a failure of this job no longer matters.
-  bool superseded KPK_GUARDED_BY(schedule_mutex) = false;
-  Clock::time_point started KPK_GUARDED_BY(schedule_mutex);
-  double seconds KPK_GUARDED_BY(schedule_mutex) = 0;
-  std::optional<Error> error KPK_GUARDED_BY(schedule_mutex);
+  State state = State::kIdle;
+  bool is_needed = false;
+  bool is_late = false;        ///< Somebody came to wait for it after the loader had been ready.
+  bool is_elsewhere = false;   ///< Another process had its lease at the last look.
+  bool is_superseded = false;  ///< Its kernels can come another way, so its failure does not matter.
+  Clock::time_point started;
+  double seconds = 0;
+  std::optional<Error> error;
 
-  bool finished() const KPK_REQUIRES(schedule_mutex) { return state >= State::kCompiled; }
+  bool is_finished() const { return state >= State::kCompiled; }
 };
 
-/// Progress over a set of units. The counts are derived from the units' states whenever they are asked for.
+enum class Goal { kDone, kReady };
+
+/// Something other than a unit that is waited for, such as a scan.
+struct Obligation {
+  std::string reason;
+  bool holds_ready = true;
+  bool holds_done = true;
+  auto operator<=>(const Obligation&) const = default;
+};
+
 class Tracker {
  public:
   enum class Scope {
     kFixed,  ///< A warm-up: its units count until they finish.
     kOpen,   ///< A loader: units come at any time, and count only while somebody wants them.
   };
-  enum class Goal { kDone, kReady };
 
-  /// `executor` runs the units, on up to `jobs` CPUs.
-  Tracker(Scope scope, const Executor& executor, unsigned jobs) : scope_(scope), executor_(executor), jobs_(jobs) {}
+  /// A status that still lacks the names of the kernels being compiled, which are slow to demangle.
+  struct Measurement {
+    Status status;
+    std::vector<std::string> compiling;
 
-  void add(std::shared_ptr<const UnitStatus> status) KPK_REQUIRES(schedule_mutex);
-  bool reached(Goal goal) KPK_REQUIRES(schedule_mutex);
+    Status with_names() &&;
+  };
 
-  /// Whether the needed work is done now, or was at an earlier call.
-  bool has_been_ready() KPK_REQUIRES(schedule_mutex) { return was_ready_ = was_ready_ || reached(Goal::kReady); }
+  /// The units run on up to `jobs` CPUs.
+  Tracker(Scope scope, unsigned jobs, Clock::time_point now) : scope_(scope), jobs_(jobs), started_(now) {}
 
-  Progress progress(Clock::time_point now = Clock::now()) KPK_EXCLUDES(schedule_mutex);
+  void add(std::shared_ptr<const UnitStatus> status);
+  void add(const Obligation& obligation) { ++obligations_[obligation]; }
+  void remove(const Obligation& obligation);
+
+  bool has_reached(Goal goal) const;
+  /// Looks whether the needed work is done, and says whether it is or was at an earlier call.
+  bool note_readiness();
+
+  /// Moves the fraction and the elapsed time on. `background_jobs` is how many CPUs background units may have now.
+  Measurement measure(Clock::time_point now, unsigned background_jobs = UINT32_MAX);
 
   /// Of the units that have failed, or of the needed ones among them.
-  std::vector<Error> errors(Goal goal) KPK_EXCLUDES(schedule_mutex);
+  std::vector<Error> errors(Goal goal) const;
 
-  bool paused KPK_GUARDED_BY(schedule_mutex) = false;
-  bool cancelled KPK_GUARDED_BY(schedule_mutex) = false;
+  bool is_paused = false;
+  bool is_cancelled = false;
   /// Raise it to have a report made of something that the progress itself does not show.
-  uint64_t revision KPK_GUARDED_BY(schedule_mutex) = 0;
+  uint64_t revision = 0;
 
  private:
   struct Member {
@@ -82,28 +97,29 @@ class Tracker {
     double predicted_seconds = 0;
     double measured_seconds = 0;
 
-    void add(const Member& member) KPK_REQUIRES(schedule_mutex);
+    void add(const Member& member);
   };
 
-  bool is_pending(const UnitStatus& unit) const KPK_REQUIRES(schedule_mutex);
-  void forget_departed() KPK_REQUIRES(schedule_mutex);
-  Progress measure(Clock::time_point now, std::vector<std::string>& compiling) KPK_REQUIRES(schedule_mutex);
+  bool is_pending(const UnitStatus& unit) const;
+  bool is_obliged(Goal goal) const;
+  std::vector<std::string> reasons_not_ready() const;
+  void forget_departed();
 
   const Scope scope_;
-  const Executor& executor_;
   const unsigned jobs_;
 
-  std::vector<Member> members_ KPK_GUARDED_BY(schedule_mutex);
-  Finished departed_ KPK_GUARDED_BY(schedule_mutex);  ///< The units whose jobs no longer exist.
-  size_t forget_at_ KPK_GUARDED_BY(schedule_mutex) = 0;
-  size_t last_pending_ KPK_GUARDED_BY(schedule_mutex) = 0;  ///< Where reached() looks first.
-  bool was_ready_ KPK_GUARDED_BY(schedule_mutex) = false;
+  std::vector<Member> members_;
+  std::map<Obligation, size_t> obligations_;
+  Finished departed_;  ///< The units that no longer exist.
+  size_t forget_at_ = 0;
+  mutable size_t last_pending_ = 0;  ///< Where has_reached() looks first. It changes no answer.
+  bool was_ready_ = false;
 
   // The current stretch of work, which for a loader begins anew after each finish.
-  Clock::time_point started_ KPK_GUARDED_BY(schedule_mutex) = Clock::now();
-  std::optional<Clock::time_point> ended_ KPK_GUARDED_BY(schedule_mutex);
-  double earlier_cost_ KPK_GUARDED_BY(schedule_mutex) = 0;
-  double fraction_ KPK_GUARDED_BY(schedule_mutex) = 0;
+  Clock::time_point started_;
+  std::optional<Clock::time_point> ended_;
+  double earlier_cost_ = 0;
+  double fraction_ = 0;
 };
 
 }  // namespace kpk

@@ -26,6 +26,9 @@ struct Span {
   bool operator==(const Span&) const = default;
 };
 
+// The driver takes device memory for modules in blocks of 2 MiB, and needs some for each kernel that it loads lazily.
+constexpr uint64_t kLargeVariables = uint64_t{1} << 20;
+
 /// The smallest set of a module's kernels that can be compiled and loaded apart from the rest.
 struct Unit {
   Hash128 hash;  ///< Of unit_text().
@@ -38,6 +41,9 @@ struct Unit {
   std::vector<std::string> variables;
   std::string reason;       ///< Why it is bigger than one kernel.
   std::vector<Span> spans;  ///< Of the module's clean text.
+
+  /// Whether a program may have left too little memory for its variables.
+  bool has_large_variables() const { return variable_bytes >= kLargeVariables; }
   bool operator==(const Unit&) const = default;
 };
 

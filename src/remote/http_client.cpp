@@ -1,7 +1,10 @@
 #include "remote/http_client.hpp"
 
+#include <algorithm>
 #include <list>
 #include <random>
+
+#include "os/fork_gate.hpp"
 
 namespace kpk::remote {
 namespace {
@@ -41,7 +44,9 @@ class Transfer {
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers_.get());
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive_body);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, receive_header);
-    for (const CURLoption option : {CURLOPT_WRITEDATA, CURLOPT_HEADERDATA, CURLOPT_PRIVATE})
+    curl_easy_setopt(easy, CURLOPT_RESOLVER_START_FUNCTION, note_resolver);
+    for (const CURLoption option :
+         {CURLOPT_WRITEDATA, CURLOPT_HEADERDATA, CURLOPT_RESOLVER_START_DATA, CURLOPT_PRIVATE})
       curl_easy_setopt(easy, option, this);
     curl_multi_add_handle(multi, easy);
   }
@@ -69,6 +74,13 @@ class Transfer {
     response = {};
     is_cut_short_ = false;
     curl_multi_add_handle(multi_, easy_.get());
+  }
+
+  /// Whether a thread of libcurl's may be looking up the host's name, and so hold a lock of the C library's.
+  bool is_resolving() const {
+    curl_off_t resolved_after = 0;
+    curl_easy_getinfo(easy_.get(), CURLINFO_NAMELOOKUP_TIME_T, &resolved_after);
+    return has_started_resolver_ && resolved_after == 0;
   }
 
   const size_t index;
@@ -115,6 +127,11 @@ class Transfer {
     }
   }
 
+  static int note_resolver(void* /*resolver*/, void* /*reserved*/, void* self) noexcept {
+    static_cast<Transfer*>(self)->has_started_resolver_ = true;
+    return 0;
+  }
+
   static size_t receive_body(char* bytes, size_t /*one*/, size_t size, void* self) noexcept {
     return receive(self, size, [&](Transfer& transfer) {
       HttpResponse& response = transfer.response;
@@ -139,6 +156,7 @@ class Transfer {
   Easy easy_;
   unsigned retries_ = 0;
   std::optional<Clock::time_point> retry_at_;
+  bool has_started_resolver_ = false;
   bool is_too_large_ = false;
   bool is_cut_short_ = false;
 };
@@ -191,7 +209,14 @@ void HttpClient::send(const std::vector<HttpRequest>& requests,
       take(transfer->index, transfer->response);
       transfers.remove_if([&](const Transfer& each) { return &each == transfer; });
     }
-    if (!transfers.empty()) curl_multi_poll(handle, nullptr, 0, allowance.next_wait(), nullptr);
+    if (transfers.empty()) break;
+    const int longest = allowance.next_wait();
+    const auto wait = [&] { curl_multi_poll(handle, nullptr, 0, longest, nullptr); };
+    if (std::ranges::any_of(transfers, &Transfer::is_resolving)) {
+      wait();
+    } else {
+      allow_fork(wait);
+    }
   }
   idle_.give_back(std::move(multi));
 }

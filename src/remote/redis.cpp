@@ -3,6 +3,7 @@
 
 #include <hiredis/hiredis.h>
 
+#include "os/fork_gate.hpp"
 #include "remote/curl.hpp"
 
 namespace kpk::remote {
@@ -59,7 +60,8 @@ class RedisConnection {
   }
 
   void wait_for(Direction direction, const Allowance& allowance) const {
-    wait_for_socket(static_cast<Socket>(socket_), direction, allowance.next_wait());
+    const int longest = allowance.next_wait();
+    allow_fork([&] { wait_for_socket(static_cast<Socket>(socket_), direction, longest); });
   }
 
   void send(std::string_view bytes, Allowance& allowance) {

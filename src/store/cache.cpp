@@ -82,7 +82,6 @@ bool Cache::is_eviction_due() const {
 }
 
 void Cache::evict_if_due() {
-  const Lock lock(eviction_mutex_);
   if (!is_eviction_due()) return;
   has_evicted_ = true;
   bytes_since_scan_ = 0;

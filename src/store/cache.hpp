@@ -47,7 +47,7 @@ class Cache {
 
   /// Whether the stores since the last eviction may have broken the limits.
   bool is_eviction_due() const;
-  /// Enforces the limits. It can take long, so call it where nobody waits.
+  /// Enforces the limits. It can take long, so call it where nobody waits, and on one thread at a time.
   void evict_if_due();
 
   std::vector<StoreHealth> health();
@@ -81,7 +81,6 @@ class Cache {
   std::atomic<uint64_t> bytes_since_scan_ = 0;
 
   std::atomic<bool> has_evicted_ = false;
-  Mutex eviction_mutex_;  ///< One eviction runs at a time.
 
   Mutex mutex_;
   std::set<CacheKey> used_keys_ KPK_GUARDED_BY(mutex_);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "os/fork_gate.hpp"
 #include "store/lease.hpp"
 
 namespace kpk {
@@ -10,11 +11,17 @@ namespace {
 
 constexpr size_t kSampleSize = 1000;
 
+/// An eviction can take long, and holds nothing between two files.
+void let_fork_pass() {
+  allow_fork([] {});
+}
+
 /// Seconds of compiling for each byte, discounted by how long it has gone unused.
 double worth_of(const EntryFile& entry) {
   // These keep an entry that was quick, or used a moment ago, from counting as nothing or as everything.
   constexpr double kLeastCost = 0.01;
   constexpr double kLeastIdle = 3600;
+  let_fork_pass();
   try {
     const double cost = entry_cost(read_start(entry.path, kEntryHeadSize)).count();
     return (cost + kLeastCost) / static_cast<double>(entry.size) /
@@ -27,6 +34,7 @@ double worth_of(const EntryFile& entry) {
 /// Says whether the entries were far enough out of order for the next ones to need a look too.
 bool trim_entries(std::vector<EntryFile> entries, uint64_t max_size, uint64_t max_age, Evicted& evicted) {
   const auto remove = [&](const EntryFile& entry) {
+    let_fork_pass();
     if (!remove_file(entry.path)) return;
     ++evicted.entries;
     evicted.bytes += entry.size;
@@ -63,6 +71,7 @@ Evicted evict(DiskStore& store, uint64_t max_size, uint64_t max_age, Sweep sweep
     size_t shards = 0;
     for (; visited < DiskStore::kShards && (sweep == Sweep::kAll || entries.size() < kSampleSize);
          ++shards, ++visited) {
+      let_fork_pass();
       std::ranges::move(store.list((first + visited) % DiskStore::kShards), std::back_inserter(entries));
     }
     const uint64_t share = shards == DiskStore::kShards ? max_size : max_size / DiskStore::kShards * shards;

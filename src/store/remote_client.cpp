@@ -3,66 +3,94 @@
 #include <algorithm>
 #include <utility>
 
+#include "os/fork_gate.hpp"
+#include "os/thread.hpp"
+
 namespace kpk {
 namespace {
 
 // HTTP/1.1 takes a connection for each.
 constexpr size_t kBatchSize = 32;
+// Long enough for the look-ups that a batch has run ahead of.
+constexpr std::chrono::seconds kLifeOfMiss{2};
 
 }  // namespace
 
-RemoteStore& RemoteClient::open() {
-  RemoteStore* first = store_;
-  if (first != nullptr) return *first;
-  // No lock is held, since a thread that waited for it could be inside dlopen. The first store to be ready is kept.
-  auto made = std::make_unique<RemoteStore>(options_, log_);
-  made->open();
-  return store_.compare_exchange_strong(first, made.get()) ? *made.release() : *first;
+bool RemoteClient::Answer::is_spent() const {
+  if (state == State::kReady) return entry == nullptr && Clock::now() - time > kLifeOfMiss;
+  return state == State::kGiven;
+}
+
+void RemoteClient::Queues::announce_change() {
+  ++changes;
+  wake_all(changes);
+}
+
+void RemoteClient::Queues::wait_for_change() {
+  const uint32_t seen = changes;
+  mutex.unlock();
+  allow_fork([&] { sleep_on(changes, seen, std::nullopt); });
+  mutex.lock();
+}
+
+std::vector<CacheKey> RemoteClient::Queues::start_batch(CacheKey first) {
+  std::vector<CacheKey> batch{first};
+  answers[first] = {};
+  for (; !has_open_batch && !expected.empty() && batch.size() < kBatchSize; expected.pop_front()) {
+    if (answers.try_emplace(expected.front()).second) batch.push_back(expected.front());
+  }
+  if (batch.size() > 1) has_open_batch = true;
+  return batch;
+}
+
+void RemoteClient::Queues::set_answer(CacheKey key, Answer::State state, Entry entry) {
+  answers[key] = {state, std::move(entry), Clock::now()};
 }
 
 void RemoteClient::expect(CacheKey key) {
-  const Lock lock(mutex_);
-  expected_.push_back(key);
+  Queues& queues = queues_.get();
+  const Lock lock(queues.mutex);
+  if (const auto known = queues.answers.find(key); known != queues.answers.end() && known->second.is_spent())
+    queues.answers.erase(known);
+  queues.expected.push_back(key);
 }
 
-/// An entry for each of the batch. Those after the first `asked` are null.
-std::vector<Entry> RemoteClient::look_up(const std::vector<CacheKey>& batch, size_t asked) {
+/// An entry or null for each key.
+std::vector<Entry> RemoteClient::look_up(std::span<const CacheKey> keys) {
   std::vector<Entry> entries;
   try {
-    for (std::optional<std::string>& found : store()->get({batch.data(), asked}))
-      entries.push_back(to_entry(std::move(found)));
+    for (std::optional<std::string>& found : store_.get(keys)) entries.push_back(to_entry(std::move(found)));
   } catch (const std::exception& error) {
     log_.debug("a look-up in the remote cache failed: ", error.what());  // Those who wait for the batch get a miss.
   }
-  entries.resize(batch.size());
+  entries.resize(keys.size());
   return entries;
 }
 
-void RemoteClient::answer(const std::vector<CacheKey>& batch, const std::vector<Entry>& entries) {
-  for (size_t i = 0; i < batch.size(); ++i) answers_[batch[i]] = entries[i];
-  changed_.notify_all();
-}
-
 Entry RemoteClient::fetch(CacheKey key, Cache& cache) {
-  if (store() == nullptr) return nullptr;
-  Lock lock(mutex_);
-  if (answers_.try_emplace(key).second) {
-    std::vector<CacheKey> batch{key};
-    for (; !has_open_batch_ && !expected_.empty() && batch.size() < kBatchSize; expected_.pop_front()) {
-      if (answers_.try_emplace(expected_.front()).second) batch.push_back(expected_.front());
-    }
-    if (batch.size() > 1) has_open_batch_ = true;
-    lock.unlock();
-    const auto local =
-        std::ranges::stable_partition(batch, [&](CacheKey other) { return other == key || !cache.contains(other); });
-    const std::vector<Entry> entries = look_up(batch, batch.size() - local.size());
-    lock.lock();
-    if (batch.size() > 1) has_open_batch_ = false;
-    answer(batch, entries);
+  Queues& queues = queues_.get();
+  Lock lock(queues.mutex);
+  while (queues.answers.contains(key) && queues.answers[key].state == Answer::State::kUnderWay)
+    queues.wait_for_change();
+  if (const auto known = queues.answers.find(key); known != queues.answers.end() && !known->second.is_spent()) {
+    known->second.state = Answer::State::kGiven;
+    return std::move(known->second.entry);
   }
-  std::optional<Entry>& found = answers_[key];
-  changed_.wait(mutex_, [&] { return found.has_value(); });
-  return std::exchange(*found, nullptr);
+
+  std::vector<CacheKey> batch = queues.start_batch(key);
+  lock.unlock();
+  const auto local =
+      std::ranges::stable_partition(batch, [&](CacheKey other) { return other == key || !cache.contains(other); });
+  const std::vector<Entry> entries = look_up(std::span(batch).first(batch.size() - local.size()));
+  lock.lock();
+  if (batch.size() > 1) queues.has_open_batch = false;
+  for (size_t i = 0; i < batch.size(); ++i) {
+    const bool is_to_keep = i > 0 && i < entries.size();
+    queues.set_answer(batch[i], is_to_keep ? Answer::State::kReady : Answer::State::kGiven,
+                      is_to_keep ? entries[i] : nullptr);
+  }
+  queues.announce_change();
+  return entries[0];
 }
 
 uint64_t RemoteClient::fetch_ahead(std::span<const CacheKey>& keys, Cache& cache) {
@@ -70,64 +98,70 @@ uint64_t RemoteClient::fetch_ahead(std::span<const CacheKey>& keys, Cache& cache
   for (; !keys.empty() && batch.size() < kBatchSize; keys = keys.subspan(1)) {
     if (!cache.contains(keys[0])) batch.push_back(keys[0]);
   }
-  Lock lock(mutex_);
-  std::erase_if(batch, [&](CacheKey key) KPK_REQUIRES(mutex_) { return !answers_.try_emplace(key).second; });
+  Queues& queues = queues_.get();
+  Lock lock(queues.mutex);
+  std::erase_if(batch,
+                [&](CacheKey key) KPK_REQUIRES(queues.mutex) { return !queues.answers.try_emplace(key).second; });
   lock.unlock();
-  std::vector<Entry> entries = look_up(batch, batch.size());
+  std::vector<Entry> entries = look_up(batch);
   uint64_t bytes = 0;
   for (size_t i = 0; i < batch.size(); ++i) {
     if (!entries[i]) continue;
     bytes += entries[i]->size();
     cache.store(batch[i], *entries[i], Cache::Cost::kSlight);
+    // A look-up that is waiting for this batch reads the local cache after a miss.
     if (cache.contains(batch[i])) entries[i] = nullptr;
   }
   lock.lock();
-  answer(batch, entries);
+  for (size_t i = 0; i < batch.size(); ++i) queues.set_answer(batch[i], Answer::State::kReady, entries[i]);
+  queues.announce_change();
   return bytes;
 }
 
 void RemoteClient::queue_upload(Entry entry) {
-  const Lock lock(mutex_);
-  uploads_.push_back(std::move(entry));
-}
-
-bool RemoteClient::has_queued_uploads() {
-  const Lock lock(mutex_);
-  return !uploads_.empty();
+  Queues& queues = queues_.get();
+  const Lock lock(queues.mutex);
+  queues.uploads.push_back(std::move(entry));
 }
 
 void RemoteClient::upload_queued() {
-  Lock lock(mutex_);
-  ++uploading_threads_;
-  while (!uploads_.empty()) {
-    const auto end = uploads_.begin() + static_cast<ptrdiff_t>(std::min(uploads_.size(), kBatchSize));
-    const std::vector<Entry> batch(uploads_.begin(), end);
-    uploads_.erase(uploads_.begin(), end);
+  Queues& queues = queues_.get();
+  Lock lock(queues.mutex);
+  ++queues.uploading_threads;
+  while (!queues.uploads.empty()) {
+    const auto end = queues.uploads.begin() + static_cast<ptrdiff_t>(std::min(queues.uploads.size(), kBatchSize));
+    const std::vector<Entry> batch(queues.uploads.begin(), end);
+    queues.uploads.erase(queues.uploads.begin(), end);
     lock.unlock();
     try {
-      store()->put(batch);
+      store_.put(batch);
     } catch (const std::exception& error) {
       log_.debug("an upload failed: ", error.what());
     }
     lock.lock();
   }
-  --uploading_threads_;
-  changed_.notify_all();
-  changed_.wait(mutex_, [&]() KPK_REQUIRES(mutex_) { return uploading_threads_ == 0; });
+  --queues.uploading_threads;
+  queues.announce_change();
 }
 
 void RemoteClient::fill(const std::vector<Entry>& entries) {
+  store_.open();
   upload_queued();
-  for (size_t start = 0; start < entries.size() && open().can_write(); start += kBatchSize) {
+  Queues& queues = queues_.get();
+  Lock lock(queues.mutex);
+  while (queues.uploading_threads > 0) queues.wait_for_change();
+  lock.unlock();
+
+  for (size_t start = 0; start < entries.size() && store_.can_write(); start += kBatchSize) {
     const std::span batch = std::span(entries).subspan(start, std::min(kBatchSize, entries.size() - start));
     std::vector<CacheKey> keys;
     for (const Entry& entry : batch) keys.push_back(entry_key(*entry));
-    const std::vector<std::optional<std::string>> found = open().get(keys);
+    const std::vector<std::optional<std::string>> found = store_.get(keys);
     std::vector<Entry> missing;
     for (size_t i = 0; i < batch.size(); ++i) {
       if (!found[i]) missing.push_back(batch[i]);
     }
-    open().put(missing);
+    store_.put(missing);
   }
 }
 

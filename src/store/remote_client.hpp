@@ -1,29 +1,25 @@
+// The remote cache as a loader uses it: look-ups in batches, and a queue of uploads.
+//
+// A round trip costs more than the entries in it, so one look-up also asks for the keys that are expected next, and
+// keeps their answers. An answer is given out once. A miss is kept only for moments, since another replica may upload
+// the entry at any time. Whoever comes later asks the server again.
 #pragma once
 
 #include <deque>
 
-#include "os/event.hpp"
+#include "os/per_process.hpp"
 #include "store/cache.hpp"
 #include "store/remote_store.hpp"
 
 namespace kpk {
 
-/// The remote cache as a loader uses it: look-ups in batches, and a queue of uploads. It has no thread of its own.
-/// Thread-safe.
+/// It has no thread of its own. Thread-safe.
 class RemoteClient {
  public:
   /// Loads nothing.
-  RemoteClient(RemoteOptions options, Log log) : options_(std::move(options)), log_(std::move(log)) {}
-  ~RemoteClient() { delete store_.load(); }
-  RemoteClient(const RemoteClient&) = delete;
-  RemoteClient& operator=(const RemoteClient&) = delete;
+  RemoteClient(RemoteOptions options, Log log) : log_(log), store_(std::move(options), std::move(log)) {}
 
-  /// Loads the plug-in. That takes the dynamic linker's lock, so it is for the application's threads only.
-  RemoteStore& open();
-  /// Null until open(). The other methods then miss, or do nothing.
-  RemoteStore* store() const { return store_; }
-
-  RemoteCounts counts() const { return store() != nullptr ? store()->counts() : RemoteCounts(); }
+  RemoteStore& store() { return store_; }
 
   /// Lets the next batch include a key that is going to be fetched.
   void expect(CacheKey key);
@@ -34,30 +30,47 @@ class RemoteClient {
   uint64_t fetch_ahead(std::span<const CacheKey>& keys, Cache& cache);
 
   void queue_upload(Entry entry);
-  bool has_queued_uploads();
-  /// Makes the queued uploads on this thread, and waits for those that other threads are making.
+  /// Makes the queued uploads on this thread.
   void upload_queued();
-  /// Uploads those that the store lacks, on this thread.
+  /// Waits for all queued uploads, and then uploads those of `entries` that the store lacks, on this thread.
   void fill(const std::vector<Entry>& entries);
 
  private:
-  std::vector<Entry> look_up(const std::vector<CacheKey>& batch, size_t asked);
-  void answer(const std::vector<CacheKey>& batch, const std::vector<Entry>& entries) KPK_REQUIRES(mutex_);
+  struct Answer {
+    enum class State { kUnderWay, kReady, kGiven };
 
-  const RemoteOptions options_;
+    State state = State::kUnderWay;
+    Entry entry;
+    Clock::time_point time;
+
+    /// Whether the server has to be asked again.
+    bool is_spent() const;
+  };
+
+  /// A forked child starts with none of this: the threads that were exchanging are its parent's.
+  struct Queues {
+    Mutex mutex;
+    std::atomic<uint32_t> changes = 0;
+    std::deque<CacheKey> expected KPK_GUARDED_BY(mutex);
+    /// While one look-up carries expected keys, the others ask for their own alone. Batches side by side would open
+    /// hundreds of connections, and the timeout that follows would pause the remote cache for the needed units too.
+    bool has_open_batch KPK_GUARDED_BY(mutex) = false;
+    std::map<CacheKey, Answer> answers KPK_GUARDED_BY(mutex);  ///< Of each key that has been in a batch.
+    std::deque<Entry> uploads KPK_GUARDED_BY(mutex);
+    unsigned uploading_threads KPK_GUARDED_BY(mutex) = 0;
+
+    void announce_change() KPK_REQUIRES(mutex);
+    /// Lets go of the mutex meanwhile, and lets a fork pass. It may return early.
+    void wait_for_change() KPK_REQUIRES(mutex);
+    std::vector<CacheKey> start_batch(CacheKey first) KPK_REQUIRES(mutex);
+    void set_answer(CacheKey key, Answer::State state, Entry entry) KPK_REQUIRES(mutex);
+  };
+
+  std::vector<Entry> look_up(std::span<const CacheKey> keys);
+
   const Log log_;
-  std::atomic<RemoteStore*> store_ = nullptr;
-
-  Mutex mutex_;
-  Event changed_;
-  std::deque<CacheKey> expected_ KPK_GUARDED_BY(mutex_);
-  /// While one look-up carries expected keys, the others ask for their own alone. Batches side by side would open
-  /// hundreds of connections, and the timeout that follows would pause the remote cache for the needed units too.
-  bool has_open_batch_ KPK_GUARDED_BY(mutex_) = false;
-  /// Each key that has been in a batch. Its answer is empty while that is under way.
-  std::map<CacheKey, std::optional<Entry>> answers_ KPK_GUARDED_BY(mutex_);
-  std::deque<Entry> uploads_ KPK_GUARDED_BY(mutex_);
-  unsigned uploading_threads_ KPK_GUARDED_BY(mutex_) = 0;
+  RemoteStore store_;
+  PerProcess<Queues> queues_;
 };
 
 }  // namespace kpk

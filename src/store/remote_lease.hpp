@@ -1,7 +1,7 @@
 #pragma once
 
 #include "store/lease.hpp"
-#include "store/remote_client.hpp"
+#include "store/remote_store.hpp"
 
 namespace kpk {
 

@@ -45,11 +45,6 @@ std::string RemoteOptions::safe_name() const {
       cat(url.substr(0, scheme_end + 3), is_clear ? url.substr(host, url.find_first_of("/?#", host) - host) : "..."));
 }
 
-std::string RemoteCounts::json() const {
-  return cat(R"({"hits":)", hits, R"(,"misses":)", misses, R"(,"uploads":)", uploads, R"(,"bad_signatures":)",
-             bad_signatures, R"(,"denials":)", denials, R"(,"timeouts":)", timeouts, R"(,"errors":)", errors, '}');
-}
-
 void RemoteStore::Pause::begin() {
   constexpr std::chrono::seconds kFirst{30};
   constexpr unsigned kMostDoublings = 4;

@@ -35,8 +35,6 @@ struct RemoteCounts {
   uint64_t denials = 0;
   uint64_t timeouts = 0;
   uint64_t errors = 0;
-
-  std::string json() const;
 };
 
 enum class RemoteFault { kUnusable, kDenied, kTimeout, kError, kBadSignature };

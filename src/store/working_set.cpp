@@ -1,8 +1,11 @@
 #include "store/working_set.hpp"
 
 #include <algorithm>
+#include <random>
+#include <thread>
 #include <utility>
 
+#include "os/fork_gate.hpp"
 #include "os/process.hpp"
 
 namespace kpk {
@@ -25,8 +28,15 @@ uint64_t hour_now() {
 WorkingSet::WorkingSet(RemoteClient& remote, Cache& cache, const std::string& program)
     : remote_(remote), cache_(cache), key_(CacheKey::of({"working set", program})) {}
 
-WorkingSet::List WorkingSet::parse(std::string_view text) {
+/// A list that is missing or damaged is empty, so the next to publish replaces it.
+WorkingSet::List WorkingSet::parse(const Entry& entry) {
   List list;
+  std::string text;
+  try {
+    if (entry) text = decode_entry(*entry);
+  } catch (const Error&) {
+    return list;
+  }
   for (const std::string_view line : split(text, "\n")) {
     std::vector<uint64_t> numbers;
     for (const std::string_view word : split(line, " ")) numbers.push_back(parse_number(word).value_or(0));
@@ -50,6 +60,29 @@ std::vector<std::pair<CacheKey, WorkingSet::Line>> WorkingSet::recent_lines(cons
   return recent;
 }
 
+std::string WorkingSet::format(const List& list) {
+  std::string text;
+  for (const auto& [key, line] : recent_lines(list))
+    text += cat(key.hash.low, ' ', key.hash.high, ' ', line.group, ' ', line.hour, '\n');
+  return text;
+}
+
+WorkingSet::List WorkingSet::news_for(const List& list, const List& own) {
+  List news;
+  List merged = list;
+  for (const auto& [key, line] : own) {
+    const auto known = list.find(key);
+    if (known != list.end() && known->second.hour + kRenewalHours > line.hour) continue;
+    news[key] = line;
+    merged[key] = line;
+  }
+  List surviving;
+  for (const auto& [key, line] : recent_lines(merged)) {
+    if (news.contains(key)) surviving[key] = line;
+  }
+  return surviving;
+}
+
 void WorkingSet::want(uint32_t group) {
   const Lock lock(mutex_);
   for (const uint32_t each : {kPlans, group}) {
@@ -58,90 +91,101 @@ void WorkingSet::want(uint32_t group) {
 }
 
 void WorkingSet::note_use(CacheKey key, uint32_t group) {
+  const Line line{group, hour_now()};
   const Lock lock(mutex_);
-  if (used_.insert(key).second) unpublished_[key] = {group, hour_now()};
+  if (!used_.try_emplace(key, line).second) return;
+  const bool is_listed = list_ && list_->contains(key) && list_->at(key).hour + kRenewalHours > line.hour;
+  if (!is_listed) has_new_uses_ = true;
 }
 
-bool WorkingSet::can_publish() const {
-  return state_ == State::kFetched && !is_publishing_ && !unpublished_.empty() && remote_.store()->can_write();
-}
-
-bool WorkingSet::has_work() {
+bool WorkingSet::has_to_fetch() const {
   const Lock lock(mutex_);
-  return remote_.store() != nullptr && state_ != State::kFetching && state_ != State::kFailed &&
-         (!unfetched_.empty() || can_publish());
+  return !unfetched_.empty() && remote_.store().can_read();
 }
 
-void WorkingSet::work() {
-  if (!has_work()) return;
-  fetch_list();
-  fetch_entries();
-  publish();
-}
-
-void WorkingSet::fetch_list() {
+/// Says whether the list is known.
+bool WorkingSet::fetch_list() {
   Lock lock(mutex_);
-  if (state_ != State::kNotFetched) return;
-  state_ = State::kFetching;
+  if (list_) return true;
   lock.unlock();
-  List list;
-  bool has_failed = false;
-  try {
-    const std::optional<std::string> entry = remote_.store()->get_hint(key_);
-    // To take a failure for an empty list would be to write this replica's uses over the fleet's.
-    has_failed = !entry && remote_.store()->has_failed();
-    if (entry) list = parse(decode_entry(*entry));
-    if (!has_failed) cache_.store_hint(key_, encode_entry(key_, "", {}));
-  } catch (const std::exception&) {
-    list.clear();  // The next to publish replaces it.
-  }
+  const Entry entry = to_entry(remote_.store().get_hint(key_));
+  if (!remote_.store().can_read()) return false;
+  cache_.store_hint(key_, encode_entry(key_, "", {}));
+  List list = parse(entry);
   lock.lock();
   list_ = std::move(list);
-  state_ = has_failed ? State::kFailed : State::kFetched;
+  return true;
 }
 
-void WorkingSet::fetch_entries() {
+void WorkingSet::fetch() {
+  if (!has_to_fetch() || !fetch_list()) return;
   Lock lock(mutex_);
-  while (state_ == State::kFetched && !unfetched_.empty()) {
-    const std::set<uint32_t> groups = std::exchange(unfetched_, {});
-    std::vector<CacheKey> keys;
-    for (const auto& [key, line] : recent_lines(list_)) {
-      if (groups.contains(line.group)) keys.push_back(key);
-    }
-    lock.unlock();
-    for (std::span<const CacheKey> rest = keys;
-         !rest.empty() && bytes_ahead_ < kMostBytesAhead && !is_stopped_ && !is_process_exiting();)
-      bytes_ahead_ += remote_.fetch_ahead(rest, cache_);
-    lock.lock();
+  const std::set<uint32_t> groups = std::exchange(unfetched_, {});
+  std::vector<CacheKey> keys;
+  for (const auto& [key, line] : recent_lines(*list_)) {
+    if (groups.contains(line.group)) keys.push_back(key);
   }
+  lock.unlock();
+  std::span<const CacheKey> rest = keys;
+  while (!rest.empty() && bytes_ahead_ < kMostBytesAhead && !is_stopped_ && !is_process_exiting())
+    bytes_ahead_ += remote_.fetch_ahead(rest, cache_);
+}
+
+bool WorkingSet::has_to_publish() const {
+  const Lock lock(mutex_);
+  return has_new_uses_ && remote_.store().can_write();
 }
 
 void WorkingSet::publish() {
+  if (!has_to_publish()) return;
   Lock lock(mutex_);
-  while (can_publish()) {
-    std::vector<CacheKey> plans;
-    bool has_changed = false;
-    for (const auto& [key, line] : std::exchange(unpublished_, {})) {
-      if (const auto old = list_.find(key); old != list_.end() && old->second.hour + kRenewalHours > line.hour)
-        continue;
-      list_[key] = line;
-      has_changed = true;
-      if (line.group == kPlans) plans.push_back(key);
-    }
-    if (!has_changed) return;
-    std::string text;
-    for (const auto& [key, line] : recent_lines(list_))
-      text += cat(key.hash.low, ' ', key.hash.high, ' ', line.group, ' ', line.hour, '\n');
-    is_publishing_ = true;
+  has_new_uses_ = false;
+  const List own = used_;
+  if (list_ && news_for(*list_, own).empty()) return;
+  lock.unlock();
+  // As the process exits there is little time, and the entries are worth more than their list.
+  remote_.upload_queued();
+  const bool is_merged = merge_into_remote(own);
+  lock.lock();
+  if (!is_merged) has_new_uses_ = true;  // The next use tries again.
+}
+
+void WorkingSet::upload_plans(const List& lines) {
+  for (const auto& [key, line] : lines) {
+    if (line.group != kPlans) continue;
+    if (Entry plan = to_entry(cache_.find(key))) remote_.queue_upload(std::move(plan));
+  }
+  remote_.upload_queued();
+}
+
+/// Says whether the remote list has been seen to hold `own`.
+bool WorkingSet::merge_into_remote(const List& own) {
+  constexpr unsigned kMostWrites = 5;
+  constexpr std::chrono::milliseconds kLeastWait{50};
+  RemoteStore& store = remote_.store();
+  const Clock::time_point give_up_at = Clock::now() + store.timeout();
+  for (unsigned writes = 0;; ++writes) {
+    // To take a failure for an empty list would be to write this replica's uses over the fleet's.
+    const Clock::time_point start = Clock::now();
+    const std::optional<Entry> found = store.get_quietly(key_);
+    if (!found) return false;
+    List list = parse(*found);
+    const List news = news_for(list, own);
+    Lock lock(mutex_);
+    list_ = list;
     lock.unlock();
-    for (const CacheKey key : plans) {
-      if (std::optional<std::string> plan = cache_.find(key))
-        remote_.queue_upload(std::make_shared<const std::string>(std::move(*plan)));
-    }
-    remote_.queue_upload(std::make_shared<const std::string>(encode_entry(key_, text, {})));
-    remote_.upload_queued();
-    lock.lock();
-    is_publishing_ = false;
+    if (news.empty()) return true;
+    if (writes == kMostWrites) return false;
+
+    for (const auto& [key, line] : news) list[key] = line;
+    store.put_quietly(to_entry(encode_entry(key_, format(list), {})));
+    const Clock::duration rewrite = Clock::now() - start;
+    if (writes == 0) upload_plans(news);
+    // The random part keeps writers that have met once from meeting again.
+    const Clock::duration wait = kLeastWait + rewrite + std::chrono::milliseconds(std::random_device()() % 100);
+    const bool is_ending = is_stopped_ || is_process_exiting();
+    if (is_ending && Clock::now() + wait > give_up_at) return false;
+    allow_fork([&] { std::this_thread::sleep_for(wait); });
   }
 }
 

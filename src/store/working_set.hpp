@@ -1,3 +1,9 @@
+// The cache entries that a program uses, as a list that its replicas share through the remote cache. With it a new
+// replica fetches them together, and not one round trip after the other.
+//
+// Every replica adds to the one list, and a plain HTTP server has no way to replace an object only if it is unchanged.
+// So a writer reads the list, adds its lines and writes it. It then waits for longer than another writer can have been
+// in the middle of the same, reads the list again, and repeats all that while any of its lines are missing.
 #pragma once
 
 #include <map>
@@ -7,9 +13,7 @@
 
 namespace kpk {
 
-/// The cache entries that a program uses, as a list that its replicas share through the remote cache. With it a new
-/// replica fetches them together, and not one round trip after the other. It only saves time, so of two replicas that
-/// write at once, one may lose. It has no thread of its own. Thread-safe.
+/// It has no thread of its own. Thread-safe, but fetch() and publish() each run on one thread at a time.
 class WorkingSet {
  public:
   /// Each entry belongs to a group: the number of a unit's architecture, or this.
@@ -20,15 +24,19 @@ class WorkingSet {
   /// Whether an earlier run has fetched the list to this disk, which then probably has the entries too.
   bool was_fetched_before() const { return cache_.contains(key_); }
 
-  // These only leave work for work().
+  // These only leave work for fetch() and publish().
   void want(uint32_t group);
   void note_use(CacheKey key, uint32_t group);
   /// After this nothing more is fetched ahead. Uses are still published.
   void stop_fetching() { is_stopped_ = true; }
 
-  bool has_work();
-  /// Fetches the list and the wanted groups' entries, and publishes uses that the list lacks.
-  void work();
+  bool has_to_fetch() const;
+  /// Fetches the list, and the entries of the groups that are wanted.
+  void fetch();
+
+  bool has_to_publish() const;
+  /// Adds the uses that the list lacks.
+  void publish();
 
  private:
   struct Line {
@@ -36,14 +44,15 @@ class WorkingSet {
     uint64_t hour;  ///< Of its last use, since 1970.
   };
   using List = std::map<CacheKey, Line>;
-  enum class State { kNotFetched, kFetching, kFetched, kFailed };
 
-  static List parse(std::string_view text);
+  static List parse(const Entry& entry);
+  static std::string format(const List& list);
   static std::vector<std::pair<CacheKey, Line>> recent_lines(const List& list);
-  bool can_publish() const KPK_REQUIRES(mutex_);
-  void fetch_list();
-  void fetch_entries();
-  void publish();
+  /// The lines of `own` that would survive in `list`, and that it lacks or has with too old a time.
+  static List news_for(const List& list, const List& own);
+  bool fetch_list();
+  bool merge_into_remote(const List& own);
+  void upload_plans(const List& lines);
 
   RemoteClient& remote_;
   Cache& cache_;
@@ -51,14 +60,12 @@ class WorkingSet {
   std::atomic<bool> is_stopped_ = false;
   std::atomic<uint64_t> bytes_ahead_ = 0;
 
-  Mutex mutex_;
-  State state_ KPK_GUARDED_BY(mutex_) = State::kNotFetched;
-  List list_ KPK_GUARDED_BY(mutex_);
+  mutable Mutex mutex_;
+  std::optional<List> list_ KPK_GUARDED_BY(mutex_);  ///< As it was read last.
   std::set<uint32_t> wanted_ KPK_GUARDED_BY(mutex_);
   std::set<uint32_t> unfetched_ KPK_GUARDED_BY(mutex_);
-  std::set<CacheKey> used_ KPK_GUARDED_BY(mutex_);
-  List unpublished_ KPK_GUARDED_BY(mutex_);
-  bool is_publishing_ KPK_GUARDED_BY(mutex_) = false;
+  List used_ KPK_GUARDED_BY(mutex_);
+  bool has_new_uses_ KPK_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace kpk

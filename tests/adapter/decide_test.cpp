@@ -6,7 +6,7 @@ namespace kpk::adapter {
 namespace {
 
 using testing::HasSubstr;
-using enum Decision::Way;
+using enum Decision::Kind;
 
 constexpr uint64_t kLargePtx = 4 * kMiB;
 
@@ -21,52 +21,52 @@ class Decide : public testing::Test {
   Decision of(std::vector<Image> images, Form form = Form::kWrapper, Api api = Api::kLibrary) {
     request.module.images = std::move(images);
     request.form = form;
-    return decide(request, api, devices, settings, surroundings);
+    return decide(request, api, devices, settings, environment);
   }
 
   LoadRequest request;
   std::vector<Device> devices{{.arch = {90}}};
   Settings settings;
-  Surroundings surroundings;
+  ProcessEnvironment environment;
 };
 
 TEST_F(Decide, SassThatRunsIsPassedOnWhateverElseIsOdd) {
   request.reason = "it has an odd option";
-  surroundings.unknown_function = "cuFuture";
-  EXPECT_EQ(of({sass_for(90), ptx_for(80)}).way, kPass);
+  environment.unknown_function = "cuFuture";
+  EXPECT_EQ(of({sass_for(90), ptx_for(80)}).kind, kPass);
 }
 
-TEST_F(Decide, AModuleThatNothingCanRunHasNoRoute) { EXPECT_EQ(of({sass_for(80), ptx_for(100)}).way, kNoRoute); }
+TEST_F(Decide, AModuleThatNothingCanRunHasNoRoute) { EXPECT_EQ(of({sass_for(80), ptx_for(100)}).kind, kNoRoute); }
 
 TEST_F(Decide, TheNewestPtxThatFitsIsSplit) {
   const Decision decision = of({ptx_for(75), ptx_for(80), ptx_for(100), sass_for(80)});
-  EXPECT_EQ(decision.way, kSplit);
-  EXPECT_EQ(decision.verdict.ptx, &request.module.images[1]);
+  EXPECT_EQ(decision.kind, kSplit);
+  EXPECT_EQ(decision.shared.ptx, &request.module.images[1]);
 }
 
 TEST_F(Decide, AModuleIsLeftWithTheReason) {
-  surroundings.is_jit_forced = true;
+  environment.is_jit_forced = true;
   EXPECT_THAT(of({sass_for(90), ptx_for(80)}).reason, HasSubstr("CUDA_FORCE_PTX_JIT"));
-  surroundings.unknown_function = "cuFuture";
+  environment.unknown_function = "cuFuture";
   EXPECT_THAT(of({ptx_for(80)}).reason, HasSubstr("cuFuture"));
-  EXPECT_EQ(of({ptx_for(80)}).way, kLeave);
+  EXPECT_EQ(of({ptx_for(80)}).kind, kLeave);
 }
 
 TEST_F(Decide, WhatPrivateCallsCouldSearchIsServedWhole) {
-  EXPECT_EQ(of({ptx_for(80)}, Form::kFatbin, Api::kModule).way, kSplit);
-  EXPECT_EQ(of({ptx_for(80, 1000)}, Form::kFatbin, Api::kModule).way, kWhole);
-  surroundings.has_private_access = true;
-  EXPECT_EQ(of({ptx_for(80)}, Form::kFatbin).way, kWhole);
-  EXPECT_EQ(of({ptx_for(80, 1000)}, Form::kText).way, kWhole);
-  EXPECT_EQ(of({ptx_for(80)}, Form::kText).way, kSplit);
-  EXPECT_EQ(of({ptx_for(80, 1000)}, Form::kWrapper).way, kSplit);
+  EXPECT_EQ(of({ptx_for(80)}, Form::kFatbin, Api::kModule).kind, kSplit);
+  EXPECT_EQ(of({ptx_for(80, 1000)}, Form::kFatbin, Api::kModule).kind, kWhole);
+  environment.has_private_access = true;
+  EXPECT_EQ(of({ptx_for(80)}, Form::kFatbin).kind, kWhole);
+  EXPECT_EQ(of({ptx_for(80, 1000)}, Form::kText).kind, kWhole);
+  EXPECT_EQ(of({ptx_for(80)}, Form::kText).kind, kSplit);
+  EXPECT_EQ(of({ptx_for(80, 1000)}, Form::kWrapper).kind, kSplit);
 }
 
 TEST_F(Decide, ALookUpThatMayGoPastTheAdapterRulesOutSplittingUnlessThatIsForced) {
-  surroundings.bypass = [] { return Bypass::kAlways; };
-  EXPECT_EQ(of({ptx_for(80)}).way, kWhole);
+  environment.bypass = [] { return Bypass::kAlways; };
+  EXPECT_EQ(of({ptx_for(80)}).kind, kWhole);
   settings.splitting = Splitting::kAlways;
-  EXPECT_EQ(of({ptx_for(80)}).way, kSplit);
+  EXPECT_EQ(of({ptx_for(80)}).kind, kSplit);
 }
 
 }  // namespace

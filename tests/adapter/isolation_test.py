@@ -128,17 +128,19 @@ input()
             shutil.copy(BUILD / "lib" / name, self.write(f"lib/{name}", ""))
         steps = ("init", f"open={self.library('libk.so', one=fatbin(ptx_image('a')))}", "load=one", "kernel=a")
         env = {"LD_PRELOAD": str(self.folder / "lib/libkpack_adapter.so"), "KPACK_CACHE_DISABLE": "1"}
-        other_version = "#!/bin/sh\nprintf '\\1\\0\\0\\0\\0\\0\\0\\0x' >&0\n"
-        for program, reason in (
-            (None, "No such file"),
-            ("#!/bin/sh\n", "does not start"),
-            (other_version, "another version"),
+        other_version = TOOL.read_bytes().replace(b"kpack worker ", b"kpack worker+")
+        for program, mode, reason in (
+            (None, 0, "No such file"),
+            (f"#!/bin/sh\ntouch {self.folder}/ran\n", 0o755, "is another program"),
+            (other_version, 0o755, "another version"),
+            (TOOL.read_bytes(), 0o777, "can be changed by another user"),
         ):
             if program:
-                self.write("bin/kpack", program).chmod(0o755)
+                self.write("bin/kpack", program).chmod(mode)
             log = self.execute(SCRIPTED, *steps, env=env).stderr
             self.assertRegex(log, f"compiling on threads.*{reason}")
             self.assertEqual(compiled_in(log), ["a"])
+        self.assertFalse((self.folder / "ran").exists())
 
     def test_exit_in_a_signal_handler_ends_a_thread_that_waits_for_a_kernel(self):
         self.slow_module()

@@ -80,7 +80,7 @@ class Boundaries(ProgramTest):
         self.assertEqual(exported, declared)
 
     def test_each_source_folder_uses_only_those_before_it(self):
-        layers = re.search(r"set\(layers (.*)\)", (SOURCE / "src/CMakeLists.txt").read_text())[1].split()
+        layers = re.search(r"set\(layers ([^)]*)\)", (SOURCE / "src/CMakeLists.txt").read_text())[1].split()
         layers.append("remote")
         for path in (SOURCE / "src").rglob("*.?pp"):
             allowed = layers[: layers.index(path.relative_to(SOURCE / "src").parts[0]) + 1]

@@ -5,7 +5,7 @@
 #include "binary/fatbin.hpp"
 #include "compiler/nvptx_compiler.hpp"
 #include "helpers/helpers.hpp"
-#include "os/process.hpp"
+#include "os/child_process.hpp"
 #include "package/import.hpp"
 #include "package/pack.hpp"
 #include "package/spelling.hpp"

@@ -32,7 +32,7 @@ class Executors : public testing::Test {
     task->memory = memory;
     task->max_threads = max_threads;
     task->cost = cost;
-    task->gives_way = priority == Priority::kBackground;
+    task->yields = priority == Priority::kBackground;
     task->quick = cost == 0;
     const Lock lock(schedule_mutex);
     scheduler.submit(*executor, task);
@@ -201,7 +201,7 @@ TEST_F(Executors, ForkPassesATaskThatOnlyWaitsAndTheChildRunsItAgain) {
   const pid_t parent = getpid();
   Gate waiting;
   before_gate = [&] {
-    if (getpid() == parent) scheduler.compute().allow_fork([&] { waiting.pass(); });
+    if (getpid() == parent) allow_fork([&] { waiting.pass(); });
   };
   gate.open();
   add("waits", Priority::kNeeded);

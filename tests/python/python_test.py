@@ -48,7 +48,7 @@ class Python(ProgramTest):
         self.assertRaisesRegex(kpack.Error, "isolation: 'x' is not one of auto", kpack.Loader, isolation="x")
 
     def test_its_structures_are_the_headers(self):
-        record = (SOURCE / "tests/released/abi.txt").read_text().splitlines()
+        record = (SOURCE / "tests/api/abi.txt").read_text().splitlines()
         structures = {
             "counts": _abi.Counts,
             "progress": _abi.Progress,

@@ -24,9 +24,7 @@ double resident_mib() {
 }
 
 /// From the look-up to checked bytes, for the hundred entries around the median size.
-double milliseconds_a_hit(const Selection& stored, const CacheOptions& options) {
-  std::vector<Entry> entries;
-  for (const Warmup::Item& item : stored.items) entries.push_back(item.job->entry());
+double milliseconds_a_hit(std::vector<Entry> entries, const CacheOptions& options) {
   std::ranges::sort(entries, {}, [](const Entry& entry) { return entry->size(); });
   const size_t count = std::min<size_t>(100, entries.size());
   Cache cache(options, Log());
@@ -41,30 +39,30 @@ double milliseconds_a_hit(const Selection& stored, const CacheOptions& options) 
 void warm_all(Counters& counters, const std::string& path) {
   const TemporaryDirectory cache;
   const Settings settings = settings_with(cache.path());
-  Package package(std::make_shared<Engine>(settings), read_package(map_file(path)));
+  Package package(std::make_shared<Loader>(settings), read_package(map_file(path)));
   const double before = resident_mib();
   const Clock::time_point start = Clock::now();
   const Selection all = package.select({.rest = Priority::kNeeded}, {kTarget});
   const auto warmup = package.warm_up(all);
   while (warmup->progress().fraction < 0.2) std::this_thread::sleep_for(kSampleEvery);
   counters["eta_s"] = warmup->progress().eta_seconds;
-  counters["left_s"] = milliseconds([&] { warmup->wait(Tracker::Goal::kDone); }) / 1000;
+  counters["left_s"] = milliseconds([&] { warmup->wait(Goal::kDone); }) / 1000;
   counters["wall_s"] = Seconds(Clock::now() - start).count();
-  warmup->throw_errors(Tracker::Goal::kDone);
+  warmup->throw_errors(Goal::kDone);
 
   // Only the time inside the compiler counts towards the ideal.
   Seconds sum{};
   Seconds longest{};
-  for (const Warmup::Item& item : all.items) {
-    sum += entry_cost(*item.job->entry());
-    longest = std::max(longest, entry_cost(*item.job->entry()));
+  for (const Entry& entry : warmup->entries()) {
+    sum += entry_cost(*entry);
+    longest = std::max(longest, entry_cost(*entry));
   }
   counters["ideal_s"] = std::max(longest, sum / settings.budget.jobs).count();
   counters["longest_s"] = longest.count();
   counters["workers"] = settings.budget.jobs;
   std::this_thread::sleep_for(kUntilWorkersLeave);
   counters["after_mib"] = resident_mib() - before;
-  counters["hit_ms"] = milliseconds_a_hit(all, settings.cache);
+  counters["hit_ms"] = milliseconds_a_hit(warmup->entries(), settings.cache);
 }
 
 /// With a budget that holds the workers back, whatever the machine.
@@ -72,13 +70,13 @@ void warm_in_budget(Counters& counters, const std::string& path) {
   const TemporaryDirectory cache;
   Settings settings = settings_with(cache.path());
   settings.budget = {.jobs = 16, .memory = kGiB};
-  Package package(std::make_shared<Engine>(settings), read_package(map_file(path)));
+  Package package(std::make_shared<Loader>(settings), read_package(map_file(path)));
   const double before = resident_mib();
   double peak = before;
   {
     const auto warmup = package.warm_up(package.select({.rest = Priority::kNeeded}, {kTarget}));
-    while (!warmup->wait(Tracker::Goal::kDone, Clock::now() + kSampleEvery)) peak = std::max(peak, resident_mib());
-    warmup->throw_errors(Tracker::Goal::kDone);
+    while (!warmup->wait(Goal::kDone, Clock::now() + kSampleEvery)) peak = std::max(peak, resident_mib());
+    warmup->throw_errors(Goal::kDone);
   }
   std::this_thread::sleep_for(kUntilWorkersLeave);
   counters["budget_mib"] = static_cast<double>(settings.budget.memory) / kMiB;
@@ -89,18 +87,14 @@ void warm_in_budget(Counters& counters, const std::string& path) {
 /// From a look-up that does not wait to the start of its compile.
 void jump_the_queue(Counters& counters, const std::string& path) {
   const TemporaryDirectory cache;
-  Package package(std::make_shared<Engine>(settings_with(cache.path())), read_package(map_file(path)));
+  Package package(std::make_shared<Loader>(settings_with(cache.path())), read_package(map_file(path)));
   const Selection all = package.select({.rest = Priority::kBackground}, {kTarget});
   const auto warmup = package.warm_up(all);
   while (warmup->progress().compiling_count == 0) std::this_thread::sleep_for(kSampleEvery);
   std::this_thread::sleep_for(std::chrono::milliseconds(200));
-  Job& last = *all.items.back().job;
-  counters["start_ms"] = milliseconds([&] {
-    last.poll();
-    const Lock lock(schedule_mutex);
-    package.engine().scheduler().wait(
-        [&]() KPK_REQUIRES(schedule_mutex) { return last.status()->state >= UnitStatus::State::kCompiling; });
-  });
+  const Clock::time_point start = Clock::now();
+  const auto note_start = [&] { counters["start_ms"] = 1000 * Seconds(Clock::now() - start).count(); };
+  package.loader().engine().request(all.orders.back().recipe, Priority::kDemand, Intent::kPoll).wait({}, note_start);
 }
 
 }  // namespace

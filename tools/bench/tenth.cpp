@@ -38,14 +38,14 @@ Sample take_sample(const std::string& path, const Device& device, const std::str
 }
 
 void by_kpack(const Sample& sample) {
-  Package package(std::make_shared<Engine>(sample.settings), sample.contents);
+  Package package(std::make_shared<Loader>(sample.settings), sample.contents);
   const Request all{.rest = Priority::kNeeded};
   if (sample.is_on_gpu()) {
     package.load(all, sample.device.ordinal);
   } else {
     const auto warmup = package.warm_up(package.select(all, sample.device));
-    warmup->wait(Tracker::Goal::kDone);
-    warmup->throw_errors(Tracker::Goal::kDone);
+    warmup->wait(Goal::kDone);
+    warmup->throw_errors(Goal::kDone);
   }
 }
 

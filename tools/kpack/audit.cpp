@@ -37,9 +37,9 @@ std::vector<std::string> variables_in_both(const std::vector<Module>& own, const
 int run(const AuditCommand& command) {
   Settings settings = read_settings(Settings::talkative());
   settings.cache_disabled = true;
-  Engine engine(settings);
+  Loader loader(settings);
   const SharedBytes file = map_file(command.file);
-  Survey survey = survey_bytes(command.file, file, engine.log());
+  Survey survey = survey_bytes(command.file, file, loader.log());
   std::vector<Module> own;
   std::vector<Module> packed;
   for (size_t i = 0; i < survey.places.size(); ++i)
@@ -47,7 +47,7 @@ int run(const AuditCommand& command) {
   for (const std::string& path : command.packages)
     std::ranges::move(with_context(path, [&] { return read_package(map_file(path)); }).modules,
                       std::back_inserter(packed));
-  index_modules(own, engine);
+  index_modules(own, loader);
   const std::vector<std::string> twice = variables_in_both(own, packed);
   std::vector<std::string> kernels;
   std::set<std::string> images;
@@ -71,7 +71,7 @@ int run(const AuditCommand& command) {
     return kFailure;
   }
   if (kernels.empty() || has_adapter) return kSuccess;
-  engine.log().warn(
+  loader.log().warn(
       printable(base_name(command.file)), " keeps ", count_of(kernels.size(), "kernel"), " outside any package (",
       some_names(kernels), "), with the images ", join(images, ", "),
       ".\nHost code launches them itself, so on a GPU that they have no SASS for, the driver compiles them and the "

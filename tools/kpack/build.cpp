@@ -4,6 +4,7 @@
 #include "arch/compatibility.hpp"
 #include "compiler/linker.hpp"
 #include "compiler/ptxas_options.hpp"
+#include "compiler/worker.hpp"
 #include "input.hpp"
 #include "link.hpp"
 #include "nvcc.hpp"
@@ -89,12 +90,12 @@ void apply(const MinimumPtx& minimum, std::vector<Module>& modules) {
          "'. 'kpack explain' lists them.");
 }
 
-std::vector<Part> read_parts(const BuildCommand& command, const ArchList& archs, const Engine& engine) {
+std::vector<Part> read_parts(const BuildCommand& command, const ArchList& archs, const Loader& loader) {
   const auto is_source = [](const std::string& path) { return lower(path).ends_with(".cu"); };
   const auto sources = static_cast<unsigned>(std::ranges::count_if(command.inputs, is_source));
   if (sources == 0 && !command.nvcc_flags.empty())
-    engine.log().warn("ignoring the flags for nvcc: no input is a .cu file");
-  const unsigned jobs = engine.settings().budget.jobs;
+    loader.log().warn("ignoring the flags for nvcc: no input is a .cu file");
+  const unsigned jobs = loader.settings().budget.jobs;
   std::vector<Part> parts(command.inputs.size());
   in_steps("reading and compiling", parts.size(), jobs, [&](size_t i) {
     const std::string& path = command.inputs[i];
@@ -103,11 +104,11 @@ std::vector<Part> read_parts(const BuildCommand& command, const ArchList& archs,
           SharedBytes::own(compile_source(path, archs, command.nvcc_flags, std::max(jobs / sources, 1U)));
       Import made = with_context(path, [&] { return scan_file(fatbin, base_name(path)); });
       with_context(path, [&] { made.require_code(); });
-      for (const std::string& warning : made.warnings) engine.log().warn(warning);
+      for (const std::string& warning : made.warnings) loader.log().warn(warning);
       for (Module& module : made.modules.empty() ? made.pieces : made.modules) module.name = base_name(path);
       parts[i] = {{std::move(made.modules)}, std::move(made.pieces), std::move(made.lto_pieces), true};
     } else {
-      Input input(path, engine.log(), Input::Use::kWithOthers);
+      Input input(path, loader.log(), Input::Use::kWithOthers);
       parts[i] = {.contents = std::move(input.contents),
                   .relocatable = std::move(input.pieces),
                   .lto_pieces = std::move(input.lto_pieces),
@@ -144,8 +145,8 @@ struct Assembly {
   const Compiler* compiler;
 };
 
-std::vector<Assembly> missing_sass(std::vector<Part>& parts, const ArchList& archs, const Engine& engine) {
-  const Rules rules = engine.settings().rules.with(Policy::kPtx, CompilerKind::kNvptx);
+std::vector<Assembly> missing_sass(std::vector<Part>& parts, const ArchList& archs, const Loader& loader) {
+  const Rules rules = loader.settings().rules.with(Policy::kPtx, CompilerKind::kNvptx);
   std::vector<Assembly> assemblies;
   for (const Arch arch : archs.sass) {
     std::vector<std::string> without;
@@ -165,15 +166,15 @@ std::vector<Assembly> missing_sass(std::vector<Part>& parts, const ArchList& arc
       }
     }
     if (without.empty()) continue;
-    engine.log().warn("cannot add ", arch.sm_name(), " to ", count_of(without.size(), "module"),
+    loader.log().warn("cannot add ", arch.sm_name(), " to ", count_of(without.size(), "module"),
                       " with no PTX that kpack can compile for it: ", printable(join(without, ", "), 200));
   }
   return assemblies;
 }
 
 /// Whole modules are compiled, so that the SASS is what nvcc would have made.
-void add_sass(const std::vector<Assembly>& assemblies, Engine& engine) {
-  const Budget& budget = engine.settings().budget;
+void add_sass(const std::vector<Assembly>& assemblies, Loader& loader) {
+  const Budget& budget = loader.settings().budget;
   uint64_t largest = 0;
   for (const Assembly& assembly : assemblies) largest = std::max(largest, assembly.ptx.code.size);
   const uint64_t fitting = std::min<uint64_t>(budget.memory / predict_memory(largest), assemblies.size());
@@ -185,12 +186,12 @@ void add_sass(const std::vector<Assembly>& assemblies, Engine& engine) {
     CompileOptions options{assembly.target, translate_ptxas_options(assembly.ptx.options), {}};
     images[i] = with_context(printable(assembly.module->name), [&] {
       if (assembly.ptx.needs_link())
-        return link_sass(pieces_of(SharedBytes::own(assembly.ptx.read_ptx())), assembly.target, engine);
+        return link_sass(pieces_of(SharedBytes::own(assembly.ptx.read_ptx())), assembly.target, loader);
       for (const ptx::Unit& unit : plan_of(assembly.ptx).units) {
         options.kernels.insert(options.kernels.end(), unit.kernels.begin(), unit.kernels.end());
       }
       // On one thread: the cubin records the thread count, and would differ between machines.
-      return bare_image(SharedBytes::own(Worker::compile_once(*assembly.compiler, engine.producer().worker_program(),
+      return bare_image(SharedBytes::own(Worker::compile_once(*assembly.compiler, loader.engine().worker_program(),
                                                               {assembly.ptx.read_ptx(), options})));
     });
     images[i].arch = assembly.target;
@@ -202,7 +203,7 @@ void add_sass(const std::vector<Assembly>& assemblies, Engine& engine) {
 }
 
 /// Adds a part that is the link of all the relocatable code, if there is any.
-void link_parts(std::vector<Part>& parts, const ArchList& archs, Engine& engine) {
+void link_parts(std::vector<Part>& parts, const ArchList& archs, Loader& loader) {
   std::vector<Module> pieces;
   std::vector<LtoPiece> lto_pieces;
   for (Part& part : parts) {
@@ -210,7 +211,7 @@ void link_parts(std::vector<Part>& parts, const ArchList& archs, Engine& engine)
     std::ranges::move(part.lto_pieces, std::back_inserter(lto_pieces));
   }
   if (pieces.empty() && lto_pieces.empty()) return;
-  Module linked = link_module(pieces, lto_pieces, archs.sass, engine);
+  Module linked = link_module(pieces, lto_pieces, archs.sass, loader);
   // The PTX that comes of LTO-IR has still to be assembled.
   const bool is_complete = std::ranges::count(linked.images, Image::Kind::kPtx, &Image::kind) == 0;
   parts.push_back({.contents = {{std::move(linked)}}, .has_wanted_sass = is_complete});
@@ -265,7 +266,7 @@ void warn_of_gaps(const Contents& contents, const Log& log) {
 int run(const BuildCommand& command) {
   Settings settings = read_settings(Settings::talkative());
   settings.cache_disabled = true;
-  Engine engine(settings);
+  Loader loader(settings);
   const ArchList archs = read_archs(command.archs);
   std::vector<MinimumPtx> minimums;
   std::ranges::transform(command.minimum_ptx, std::back_inserter(minimums), read_minimum);
@@ -281,10 +282,10 @@ int run(const BuildCommand& command) {
 
   Contents contents{.profile = format_profile(read_profiles(command.profiles))};
 
-  std::vector<Part> parts = read_parts(command, archs, engine);
+  std::vector<Part> parts = read_parts(command, archs, loader);
   merge_bare_images(parts);
-  link_parts(parts, archs, engine);
-  add_sass(missing_sass(parts, archs, engine), engine);
+  link_parts(parts, archs, loader);
+  add_sass(missing_sass(parts, archs, loader), loader);
   for (Part& part : parts) {
     std::ranges::move(part.contents.modules, std::back_inserter(contents.modules));
     contents.profile += part.contents.profile;
@@ -295,8 +296,8 @@ int run(const BuildCommand& command) {
   in_steps("packing", contents.modules.size(), settings.budget.jobs, [&](size_t i) {
     pack_module(contents.modules[i], command.compression > 0 ? command.compression : kDefaultCompression);
   });
-  warn_of_gaps(contents, engine.log());
-  warn_of_old_ptx(contents, engine.log());
+  warn_of_gaps(contents, loader.log());
+  warn_of_old_ptx(contents, loader.log());
 
   const EncodedPackage package = encode_package(contents);
   FileReplacement output(file_to_replace(command.output), Access::kDefault);

@@ -35,15 +35,15 @@ void Cost::add(const Cost& other) {
   longest_seconds = std::max(longest_seconds, other.longest_seconds);
 }
 
-ColdStart estimate_cold_start(Engine& engine, const std::vector<Module>& modules, const Device& device,
+ColdStart estimate_cold_start(Loader& loader, const std::vector<Module>& modules, const Device& device,
                               const Profile& profile) {
   std::vector<Planned> planned(modules.size());
   std::vector<Module> named(modules.size());
-  in_steps("scanning", modules.size(), scans_at_once(modules, engine.settings().budget), [&](size_t i) {
-    planned[i].choice = choose_route(modules[i], device, engine.settings().rules);
+  in_steps("scanning", modules.size(), scans_at_once(modules, loader.settings().budget), [&](size_t i) {
+    planned[i].choice = choose_route(modules[i], device, loader.settings().rules);
     named[i].name = modules[i].name;
     if (!planned[i].choice.compiles()) return;
-    planned[i].source = engine.source_for(*planned[i].choice.image);
+    planned[i].source = loader.sources().source_for(*planned[i].choice.image);
     for (const ptx::Unit& unit :
          with_context(printable(modules[i].name), [&] { return planned[i].source->plan(); }).units) {
       named[i].kernels.insert(named[i].kernels.end(), unit.kernels.begin(), unit.kernels.end());
@@ -60,7 +60,7 @@ ColdStart estimate_cold_start(Engine& engine, const std::vector<Module>& modules
   for (size_t i = 0; i < modules.size(); ++i) {
     for (size_t u = 0; planned[i].source && u < planned[i].source->plan().unit_count(); ++u) {
       const ptx::Unit& unit = planned[i].source->plan().units[u];
-      const Cost cost = cost_of(planned[i], unit, engine.settings().budget.jobs);
+      const Cost cost = cost_of(planned[i], unit, loader.settings().budget.jobs);
       start.by_module[i].add(cost);
       const auto is_wanted = [&](const std::string& name) { return wanted.contains({i, name}); };
       if (std::ranges::none_of(unit.kernels, is_wanted)) continue;

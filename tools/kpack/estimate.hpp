@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "loader/engine.hpp"
+#include "loader/loader.hpp"
 #include "select/route.hpp"
 
 namespace kpk::tool {
@@ -26,7 +26,7 @@ struct ColdStart {
 };
 
 /// Needs no GPU, whichever compiler the device would use.
-ColdStart estimate_cold_start(Engine& engine, const std::vector<Module>& modules, const Device& device,
+ColdStart estimate_cold_start(Loader& loader, const std::vector<Module>& modules, const Device& device,
                               const Profile& profile);
 
 }  // namespace kpk::tool

@@ -144,9 +144,9 @@ Json module_json(const Survey& survey, size_t index, const Device& device, const
 int run(const ExplainCommand& command) {
   Settings given = read_settings(Settings::talkative());
   given.cache_disabled = true;
-  Engine engine(std::move(given));
-  const Settings& settings = engine.settings();
-  Survey survey = survey_paths(command.paths, engine.log(), Follow::kLibrariesToo);
+  Loader loader(std::move(given));
+  const Settings& settings = loader.settings();
+  Survey survey = survey_paths(command.paths, loader.log(), Follow::kLibrariesToo);
   const std::vector<Device> devices = given_or_local_devices(command.device);
   const unsigned jobs = settings.budget.jobs;
   note_toolkits(survey.contents, devices, jobs);
@@ -156,7 +156,7 @@ int run(const ExplainCommand& command) {
   Json json{{"modules", Json::array()}, {"devices", Json::array()}};
   std::vector<ColdStart> starts;
   for (const Device& device : devices) {
-    const ColdStart& start = starts.emplace_back(estimate_cold_start(engine, survey.contents.modules, device, profile));
+    const ColdStart& start = starts.emplace_back(estimate_cold_start(loader, survey.contents.modules, device, profile));
     const Verdict verdict = judge(survey, describe_paths(command.paths), device, command.device, settings, start);
     if (!command.json) print(verdict.line);
     json["devices"].push_back({{"device", device.arch.sm_name()},
@@ -175,7 +175,7 @@ int run(const ExplainCommand& command) {
     print_remarks(survey, groups, devices[i], settings.rules);
     print_cold_start(starts[i], jobs, !profile.empty());
   }
-  json["unread"] = report_unread(survey, engine.log());
+  json["unread"] = report_unread(survey, loader.log());
   if (command.json) print_json(json);
   return survey.unread.empty() ? kSuccess : kFailure;
 }

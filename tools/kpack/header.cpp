@@ -218,9 +218,9 @@ int run(const HeaderCommand& command) {
          "' cannot be a C++ namespace; use letters, digits and _");
   Settings settings = read_settings(Settings::talkative());
   settings.cache_disabled = true;
-  Engine engine(settings);
-  Contents contents = Input(command.file, engine.log()).contents;
-  index_modules(contents.modules, engine);
+  Loader loader(settings);
+  Contents contents = Input(command.file, loader.log()).contents;
+  index_modules(contents.modules, loader);
   const NameIndex kernels(contents.modules, NameIndex::Subject::kKernels);
   std::map<const std::string*, size_t> chosen;
   for (const std::string& glob : command.kernels) {

@@ -12,13 +12,13 @@
 #include "binary/cubin.hpp"
 #include "binary/elf.hpp"
 #include "binary/pe.hpp"
-#include "loader/scans.hpp"
 #include "os/files.hpp"
 #include "os/thread.hpp"
 #include "output.hpp"
 #include "package/embedded.hpp"
 #include "package/format.hpp"
 #include "package/pack.hpp"
+#include "prefetch/scans.hpp"
 
 namespace kpk::tool {
 namespace {
@@ -124,11 +124,11 @@ unsigned scans_at_once(const std::vector<Module>& modules, const Budget& budget)
   return static_cast<unsigned>(std::clamp<uint64_t>(budget.memory / largest, 1, budget.jobs));
 }
 
-void index_modules(std::vector<Module>& modules, Engine& engine, const std::vector<Device>& devices) {
-  in_steps("scanning", modules.size(), scans_at_once(modules, engine.settings().budget), [&](size_t i) {
+void index_modules(std::vector<Module>& modules, Loader& loader, const std::vector<Device>& devices) {
+  in_steps("scanning", modules.size(), scans_at_once(modules, loader.settings().budget), [&](size_t i) {
     if (modules[i].images.empty() || modules[i].images[0].code.checksum) return;  // It is from a package.
-    drop_useless_images(modules[i], devices, engine.settings().rules);
-    index_module(modules[i], [&](const Image& image) { return engine.plan_for(image); });
+    drop_useless_images(modules[i], devices, loader.settings().rules);
+    index_module(modules[i], [&](const Image& image) { return loader.plan_for(image); });
   });
 }
 

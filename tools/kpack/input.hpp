@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "commands.hpp"
-#include "loader/engine.hpp"
+#include "loader/loader.hpp"
 #include "package/import.hpp"
 
 namespace kpk::tool {
@@ -56,7 +56,7 @@ bool is_rewritable(std::string_view file);
 
 /// Lists the kernels of modules from foreign files, as a package has them. Given `devices`, such a module that they can
 /// all run loses the images that none of them can, which saves reading those.
-void index_modules(std::vector<Module>& modules, Engine& engine, const std::vector<Device>& devices = {});
+void index_modules(std::vector<Module>& modules, Loader& loader, const std::vector<Device>& devices = {});
 
 /// The devices that the flags name; none if they name none.
 std::vector<Device> assumed_devices(const DeviceFlags& flags);

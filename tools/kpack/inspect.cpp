@@ -57,10 +57,10 @@ const Image* ptx_to_show(const Module& module, const Device* device) {
   return newest;
 }
 
-void add_units(ModuleReport& report, Engine& engine, const Device* device) {
+void add_units(ModuleReport& report, Loader& loader, const Device* device) {
   const Image* const image = ptx_to_show(*report.module, device);
   const ptx::Plan plan =
-      image != nullptr ? engine.plan_for(*image) : ptx::Plan{.units = {{.kernels = report.module->kernels}}};
+      image != nullptr ? loader.plan_for(*image) : ptx::Plan{.units = {{.kernels = report.module->kernels}}};
   report.unit_count = plan.unit_count();
   for (size_t i = 0; i < report.unit_count; ++i) {
     for (const std::string& name : plan.units[i].kernels) report.kernels[name].unit = i + 1;
@@ -79,7 +79,7 @@ void add_stored_resources(ModuleReport& report) {
 
 void add_compiled_resources(ModuleReport& report, const RoutedModule& routed) {
   for (size_t unit = 0; unit < routed.plan()->unit_count(); ++unit) {
-    const Cubin cubin = *routed.code(unit).cubin;
+    const Cubin cubin = *wait_for_code(routed.workspace().engine(), routed.recipes(unit)).cubin;
     for (const std::string& name : routed.plan()->units[unit].kernels) {
       const CubinKernel* const kernel = cubin.find_kernel(routed.compiled_name(name));
       if (kernel != nullptr) report.kernels[name].resources.emplace_back(cubin.arch, kernel->resources);
@@ -90,19 +90,19 @@ void add_compiled_resources(ModuleReport& report, const RoutedModule& routed) {
 std::vector<ModuleReport> study(Package& package, const Device* device, bool with_resources) {
   const std::vector<Module>& modules = package.contents().modules;
   std::vector<ModuleReport> reports(modules.size());
-  parallel_for(modules.size(), scans_at_once(modules, package.engine().settings().budget), [&](size_t i) {
+  parallel_for(modules.size(), scans_at_once(modules, package.loader().settings().budget), [&](size_t i) {
     reports[i].module = &modules[i];
-    if (device != nullptr) reports[i].choice = choose_route(modules[i], *device, package.engine().settings().rules);
+    if (device != nullptr) reports[i].choice = choose_route(modules[i], *device, package.loader().settings().rules);
     with_context(printable(modules[i].name), [&] {
-      add_units(reports[i], package.engine(), device);
+      add_units(reports[i], package.loader(), device);
       if (with_resources) add_stored_resources(reports[i]);
     });
   });
   if (device == nullptr || !with_resources) return reports;
 
   const auto warmup = package.warm_up(package.select({.rest = Priority::kNeeded}, *device));
-  warmup->wait(Tracker::Goal::kDone);
-  warmup->throw_errors(Tracker::Goal::kDone);
+  warmup->wait(Goal::kDone);
+  warmup->throw_errors(Goal::kDone);
   for (size_t i = 0; i < modules.size(); ++i) {
     if (reports[i].choice->compiles()) add_compiled_resources(reports[i], package.routed(i, *device));
   }
@@ -204,11 +204,11 @@ int run(const InspectCommand& command) {
   const Device* const device = devices.empty() ? nullptr : devices.data();
   Settings settings = read_settings(Settings::talkative());
   if (device == nullptr || !command.kernels) settings.cache_disabled = true;  // Merely looking writes nothing.
-  const auto engine = std::make_shared<Engine>(settings);
-  Survey survey = survey_paths(command.paths, engine->log());
-  index_modules(survey.contents.modules, *engine);
-  Package package(engine, std::move(survey.contents));
-  const std::vector<std::string> unread = report_unread(survey, engine->log());
+  const auto loader = std::make_shared<Loader>(settings);
+  Survey survey = survey_paths(command.paths, loader->log());
+  index_modules(survey.contents.modules, *loader);
+  Package package(loader, std::move(survey.contents));
+  const std::vector<std::string> unread = report_unread(survey, loader->log());
   const int status = unread.empty() ? kSuccess : kFailure;
   uint64_t size = 0;
   for (const Survey::File& file : survey.files) size += file.size;

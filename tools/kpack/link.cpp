@@ -4,9 +4,10 @@
 
 #include "binary/fatbin.hpp"
 #include "compiler/linker.hpp"
-#include "loader/device_link.hpp"
+#include "compiler/worker.hpp"
 #include "output.hpp"
 #include "package/link_set.hpp"
+#include "recipes/device_link.hpp"
 
 namespace kpk::tool {
 namespace {
@@ -46,14 +47,14 @@ std::set<Arch> shared_sass(const std::vector<Module>& pieces) {
 
 }  // namespace
 
-Image link_sass(const std::vector<Image>& pieces, Arch target, Engine& engine) {
-  WorkerProgram& program = engine.producer().worker_program();
-  const Compiler& compiler = own_compiler(engine.settings().rules);
+Image link_sass(const std::vector<Image>& pieces, Arch target, Loader& loader) {
+  WorkerProgram& program = loader.engine().worker_program();
+  const Compiler& compiler = own_compiler(loader.settings().rules);
   const JitLinker& linker = *compiler.linker();
   std::vector<std::string> fatbins(pieces.size());
-  in_steps("assembling pieces", pieces.size(), engine.settings().budget.jobs, [&](size_t i) {
+  in_steps("assembling pieces", pieces.size(), loader.settings().budget.jobs, [&](size_t i) {
     const auto compile = [&] {
-      UnitSpec spec = piece_spec(compiler, pieces[i], {target.number}, cat("piece ", i + 1), "");
+      Recipe spec = piece_recipe(compiler, pieces[i], {target.number}, cat("piece ", i + 1), "");
       if (target.suffix != Arch::Suffix::kNone) spec.options.target = target;
       return Worker::compile_once(*spec.compiler, program, {spec.read_text().view, spec.options});
     };
@@ -67,8 +68,8 @@ Image link_sass(const std::vector<Image>& pieces, Arch target, Engine& engine) {
 }
 
 Module link_module(const std::vector<Module>& pieces, const std::vector<LtoPiece>& lto_pieces,
-                   const std::set<Arch>& wanted, Engine& engine) {
-  const JitLinker& linker = *own_compiler(engine.settings().rules).linker();
+                   const std::set<Arch>& wanted, Loader& loader) {
+  const JitLinker& linker = *own_compiler(loader.settings().rules).linker();
   const auto only_lto = std::ranges::find(lto_pieces, false, &LtoPiece::has_other_code);
   const bool all_have_lto = std::ssize(pieces) == std::ranges::count(lto_pieces, true, &LtoPiece::has_other_code);
   if (all_have_lto && (linker.is_installed() || only_lto != lto_pieces.end()))
@@ -84,13 +85,13 @@ Module link_module(const std::vector<Module>& pieces, const std::vector<LtoPiece
   const bool can_link =
       linker.is_installed() || module.images.empty();  // If there is no other way, the link says why not.
   for (const Arch target : targets) {
-    const std::vector<Image> images = choose_images(pieces, target, engine.settings().rules);
+    const std::vector<Image> images = choose_images(pieces, target, loader.settings().rules);
     if (images.empty() || !can_link) {
-      engine.log().warn("cannot add ", target.sm_name(), " to ", printable(module.name), ": ",
+      loader.log().warn("cannot add ", target.sm_name(), " to ", printable(module.name), ": ",
                         can_link ? "a piece has no code for it" : "nvJitLink is not installed");
       continue;
     }
-    module.images.push_back(with_context(printable(module.name), [&] { return link_sass(images, target, engine); }));
+    module.images.push_back(with_context(printable(module.name), [&] { return link_sass(images, target, loader); }));
   }
   return module.images.empty() ? link_pieces(pieces) : module;  // The first throws, with the remedy.
 }

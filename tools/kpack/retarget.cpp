@@ -2,7 +2,7 @@
 #include <list>
 
 #include "bundle.hpp"
-#include "loader/warmup.hpp"
+#include "engine/warmup.hpp"
 #include "os/file_tree.hpp"
 #include "os/process.hpp"
 #include "output.hpp"
@@ -71,18 +71,21 @@ std::string choose_output(const RetargetCommand& command) {
 
 class Retargeting {
  public:
-  Retargeting(const RetargetCommand& command, const RetargetGoal& goal, Engine& engine)
-      : command_(command), goal_(goal), engine_(engine), table_(engine) {}
+  Retargeting(const RetargetCommand& command, const RetargetGoal& goal, Loader& loader)
+      : command_(command),
+        goal_(goal),
+        loader_(loader),
+        workspace_(loader.engine(), loader.sources(), loader.settings().rules) {}
 
   void add(const std::string& path, const SharedBytes& bytes) {
     const std::string name = printable(path);
     if (is_rewritable(bytes.view)) {
       const FileRetargeting& file =
-          with_context(name, [&]() -> auto& { return files_.emplace_back(path, bytes, goal_, table_); });
+          with_context(name, [&]() -> auto& { return files_.emplace_back(path, bytes, goal_, loader_, workspace_); });
       if (file.summary().modules == 0) files_.pop_back();
       return;
     }
-    const Survey survey = survey_bytes(name, bytes, engine_.log());
+    const Survey survey = survey_bytes(name, bytes, loader_.log());
     if (!survey.unread.empty()) throw Error(survey.unread[0]);
     const char* const why =
         looks_like_bundle(bytes.view.substr(0, kStartBytes))
@@ -96,20 +99,24 @@ class Retargeting {
   bool may_go_on() const { return command_.allow_gaps || gaps().empty(); }
 
   void compile() {
-    Jobs jobs;
-    for (const FileRetargeting& file : files_) std::ranges::move(file.jobs(), std::back_inserter(jobs));
-    std::ranges::sort(jobs);
-    jobs.erase(std::ranges::unique(jobs).begin(), jobs.end());
-    // The longest go first, so that the last to end is a short one.
-    std::ranges::sort(jobs, std::greater(), &Job::predicted_seconds);
-    std::vector<Warmup::Item> items;
-    for (const std::shared_ptr<Job>& job : jobs) items.push_back({job, Priority::kNeeded});
-    Warmup(engine_, std::move(items), {}).wait(Tracker::Goal::kDone);
-    engine_.publisher().end();
-    cached_ = static_cast<size_t>(std::ranges::count_if(jobs, &Job::came_from_cache));
-    compiled_ =
-        static_cast<size_t>(std::ranges::count_if(jobs, [](const auto& job) { return job->entry() != nullptr; })) -
-        cached_;
+    Recipes recipes;
+    std::set<CacheKey> keys;
+    for (const FileRetargeting& file : files_) {
+      for (const SharedRecipe& recipe : file.recipes()) {
+        if (keys.insert(recipe->key).second) recipes.push_back(recipe);
+      }
+    }
+    sort_longest_first(recipes);
+    std::vector<Order> orders;
+    for (const SharedRecipe& recipe : recipes) orders.push_back({recipe, Priority::kNeeded});
+    Engine& engine = loader_.engine();
+    Warmup(engine, orders).wait(Goal::kDone);
+    engine.end_reporting();
+    for (const SharedRecipe& recipe : recipes) {
+      const UnitStatus::State state = engine.inspect(*recipe).state;
+      if (state == UnitStatus::State::kCached) ++cached_;
+      if (state == UnitStatus::State::kCompiled) ++compiled_;
+    }
   }
 
   Changes finish() {
@@ -152,7 +159,7 @@ class Retargeting {
                 "driver 550 or later"));
       }
     }
-    for (const std::string& warning : warnings) engine_.log().warn(warning);
+    for (const std::string& warning : warnings) loader_.log().warn(warning);
     print_gaps(output.empty());
     if (command_.json) {
       Json listed = Json::array();
@@ -191,15 +198,15 @@ class Retargeting {
           modules.size() > kMostAlikeRows ? cat(modules[0], " and ", modules.size() - 1, " more") : join(modules, ", ");
       const std::string line =
           cat(printable(file), ": no SASS for ", device.sm_name(), " in ", printable(which), ": ", reason);
-      is_fatal ? print_error(line) : engine_.log().warn(line);
+      is_fatal ? print_error(line) : loader_.log().warn(line);
     }
     if (is_fatal) print_error("nothing has been written. Add --allow-gaps for a copy that has the rest.");
   }
 
   const RetargetCommand& command_;
   const RetargetGoal& goal_;
-  Engine& engine_;
-  JobTable table_;
+  Loader& loader_;
+  Workspace workspace_;
   std::list<FileRetargeting> files_;
   std::vector<Gap> other_gaps_;
   size_t other_modules_ = 0;
@@ -215,9 +222,9 @@ int run(const RetargetCommand& command) {
   const std::string output = choose_output(command);
   Settings settings = read_settings(Settings::talkative());
   settings.rules = {Policy::kAuto, CompilerKind::kNvptx};  // The machine's settings must not change the copy.
-  Engine engine(settings);
-  const RetargetGoal goal = read_goal(command, engine.settings().rules);
-  Retargeting work(command, goal, engine);
+  Loader loader(settings);
+  const RetargetGoal goal = read_goal(command, loader.settings().rules);
+  Retargeting work(command, goal, loader);
 
   const std::unique_ptr<RetargetInput> input = RetargetInput::open(command.input);
   input->list([&](const std::string& path, const SharedBytes& bytes) { work.add(path, bytes); });

@@ -6,11 +6,11 @@
 #include "arch/catalogue.hpp"
 #include "arch/compatibility.hpp"
 #include "input.hpp"
-#include "loader/device_link.hpp"
-#include "loader/routed_module.hpp"
 #include "os/mapping.hpp"
 #include "output.hpp"
 #include "package/link_set.hpp"
+#include "recipes/device_link.hpp"
+#include "recipes/routed_module.hpp"
 
 namespace kpk::tool {
 namespace {
@@ -50,7 +50,7 @@ std::string why_no_sass(const Module& module, const Device& device, const Rules&
 }
 
 /// The devices, and each GPU that would otherwise give up PTX of its own for their new SASS, which is from older PTX.
-std::vector<Device> with_bystanders(const Module& module, const RetargetGoal& goal) {
+std::vector<Device> with_affected_gpus(const Module& module, const RetargetGoal& goal) {
   const Rules& rules = goal.rules;
   std::vector<Device> devices = goal.devices;
   for (const ArchFacts& facts : known_archs()) {
@@ -100,7 +100,7 @@ struct FileRetargeting::Plan {
   struct Addition {
     Arch device;
     Arch target;
-    std::shared_ptr<Job> job;
+    SharedRecipe recipe;
   };
 
   Site site;
@@ -126,8 +126,9 @@ std::vector<Gap> gaps_in(const std::vector<Module>& modules, const std::string& 
   return gaps;
 }
 
-FileRetargeting::FileRetargeting(std::string name, const SharedBytes& file, const RetargetGoal& goal, JobTable& table)
-    : name_(std::move(name)), goal_(goal), engine_(table.engine()), host_(HostFile::open(file)) {
+FileRetargeting::FileRetargeting(std::string name, const SharedBytes& file, const RetargetGoal& goal, Loader& loader,
+                                 const Workspace& workspace)
+    : name_(std::move(name)), goal_(goal), loader_(loader), workspace_(workspace), host_(HostFile::open(file)) {
   std::vector<Module> modules;
   for (const Site& site : host_->sites()) {
     const Fatbin entries = read_fatbin(site.fatbin);
@@ -145,8 +146,8 @@ FileRetargeting::FileRetargeting(std::string name, const SharedBytes& file, cons
   attach_pieces();
   for (const Embedded& code : host_->other_code()) note_other_code(code);
   for (const Plan& site : plans_) modules.push_back(site.module);
-  in_steps("scanning", plans_.size(), scans_at_once(modules, engine_.settings().budget), [&](size_t i) {
-    if (!plans_[i].is_stub && plans_[i].site.role != Site::Role::kLinkedPiece) plan(plans_[i], table);
+  in_steps("scanning", plans_.size(), scans_at_once(modules, loader_.settings().budget), [&](size_t i) {
+    if (!plans_[i].is_stub && plans_[i].site.role != Site::Role::kLinkedPiece) plan(plans_[i]);
     release_pages({plans_[i].site.fatbin, file.owner});
   });
   release_pages(file);
@@ -180,15 +181,15 @@ void FileRetargeting::note_other_code(const Embedded& code) {
   std::ranges::move(gaps_in(contents.modules, name_, goal_, why), std::back_inserter(other_gaps_));
 }
 
-void FileRetargeting::plan(Plan& site, JobTable& table) const {
+void FileRetargeting::plan(Plan& site) const {
   std::erase_if(site.module.images, [&](const Image& image) {
     return image.kind == Image::Kind::kSass && is_dropped(image.arch, false, goal_);
   });
   note_toolkits(site.module, goal_.devices);
-  for (const Device& device : with_bystanders(site.module, goal_)) {
+  for (const Device& device : with_affected_gpus(site.module, goal_)) {
     if (has_sass_for(site.module, device)) continue;
     try {
-      add_job(site, device, table);
+      add_recipe(site, device);
     } catch (const Error& error) {
       if (error.is_transient()) throw;
       site.gaps.push_back({name_, site.module.name, device.arch, error.what()});
@@ -196,7 +197,7 @@ void FileRetargeting::plan(Plan& site, JobTable& table) const {
   }
 }
 
-void FileRetargeting::add_job(Plan& site, const Device& device, JobTable& table) const {
+void FileRetargeting::add_recipe(Plan& site, const Device& device) const {
   const bool is_piece = site.site.role == Site::Role::kPiece;
   Module routed = site.module;
   for (Image& image : routed.images) {
@@ -205,19 +206,22 @@ void FileRetargeting::add_job(Plan& site, const Device& device, JobTable& table)
   const Choice choice = choose_route(routed, device, goal_.rules);
   if (choice.route != Route::kPtx) fail(ErrorKind::kNoImage, why_no_sass(routed, device, goal_.rules));
   const Image& ptx = site.module.images[static_cast<size_t>(choice.image - routed.images.data())];
-  engine_.warn_of_old_ptx(routed, device, choice);
-  const Step step{.choice = choice, .is_whole = true, .is_reproducible = true};
-  std::shared_ptr<Job> job = is_piece ? table.find_or_add(piece_spec(*find_compiler(*choice.image, device, goal_.rules),
-                                                                     ptx, device.arch, "a piece", routed.name, true),
-                                                          -1)
-                                      : RoutedModule(table, routed, {device}, step).jobs(0)[0];
-  site.additions.push_back({device.arch, compile_target(ptx.arch, device.arch), std::move(job)});
+  loader_.warn_of_old_ptx(routed, device, choice);
+  const RouteSpec spec{.choice = choice, .is_whole = true, .is_reproducible = true};
+  SharedRecipe recipe;
+  if (is_piece) {
+    const Compiler& compiler = *find_compiler(*choice.image, device, goal_.rules);
+    recipe = workspace_.own(piece_recipe(compiler, ptx, device.arch, "a piece", routed.name, true), -1);
+  } else {
+    recipe = RoutedModule(workspace_, routed, {device}, spec).recipes(0)[0];
+  }
+  site.additions.push_back({device.arch, compile_target(ptx.arch, device.arch), std::move(recipe)});
 }
 
-Jobs FileRetargeting::jobs() const {
-  Jobs all;
+Recipes FileRetargeting::recipes() const {
+  Recipes all;
   for (const Plan& site : plans_) {
-    for (const Plan::Addition& addition : site.additions) all.push_back(addition.job);
+    for (const Plan::Addition& addition : site.additions) all.push_back(addition.recipe);
   }
   return all;
 }
@@ -227,7 +231,7 @@ void FileRetargeting::build(Plan& site) const {
   std::vector<std::pair<Plan::Addition, std::string>> cubins;
   for (Plan::Addition& addition : std::exchange(site.additions, {})) {
     try {
-      Job::Result result = addition.job->wait();
+      Code result = *loader_.engine().request(addition.recipe, Priority::kDemand).wait();
       if (site.site.role == Site::Role::kLink) require_same_kernels(old, result.cubin);
       cubins.emplace_back(addition, std::move(result.bytes));
     } catch (const Error& error) {
@@ -270,7 +274,7 @@ void FileRetargeting::build(Plan& site) const {
 
 std::optional<Chunks> FileRetargeting::finish() {
   release_pages(host_->file());
-  in_steps("packing", plans_.size(), engine_.settings().budget.jobs, [&](size_t i) {
+  in_steps("packing", plans_.size(), loader_.settings().budget.jobs, [&](size_t i) {
     if (!plans_[i].is_stub) build(plans_[i]);
     release_pages({plans_[i].site.fatbin, host_->file().owner});
   });

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arch/arch_list.hpp"
-#include "loader/job_table.hpp"
+#include "loader/loader.hpp"
 #include "rewrite/fatbin_edit.hpp"
 #include "rewrite/host_file.hpp"
 
@@ -28,13 +28,14 @@ struct Gap {
 class FileRetargeting {
  public:
   /// Decides what to compile. `name` is for messages. Throws if the file is damaged.
-  FileRetargeting(std::string name, const SharedBytes& file, const RetargetGoal& goal, JobTable& table);
+  FileRetargeting(std::string name, const SharedBytes& file, const RetargetGoal& goal, Loader& loader,
+                  const Workspace& workspace);
   ~FileRetargeting();
 
   const std::string& name() const { return name_; }
-  Jobs jobs() const;
+  Recipes recipes() const;
 
-  /// Call it once the jobs are done. Empty if the file stays as it is.
+  /// Call it once their units are done. Empty if the file stays as it is.
   std::optional<Chunks> finish();
   /// Throws unless `copy`, which holds what finish() gave, has every image, and wrappers that lead to them.
   void read_back(const SharedBytes& copy) const;
@@ -54,14 +55,15 @@ class FileRetargeting {
   struct Plan;
 
   void attach_pieces();
-  void plan(Plan& site, JobTable& table) const;
-  void add_job(Plan& site, const Device& device, JobTable& table) const;
+  void plan(Plan& site) const;
+  void add_recipe(Plan& site, const Device& device) const;
   void build(Plan& site) const;
   void note_other_code(const Embedded& code);
 
   const std::string name_;
   const RetargetGoal& goal_;
-  Engine& engine_;
+  Loader& loader_;
+  const Workspace& workspace_;
   const std::unique_ptr<HostFile> host_;
   std::vector<Plan> plans_;
   std::vector<Gap> other_gaps_;

@@ -39,12 +39,12 @@ std::vector<Error> check_images(const Survey& survey, unsigned jobs) {
 
 /// Assembles the PTX that fits the device, even where SASS would be chosen: it is the fallback, and a
 /// customer's GPU should not be the first to try it. Returns the number of units.
-uint64_t assemble(const std::shared_ptr<Engine>& engine, const Survey& survey, const Device& device,
+uint64_t assemble(const std::shared_ptr<Loader>& loader, const Survey& survey, const Device& device,
                   std::vector<Error>& errors) {
   Contents with_ptx;
   for (size_t i = 0; i < survey.places.size(); ++i) {
     const Module& module = survey.contents.modules[i];
-    const Rules& rules = engine->settings().rules;
+    const Rules& rules = loader->settings().rules;
     const Choice fallback = choose_route(module, device, rules);
     if (fallback.route == Route::kPtx || (fallback.route == Route::kDriver && has_gpu(device.arch))) {
       with_ptx.modules.push_back(module);
@@ -58,10 +58,10 @@ uint64_t assemble(const std::shared_ptr<Engine>& engine, const Survey& survey, c
                           explain_gap(survey, i, device, rules.with(Policy::kAuto, rules.compiler)));
     }
   }
-  Package package(engine, std::move(with_ptx));
+  Package package(loader, std::move(with_ptx));
   const auto warmup = package.warm_up(package.select({.rest = Priority::kNeeded}, device));
-  warmup->wait(Tracker::Goal::kDone);
-  for (const Error& error : warmup->errors(Tracker::Goal::kDone)) errors.push_back(error);
+  warmup->wait(Goal::kDone);
+  for (const Error& error : warmup->errors(Goal::kDone)) errors.push_back(error);
   return all_work(warmup->progress()).total;
 }
 
@@ -73,21 +73,21 @@ int run(const VerifyCommand& command) {
   settings.cache_disabled = true;
   settings.remote = {};
   settings.rules.policy = Policy::kPtx;
-  const auto engine = std::make_shared<Engine>(settings);
-  const Survey survey = survey_paths(command.paths, engine->log());
+  const auto loader = std::make_shared<Loader>(settings);
+  const Survey survey = survey_paths(command.paths, loader->log());
   const Contents& contents = survey.contents;
 
   std::vector<Error> errors = check_images(survey, scans_at_once(contents.modules, settings.budget));
   uint64_t units = 0;
   if (errors.empty()) {
-    for (const Device& device : devices) units += assemble(engine, survey, device, errors);
+    for (const Device& device : devices) units += assemble(loader, survey, device, errors);
   }
-  engine->publisher().end();
+  loader->engine().end_reporting();
 
   size_t images = 0;
   for (const Module& module : contents.modules) images += module.images.size();
   std::vector<std::string> messages = print_errors(errors);
-  std::ranges::move(report_unread(survey, engine->log()), std::back_inserter(messages));
+  std::ranges::move(report_unread(survey, loader->log()), std::back_inserter(messages));
   if (command.json) {
     print_json({{"ok", messages.empty()}, {"images", images}, {"units", units}, {"errors", messages}});
   } else if (messages.empty()) {

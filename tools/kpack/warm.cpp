@@ -6,8 +6,8 @@
 #include "os/files.hpp"
 #include "os/thread.hpp"
 #include "output.hpp"
+#include "prefetch/template_copies.hpp"
 #include "survey.hpp"
-#include "template_copies.hpp"
 
 namespace kpk::tool {
 namespace {
@@ -56,27 +56,26 @@ size_t count_stale(const Profile& profile, const Package& package, const Survey&
 }
 
 /// Also with the units that this machine had already.
-void fill_remote(Engine& engine, const Selection& selection, bool is_working_set, std::vector<Error>& errors) {
-  RemoteClient& remote = *engine.producer().remote();
-  std::vector<Entry> entries;
-  for (const Warmup::Item& item : selection.items) {
-    if (const Entry entry = item.job->entry()) entries.push_back(entry);
-    if (is_working_set) item.job->note_use();
+void fill_remote(Store& store, const Selection& selection, const Warmup& warmup, bool is_working_set,
+                 std::vector<Error>& errors) {
+  for (size_t i = 0; is_working_set && i < selection.orders.size(); ++i) {
+    const Recipe& recipe = *selection.orders[i].recipe;
+    store.note_use(recipe.key, recipe.options.target.number);
   }
-  remote.fill(entries);
-  if (!remote.open().has_failed()) return;
+  store.remote()->fill(warmup.entries());
+  if (!store.remote()->store().has_failed()) return;
   errors.emplace_back(ErrorKind::kIo, "the remote cache is not filled; see the warning, or run 'kpack doctor'");
 }
 
 int check(const WarmCommand& command, const Selection& selection, size_t stale, const std::vector<std::string>& unread,
-          unsigned jobs) {
+          const Engine& engine) {
   std::atomic<uint64_t> units = 0;
   std::atomic<uint64_t> missing = 0;
-  parallel_for(selection.items.size(), jobs, [&](size_t i) {
-    Job& job = *selection.items[i].job;
-    if (!job.status()->counted) return;
+  parallel_for(selection.orders.size(), engine.budget().jobs, [&](size_t i) {
+    const Recipe& recipe = *selection.orders[i].recipe;
+    if (!recipe.is_counted()) return;
     ++units;
-    if (!job.is_available()) ++missing;
+    if (!engine.has_code(recipe, Engine::Check::kIsSound)) ++missing;
   });
   if (command.json) {
     print_json({{"units", units.load()},
@@ -102,43 +101,46 @@ int check(const WarmCommand& command, const Selection& selection, size_t stale, 
 
 int run(const WarmCommand& command) {
   std::vector<Device> devices = assumed_devices(command.device);
-  const auto engine = std::make_shared<Engine>(settings_for(command));
-  Survey survey = survey_paths(command.paths, engine->log());
-  index_modules(survey.contents.modules, *engine, devices);
-  const std::vector<std::string> unread = report_unread(survey, engine->log());
-  Package package(engine, survey.contents);
+  const auto loader = std::make_shared<Loader>(settings_for(command));
+  Survey survey = survey_paths(command.paths, loader->log());
+  index_modules(survey.contents.modules, *loader, devices);
+  const std::vector<std::string> unread = report_unread(survey, loader->log());
+  Package package(loader, survey.contents);
   const Request request = request_for(command, package);
   if (devices.empty()) devices = distinct_devices();
   std::list<Package> by_device;
   Selection selection;
   for (const Device& device : devices) {
-    Package& own = by_device.emplace_back(engine, survey.contents_for(device, engine->settings().rules));
+    Package& own = by_device.emplace_back(loader, survey.contents_for(device, loader->settings().rules));
     Request widened = request;
-    if (!request.rest) widened.profile = with_template_copies(request.profile, own, device);
+    if (!request.rest)
+      widened.profile = with_template_copies(request.profile, own.contents().modules, own.kernels(), device,
+                                             loader->settings().rules);
     Selection one = own.select(widened, device);
-    std::ranges::move(one.items, std::back_inserter(selection.items));
+    std::ranges::move(one.orders, std::back_inserter(selection.orders));
     selection.unknown_names = one.unknown_names;
   }
   if (selection.unknown_names > 0) {
-    engine->log().warn("no kernel matches ", selection.unknown_names, " of the profile's ",
+    loader->log().warn("no kernel matches ", selection.unknown_names, " of the profile's ",
                        count_of(request.profile.size(), "name"));
   }
   if (command.check) {
     const size_t stale = command.profiles.empty() ? 0 : count_stale(request.profile, package, survey);
-    return check(command, selection, stale, unread, engine->settings().budget.jobs);
+    return check(command, selection, stale, unread, loader->engine());
   }
 
   const auto warmup = package.warm_up(selection);
-  warmup->wait(Tracker::Goal::kDone);
-  engine->publisher().end();
+  warmup->wait(Goal::kDone);
+  loader->engine().end_reporting();
   const Progress progress = warmup->progress();
   const kpk_counts counts = all_work(progress);
-  std::vector<Error> errors = warmup->errors(Tracker::Goal::kDone);
-  const bool stored = engine->cache().kept_everything();
+  std::vector<Error> errors = warmup->errors(Goal::kDone);
+  const bool stored = loader->engine().store().cache().kept_everything();
   if (!stored && !command.seed.empty())
     errors.emplace_back(ErrorKind::kIo, cat("the seed in ", command.seed, " is incomplete"));
 
-  if (engine->producer().remote() != nullptr) fill_remote(*engine, selection, !command.profiles.empty(), errors);
+  Store& store = loader->engine().store();
+  if (store.remote() != nullptr) fill_remote(store, selection, *warmup, !command.profiles.empty(), errors);
   std::vector<std::string> messages = print_errors(errors);
   messages.insert(messages.end(), unread.begin(), unread.end());
   if (command.json) {

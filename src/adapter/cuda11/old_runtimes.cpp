@@ -47,8 +47,7 @@ void OldRuntimes::cover_users_of_shared_runtime() {
 
 void OldRuntimes::cover(const std::shared_ptr<Library>& library) {
   try {
-    if (const std::string obstacle = adapter_.why_no_shells(); !obstacle.empty())
-      fail(ErrorKind::kInvalidArgument, obstacle);
+    if (const std::string reason = adapter_.why_no_shells(); !reason.empty()) fail(ErrorKind::kInvalidArgument, reason);
     shells_.cover(library);
   } catch (const Error& error) {
     const Lock lock(mutex_);
@@ -95,13 +94,13 @@ OldRuntimes::Survey OldRuntimes::survey(const Library& library) {
             "its CUDA runtime is older than 12, and its file has been deleted or replaced"};
   size_t count = 0;
   for (size_t i = 0; i < library.size(); ++i)
-    count += judge(library.module(i), distinct_devices(), {}).needs_compiler() ? 1 : 0;
+    count += choose_for_all(library.module(i), distinct_devices(), {}).needs_compiler() ? 1 : 0;
   // A CUDA 11 runtime is reached as it starts. Some libraries have one of their own and never start it.
   return {library.path(), count > 0 ? count_of(count, "module") : "",
           library.is_for_cuda_11() ? "" : "its CUDA runtime is older than 11 and bypasses kpack"};
 }
 
-std::vector<Report::Note> OldRuntimes::unreached() {
+std::vector<AdapterReport::Note> OldRuntimes::unreached() {
   const uint64_t loads = loads_so_far();
   const Lock lock(mutex_);
   const bool has_changed = Adapter::is_running() && std::exchange(loads_surveyed_, loads) != loads;
@@ -110,10 +109,10 @@ std::vector<Report::Note> OldRuntimes::unreached() {
       if (library->reached || surveyed_.contains(library)) continue;
       if (library->has_old_runtime() || library->is_unreadable_cuda_11()) surveyed_[library] = survey(*library);
     } catch (const Error& error) {
-      table_.engine().log().debug("cannot read ", printable(library->path()), ": ", error.what());
+      front_.loader.log().debug("cannot read ", printable(library->path()), ": ", error.what());
     }
   }
-  std::vector<Report::Note> notes;
+  std::vector<AdapterReport::Note> notes;
   for (const auto& [library, found] : surveyed_) {
     const std::shared_ptr<Library> open = library.lock();
     const std::string& cause = why_not_covered_.contains(library) ? why_not_covered_.at(library) : found.cause;

@@ -3,7 +3,7 @@
 #include <cuda.h>
 
 #include "adapter/cuda11/shells.hpp"
-#include "adapter/report.hpp"
+#include "progress/adapter_report.hpp"
 
 namespace kpk::adapter {
 
@@ -13,7 +13,7 @@ class Adapter;
 /// to call through the hooks. Thread-safe.
 class OldRuntimes {
  public:
-  OldRuntimes(Adapter& adapter, JobTable& table) : adapter_(adapter), table_(table), shells_(table) {}
+  OldRuntimes(Adapter& adapter, Front& front) : adapter_(adapter), front_(front), shells_(front) {}
 
   /// `caller` has just called cuInit, as each runtime does before it loads anything.
   void reach(const void* caller);
@@ -24,7 +24,7 @@ class OldRuntimes {
 
   size_t shell_count() const { return shells_.size(); }
   /// The loaded libraries whose modules the driver compiles, because they have no shells.
-  std::vector<Report::Note> unreached() KPK_EXCLUDES(mutex_);
+  std::vector<AdapterReport::Note> unreached() KPK_EXCLUDES(mutex_);
 
  private:
   /// What the driver would compile of a library with an old runtime. It outlasts the library, since the summary comes
@@ -44,7 +44,7 @@ class OldRuntimes {
   CUlibrary load(Shell& shell);
 
   Adapter& adapter_;
-  JobTable& table_;
+  Front& front_;
   Shells shells_;
   std::atomic<uint64_t> loads_covered_ = 0;
 

@@ -5,6 +5,7 @@
 #include "adapter/modules/decide.hpp"
 #include "binary/cubin_edit.hpp"
 #include "compiler/driver_compiler.hpp"
+#include "recipes/side_recipes.hpp"
 
 namespace kpk::adapter {
 namespace {
@@ -56,26 +57,21 @@ bool Shells::needs_shell(const Library& library, const FatbinWrapper& wrapper) c
   // Its list of pieces may not be filled in yet.
   if (wrapper.version == FatbinWrapper::kLinked) return library.has_ptx_pieces() && !has_sass_for_all(module, devices);
   // A load that the policy forbids can be refused only if it comes through the adapter.
-  const bool may_compile = table_.engine().settings().rules.policy != Policy::kNoCompile;
-  const auto compiles = [&](const Verdict& verdict) {
-    return verdict.ptx != nullptr || (!may_compile && verdict.needs_compiler());
+  const bool may_compile = front_.loader.settings().rules.policy != Policy::kNoCompile;
+  const auto compiles = [&](const SharedChoice& shared) {
+    return shared.ptx != nullptr || (!may_compile && shared.needs_compiler());
   };
   return wrapper.version == FatbinWrapper::kPlain &&
-         std::ranges::any_of(judge_each(module, devices, table_.engine().settings().rules), compiles);
+         std::ranges::any_of(choose_for_each_kind(module, devices, front_.loader.settings().rules), compiles);
 }
 
 std::vector<Shells::Blank> Shells::compile_blanks() {
   std::vector<Blank> blanks;
-  const SharedBytes text = SharedBytes::own(shell_text(kLastShell));
   for (const Device& device : distinct_devices()) {
     Blank& blank = blanks.emplace_back(Blank{device.arch});
     if (why_not_nvptx({.kind = Image::Kind::kPtx, .arch = {50}}, device, {})) continue;
-    UnitSpec spec{.compiler = &nvptx_compiler(),
-                  .options = {device.arch},
-                  .read_text = [text] { return SharedBytes(text); },
-                  .module = "a shell"};
-    spec.key = spec.compiler->key_for(hash128(text.view), spec.options);
-    blank.cubin = table_.find_or_add(std::move(spec), device.ordinal)->wait().bytes;
+    const SharedRecipe recipe = text_recipe(front_.workspace, shell_text(kLastShell), device, "a shell");
+    blank.cubin = front_.loader.engine().request(recipe, Priority::kDemand).wait()->bytes;
   }
   return blanks;
 }

@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "adapter/modules/library.hpp"
-#include "loader/job_table.hpp"
+#include "loader/loader.hpp"
 
 namespace kpk::adapter {
 
@@ -24,7 +24,7 @@ struct Shell {
 /// application's threads.
 class Shells {
  public:
-  explicit Shells(JobTable& table) : table_(table) {}
+  explicit Shells(Front& front) : front_(front) {}
 
   /// Throws if the library's wrappers cannot be changed, and then leaves them all as they were.
   void cover(const std::shared_ptr<Library>& library) KPK_EXCLUDES(mutex_);
@@ -49,7 +49,7 @@ class Shells {
   bool needs_shell(const Library& library, const FatbinWrapper& wrapper) const;
   std::vector<Blank> compile_blanks();
 
-  JobTable& table_;
+  Front& front_;
   std::atomic<size_t> size_ = 0;
   Mutex mutex_;
   std::deque<Shell> shells_ KPK_GUARDED_BY(mutex_);  ///< By number. The runtime may read one at any time.

@@ -67,8 +67,9 @@ bool intercepts_handles_for(const void* caller, bool may_be_cuda_11) {
 
 void note_unhooked_function() { has_unhooked_function = true; }
 
-bool start_intercepting(Audience audience) {
-  if (Adapter::settings().deferring == Deferring::kNever || (audience == Audience::kEveryone && has_unhooked_function))
+bool start_intercepting(Listeners listeners) {
+  if (Adapter::settings().deferring == Deferring::kNever ||
+      (listeners == Listeners::kEveryone && has_unhooked_function))
     return false;
   return make_once([] { return hook_exports(); });
 }

@@ -12,11 +12,11 @@ bool intercepts_handles_for(const void* caller, bool may_be_cuda_11);
 void note_unhooked_function();
 
 /// Whose calls must all be hooked before a deferred handle is given out.
-enum class Audience {
+enum class Listeners {
   kEveryone,
   kOldRuntimes,  ///< They keep their handles to themselves, and have been given the hooks.
 };
 /// Has the exports hooked too. False if a call could go past the hooks.
-bool start_intercepting(Audience audience);
+bool start_intercepting(Listeners listeners);
 
 }  // namespace kpk::adapter

@@ -95,7 +95,7 @@ CUresult get_by_name(Handle given, const char* name, Outputs... outputs) {
     const ScopedRelaxedCapture relaxed;
     const ScopedContext context(record.context);
     if (Where == InContexts::kCurrent) adapter.load_ahead().after_use(record.owner, context_of(record));
-    const std::shared_ptr<void> watch = adapter.watch_load(record.owner->name, name);
+    const Hold watch = adapter.watch_load(record.owner->name, name);
     if constexpr (std::is_same_v<Handle, CUmodule>) {
       if (split->is_library())
         driver().check(driver().cuLibraryGetModule(&real, static_cast<CUlibrary>(place.handle)), "find a module");
@@ -177,8 +177,7 @@ CUresult get_in_context(Counterpart* counterpart, Handle handle) {
   return guarded([&](Adapter& adapter) {
     if constexpr (std::is_same_v<Handle, CUlibrary>) handle = answering_for(adapter, handle);
     HandleRecord record = adapter.handles().find(handle);
-    std::shared_ptr<void> watch =
-        record.kernel != nullptr ? adapter.watch_load(record.owner->name, record.kernel) : nullptr;
+    Hold watch = record.kernel != nullptr ? adapter.watch_load(record.owner->name, record.kernel) : nullptr;
     const CUresult result = pass<Hook>(counterpart, handle);
     watch.reset();
     if (result != CUDA_SUCCESS) return adapter.note_failure(record.owner.get(), result);

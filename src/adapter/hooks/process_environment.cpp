@@ -25,7 +25,7 @@ Bypass look_up_bypass() {
 
 }  // namespace
 
-Surroundings surroundings() {
+ProcessEnvironment process_environment() {
   return {unknown_function, is_set("CUDA_FORCE_PTX_JIT") || is_set("CUDA_FORCE_JIT"), has_private_access,
           look_up_bypass};
 }

@@ -5,7 +5,7 @@
 
 namespace kpk::adapter {
 
-Surroundings surroundings();
+ProcessEnvironment process_environment();
 
 /// For a driver function with a signature that the hooks do not know, which they then cannot cover.
 void note_unknown_function(const char* function);

@@ -64,7 +64,7 @@ void Handles::forget(CUcontext context) {
     std::vector<TrackedModule*> parts{record.owner.get()};
     for (const auto& entry : record.owner->parts) parts.push_back(entry.second.get());
     for (TrackedModule* const part : parts) {
-      if (part->served && part->served->homes() != nullptr) part->served->homes()->forget(context);
+      if (part->served && part->served->data_modules() != nullptr) part->served->data_modules()->forget(context);
     }
   }
 }

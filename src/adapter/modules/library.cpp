@@ -158,6 +158,11 @@ std::vector<std::shared_ptr<Library>> Libraries::loaded() {
   return libraries;
 }
 
+ModuleSources Libraries::sources() {
+  const std::vector<std::shared_ptr<Library>> libraries = loaded();
+  return {libraries.begin(), libraries.end()};
+}
+
 std::vector<Module> Libraries::modules_beside(const std::string& module) {
   std::vector<Module> modules;
   for (const std::shared_ptr<Library>& library : loaded()) {

@@ -9,37 +9,30 @@
 #include "os/linux/linker.hpp"
 #include "os/linux/mapped_files.hpp"
 #include "os/mutex.hpp"
-#include "package/module.hpp"
-#include "package/profile.hpp"
+#include "prefetch/module_source.hpp"
 
 namespace kpk::adapter {
 
 /// The fatbins of the program or of a library in it. They are read from the file, which stays mapped while this
 /// object lives. Thread-safe.
-class Library {
+class Library final : public ModuleSource {
  public:
   /// `file` is where the object's file can be opened. It is empty if that has no fatbins or cannot be read.
   Library(const LoadedObject& object, const std::string& file);
 
   const std::string& path() const { return path_; }
-  /// The same in every release and wherever it is installed.
-  const std::string& name() const { return name_; }
-  bool is_program() const { return is_program_; }
+  const std::string& name() const override { return name_; }
+  bool is_program() const override { return is_program_; }
 
-  size_t size() const { return fatbins_.size(); }
-  /// "libggml-cuda.so#12".
-  std::string module_name(size_t index) const { return cat(name_, '#', index + 1); }
-  /// With its names not yet indexed. Throws if the fatbin is damaged.
-  Module module(size_t index) const;
-  /// What scanning a module may take. Its fatbin's size is known without reading it, and PTX compresses about
-  /// eightfold.
-  uint64_t scan_memory(size_t index) const { return 24 * fatbins_[index].size(); }
+  size_t size() const override { return fatbins_.size(); }
+  Module module(size_t index) const override;
+  Module module_with_pieces(size_t index) const override;
+  /// A fatbin's size is known without reading it, and PTX compresses about eightfold.
+  uint64_t scan_memory(size_t index) const override { return 24 * fatbins_[index].size(); }
+
   /// Of the fatbin that the process has at `address`.
   std::optional<size_t> index_of(const void* address) const;
 
-  /// The same as module(), but one that a device link has made also has the link sets of the library's pieces. It is
-  /// a guess for compiling ahead: only the running program knows which pieces went into which module.
-  Module module_with_pieces(size_t index) const;
   bool has_ptx_pieces() const;
 
   /// Where the process has the wrappers that the library registers with its runtime.
@@ -67,10 +60,6 @@ class Library {
 
   /// Set once any of its code has come through the adapter.
   std::atomic<bool> reached = false;
-  // For the Prefetcher, which does each of its jobs once for a library.
-  std::atomic<bool> is_searched = false;
-  std::atomic<bool> is_all_wanted = false;
-  std::atomic<size_t> eager_loads = 0;
 
  private:
   enum class Era { kBeforeCuda11, kCuda11, kCuda12 };
@@ -106,6 +95,8 @@ class Libraries {
   std::shared_ptr<Library> containing(const void* address);
   /// Those that are loaded now and have fatbins, or are is_unreadable_cuda_11().
   std::vector<std::shared_ptr<Library>> loaded();
+  /// The same, as the Prefetcher knows them.
+  ModuleSources sources();
   /// The readable modules of the library that has the named one. Empty for code in memory.
   std::vector<Module> modules_beside(const std::string& module);
 

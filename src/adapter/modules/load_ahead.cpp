@@ -50,7 +50,7 @@ void LoadAhead::after_open(const Module& module, LoadingMode mode, CUcontext con
   if (mode == LoadingMode::kLazy && module->served->is_library()) return;
   Lock lock(mutex_);
   Use& use = use_of(module, context);
-  use.is_all_due = must_load_all(mode, engine_.settings());
+  use.is_all_due = must_load_all(mode, loader_.settings());
   use.is_all_promised = mode != LoadingMode::kLazy && module->deferred;
   lock.unlock();
   after_use(module, context);
@@ -140,13 +140,13 @@ void LoadAhead::load(std::vector<Work> all, CUcontext context) {
     try {
       action();
     } catch (const Error& error) {
-      engine_.log().debug("cannot load ahead in ", printable(module.name), ": ", error.what());
+      loader_.log().debug("cannot load ahead in ", printable(module.name), ": ", error.what());
     }
   };
   const auto part_of = [](TrackedModule& module) -> TrackedModule& { return module.part_for(find_device(-1).arch); };
 
   // All compiles start before the first is waited for.
-  Jobs jobs;
+  Recipes recipes;
   for (Work& work : all) {
     const std::shared_lock stays_loaded(work.module->unloading);
     if (!work.module->served) continue;
@@ -154,12 +154,11 @@ void LoadAhead::load(std::vector<Work> all, CUcontext context) {
       std::optional<ServedModule>& served = part_of(*work.module).served;
       work.names = names_for(work, served ? &*served : nullptr);
       for (size_t i = 0; served && i < work.names.size(); ++i)
-        std::ranges::move(served->jobs_for(work.names[i]), std::back_inserter(jobs));
+        std::ranges::move(served->recipes_for(work.names[i]), std::back_inserter(recipes));
     });
   }
-  Wants wants;
-  if (!jobs.empty()) engine_.publisher().start();
-  wants.add_longest_first(std::move(jobs));
+  sort_longest_first(recipes);
+  const std::vector<Ticket> tickets = loader_.engine().request(recipes, Priority::kNeeded);
 
   for (const Work& work : all) {
     const std::shared_lock stays_loaded(work.module->unloading);
@@ -168,7 +167,7 @@ void LoadAhead::load(std::vector<Work> all, CUcontext context) {
       attempt(*work.module, [&] {
         // A seed that is made from the profile must hold what a start compiles. Eager loading needs no profile.
         if (load_into_context(*work.module, name, context) && !work.is_all_due)
-          part_of(*work.module).served->ptx().record_unit_of(name);
+          loader_.recorder().add_unit_of(part_of(*work.module).served->ptx(), name);
       });
     }
     // The proxy answers for the library's module, and for names that the module lacks.

@@ -12,9 +12,9 @@
 // Whatever has been held up behind a running kernel in an earlier run is always due.
 #pragma once
 
-#include "adapter/known_use.hpp"
 #include "adapter/modules/handles.hpp"
 #include "loader/load_rules.hpp"
+#include "prefetch/known_use.hpp"
 
 namespace kpk::adapter {
 
@@ -24,7 +24,7 @@ class LoadAhead {
  public:
   using Module = std::shared_ptr<TrackedModule>;
 
-  LoadAhead(Engine& engine, KnownUse& known) : engine_(engine), known_(known) {}
+  LoadAhead(Loader& loader, KnownUse& known) : loader_(loader), known_(known) {}
 
   /// For a split module that the program has just loaded.
   void after_open(const Module& module, LoadingMode mode, CUcontext context) KPK_EXCLUDES(mutex_);
@@ -68,7 +68,7 @@ class LoadAhead {
   void load(std::vector<Work> all, CUcontext context) KPK_EXCLUDES(mutex_);
   std::vector<std::string> names_for(const Work& work, const ServedModule* served);
 
-  Engine& engine_;
+  Loader& loader_;
   KnownUse& known_;
 
   Mutex mutex_;

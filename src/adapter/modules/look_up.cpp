@@ -36,18 +36,18 @@ struct InContext {
 /// `context` is current.
 InContext load_unit_into_context(TrackedModule& module, const std::string& name, Symbol symbol, CUcontext context) {
   TrackedModule& part = current_part(module);
-  VariableHomes* const homes = part.served ? part.served->homes() : nullptr;
-  if (symbol == Symbol::kKernel && homes != nullptr && homes->is_apart(name)) {
-    ServedModule::Place bound = Adapter::get().locate(*homes, name, context);
+  DataModules* const data = part.served ? part.served->data_modules() : nullptr;
+  if (symbol == Symbol::kKernel && data != nullptr && data->settle_separate_variables(name)) {
+    ServedModule::Place bound = Adapter::get().locate(*data, name, context);
     return {static_cast<CUmodule>(bound.handle), std::move(bound.name), false};
   }
   ServedModule::Place place = place_of(part, name);
   auto* real = static_cast<CUmodule>(place.handle);
   if (module.served->is_library()) {
-    const std::shared_ptr<void> watch = Adapter::get().watch_load(module.name, name);
+    const Hold watch = Adapter::get().watch_load(module.name, name);
     check_look_up(driver().cuLibraryGetModule(&real, static_cast<CUlibrary>(place.handle)), name);
   }
-  return {real, std::move(place.name), homes != nullptr && homes->home_of(name) != nullptr};
+  return {real, std::move(place.name), data != nullptr && data->module_of(name) != nullptr};
 }
 
 CUfunction function_at(const InContext& place, const std::string& name) {
@@ -107,8 +107,8 @@ CUmodule module_of(CUlibrary library) {
 }
 
 bool has_one_real_kernel(TrackedModule& module, const std::string& name) {
-  VariableHomes* const homes = module.served->homes();
-  return module.parts.empty() && (homes == nullptr || !homes->is_apart(name));
+  DataModules* const data = module.served->data_modules();
+  return module.parts.empty() && (data == nullptr || !data->settle_separate_variables(name));
 }
 
 HandleRecord record_of(CUfunction function) {

@@ -2,66 +2,49 @@
 
 #include <algorithm>
 
-#include "compiler/driver_compiler.hpp"
-#include "os/mapping.hpp"
+#include "recipes/side_recipes.hpp"
 
 namespace kpk::adapter {
 namespace {
 
 /// As after `kpack warm`, which compiles units.
-bool is_cached_only_as_units(JobTable& table, const Module& module, const std::vector<Device>& devices) {
-  const Choice choice = rank_routes(module, devices, table.engine().settings().rules)[0];
+bool is_cached_only_as_units(const Workspace& workspace, const Module& module, const std::vector<Device>& devices) {
+  const Choice choice = rank_routes(module, devices, workspace.rules())[0];
+  const auto is_cached = [&](const SharedRecipe& recipe) {
+    return workspace.engine().has_code(*recipe, Engine::Check::kIsSound);
+  };
   const auto has_any_unit = [&](bool is_whole) {
-    const RoutedModule routed(table, module, devices, {choice, is_whole});
+    const RoutedModule routed(workspace, module, devices, {choice, is_whole});
     for (size_t unit = 0; unit < routed.unit_count(); ++unit) {
-      if (std::ranges::all_of(routed.jobs(unit), &Job::is_available)) return true;
+      if (std::ranges::all_of(routed.recipes(unit), is_cached)) return true;
     }
     return false;
   };
   return !has_any_unit(true) && has_any_unit(false);
 }
 
-bool is_to_split(JobTable& table, const Module& module, const Decision& decision) {
+bool is_to_split(const Workspace& workspace, const Module& module, const Decision& decision) {
+  if (decision.kind == Decision::Kind::kSplit) return true;
   // On a machine that may not compile, units that somebody has warmed are all that can work.
-  return decision.way == Decision::Way::kSplit || (table.engine().settings().rules.policy == Policy::kNoCompile &&
-                                                   is_cached_only_as_units(table, module, decision.verdict.devices));
+  return workspace.rules().policy == Policy::kNoCompile &&
+         is_cached_only_as_units(workspace, module, decision.shared.devices);
 }
 
 }  // namespace
 
-ModuleCopy::ModuleCopy(Engine& engine, const Module& original, std::string name, const Verdict& verdict)
-    : module{.name = std::move(name), .images = original.images} {
-  for (size_t i = 0; i < module.images.size(); ++i) {
-    SharedBytes& stored = module.images[i].code.stored;
-    const Image* const image = &original.images[i];
-    if (image != verdict.ptx && image != verdict.sass) {
-      stored = {};
-    } else {
-      stored = stored.owner ? snapshot(stored) : SharedBytes::own(std::string(stored.view));
-    }
-    if (image == verdict.ptx) source = engine.source_for(module.images[i]);
-  }
-  for (const ptx::Unit& unit : source->plan(PtxSource::Afterwards::kKeepText).units) {
-    module.kernels.insert(module.kernels.end(), unit.kernels.begin(), unit.kernels.end());
-    // The driver brings its own version of the device runtime into such a link.
-    if (verdict.ptx->needs_link() && std::ranges::count(unit.variables, "__CNPRT_VERSION_NUMBER__") > 0)
-      fail(ErrorKind::kCompile, "it is linked with the device runtime, for dynamic parallelism");
-  }
-}
-
-ServedModule::ServedModule(JobTable& table, ModuleCopy copy, const Decision& decision, CUcontext context,
+ServedModule::ServedModule(Front& front, ModuleCopy copy, const Decision& decision, CUcontext context,
                            std::function<void(const std::string&)> on_driver_jit, WatchLoad watch_load)
-    : table_(table),
+    : front_(front),
       copy_(std::move(copy)),
       destination_{context},
-      is_split_(is_to_split(table, copy_.module, decision)),
+      is_split_(is_to_split(front.workspace, copy_.module, decision)),
       // If a whole module fails, the adapter can still make the program's own call.
-      loaded_(table, copy_.module, decision.verdict.devices,
+      loaded_(front, copy_.module, decision.shared.devices,
               {.destination = destination_,
                .is_whole = !is_split_,
                .on_driver_jit = is_split_ ? std::move(on_driver_jit) : nullptr,
                .watch_load = is_split_ ? std::move(watch_load) : nullptr},
-              table.engine().settings().rules),
+              front.loader.settings().rules),
       ptx_(loaded_.upgrade() != nullptr ? *loaded_.upgrade() : loaded_.routed()) {}
 
 void* ServedModule::open(const LoadOptions& options, Loading loading) {
@@ -75,13 +58,13 @@ void* ServedModule::open(const LoadOptions& options, Loading loading) {
 }
 
 void ServedModule::close() {
-  if (homes_) homes_->unload();
+  if (data_modules_) data_modules_->unload();
   if (is_split_) loaded_.unload();
 }
 
 void* ServedModule::open_proxy(const LoadOptions& options, Loading loading) {
   // The driver reports bad PTX when a module is loaded, and programs act on that. For a library it does so later.
-  if (table_.engine().settings().rules.policy != Policy::kNoCompile && loaded_.upgrade() == nullptr &&
+  if (front_.loader.settings().rules.policy != Policy::kNoCompile && loaded_.upgrade() == nullptr &&
       ptx_.targets()[0].compiler->facts().is_installed) {
     if (options.has_error_log()) {
       compile_all();
@@ -92,60 +75,43 @@ void* ServedModule::open_proxy(const LoadOptions& options, Loading loading) {
   if (loading == Loading::kAtOnce) load_all();
   if (loading == Loading::kAtFirstUse) {
     copy_.source->free_text();  // Most such modules are never used.
-    if (is_library() && loaded_.upgrade() == nullptr) homes_.emplace(table_, loaded_);
+    if (is_library() && loaded_.upgrade() == nullptr) data_modules_.emplace(front_, loaded_);
   }
 
-  Jobs empty;
-  for (RoutedModule::Target target : ptx_.targets()) {
-    if (!target.compiler->facts().is_installed) target.compiler = &driver_compiler();
-    const auto read_text = [] { return SharedBytes{kEmptyModule}; };
-    empty.push_back(extra_job(target, hash128(kEmptyModule),
-                              {.options = {{target.options.target.number}}, .read_text = read_text}));
-  }
-  return proxy_ = destination_.load(driver(), wait_for_code(empty), "an empty module");
-}
-
-std::shared_ptr<Job> ServedModule::extra_job(const RoutedModule::Target& target, Hash128 text, UnitSpec spec) {
-  spec.key = target.compiler->key_for(text, spec.options);
-  spec.compiler = target.compiler;
-  spec.module = module().name;
-  return extra_jobs_.emplace_back(table_.find_or_add(std::move(spec), target.ordinal));
+  const Recipes empty = empty_cubin_recipes(ptx_);
+  side_recipes_.insert(side_recipes_.end(), empty.begin(), empty.end());
+  proxy_ = destination_.load(driver(), wait_for_code(front_.loader.engine(), empty), "an empty module");
+  return proxy_;
 }
 
 /// Throws the first error.
 void ServedModule::compile_all() {
-  Wants all;
-  for (size_t unit = 0; unit < ptx_.unit_count(); ++unit) all.add(ptx_.jobs(unit), Priority::kNeeded);
-  for (size_t unit = 0; unit < ptx_.unit_count(); ++unit) ptx_.code(unit);
+  const std::vector<Ticket> all = request_all(ptx_);
+  for (size_t unit = 0; unit < ptx_.unit_count(); ++unit) wait_for_code(front_.loader.engine(), ptx_.recipes(unit));
+  copy_.source->free_text();
 }
 
 /// Throws if the compiler's front end finds a fault anywhere in the module.
 void ServedModule::validate() {
-  const RoutedModule::Target& target = ptx_.targets()[0];
-  if (ptx_.unit_count() == 1 || !target.compiler->facts().can_pick_entry) {
+  const SharedRecipe recipe = validation_recipe(ptx_);
+  if (!recipe) {
     compile_all();
     return;
   }
-  const auto read_text = [source = copy_.source] {
-    return SharedBytes::own(*source->text() + ".entry kpack_validation()\n{\nret;\n}\n");
-  };
-  // Parsing takes about a tenth of the memory that compiling does.
-  const Blob& code = ptx_.image().code;
-  UnitSpec spec{.options = target.options, .read_text = read_text, .bytes = code.size / 10};
-  // The compiler reads the whole text, and makes code for this one kernel.
-  spec.options.ptxas.emplace_back("--entry=kpack_validation");
-  extra_job(target, hash128(code.stored.view), std::move(spec))->wait();
+  side_recipes_.push_back(recipe);
+  wait_for_code(front_.loader.engine(), {recipe});
 }
 
 ServedModule::Place ServedModule::locate(std::string_view name) {
-  if (void* const home = homes_ ? homes_->home_of(name) : nullptr) return {home, ptx_.compiled_name(name)};
+  if (void* const data = data_modules_ ? data_modules_->module_of(name) : nullptr)
+    return {data, ptx_.compiled_name(name)};
   LoadedModule::Place place = *loaded_.locate(name);
   return {place.unit != nullptr ? place.unit->handle : proxy_, std::move(place.name)};
 }
 
-Jobs ServedModule::jobs_for(std::string_view name) {
-  const std::optional<Jobs> for_home = homes_ ? homes_->jobs_for(name) : std::nullopt;
-  return for_home ? *for_home : loaded_.jobs_for(name);
+Recipes ServedModule::recipes_for(std::string_view name) {
+  const std::optional<Recipes> for_data = data_modules_ ? data_modules_->recipes_for(name) : std::nullopt;
+  return for_data ? *for_data : loaded_.recipes_for(name);
 }
 
 const std::string* ServedModule::find_kernel(std::string_view name) const {

@@ -2,17 +2,9 @@
 
 #include "adapter/deferred/data_modules.hpp"
 #include "adapter/modules/decide.hpp"
+#include "recipes/module_copy.hpp"
 
 namespace kpk::adapter {
-
-/// A module that needs nothing of the program's. It lists all the images, but has the bytes of the verdict's only.
-struct ModuleCopy {
-  /// Scans the PTX unless the cache has its plan. Throws if it is damaged.
-  ModuleCopy(Engine& engine, const Module& original, std::string name, const Verdict& verdict);
-
-  Module module;  ///< With the PTX's kernels.
-  std::shared_ptr<PtxSource> source;
-};
 
 /// One library or module of the program's that kpack compiles. If it is whole, the program holds its only unit. If it
 /// is split, the program holds a proxy: a real but empty library or module. Each unit is then another real one, so that
@@ -20,7 +12,7 @@ struct ModuleCopy {
 class ServedModule {
  public:
   /// As in LoadedModule::Options. With a context it is a module there, and without one a library.
-  ServedModule(JobTable& table, ModuleCopy copy, const Decision& decision, CUcontext context,
+  ServedModule(Front& front, ModuleCopy copy, const Decision& decision, CUcontext context,
                std::function<void(const std::string&)> on_driver_jit, WatchLoad watch_load);
 
   bool is_split() const { return is_split_; }
@@ -47,20 +39,19 @@ class ServedModule {
   /// Compiles and loads the unit of a kernel or variable.
   Place locate(std::string_view name);
   /// What locate() would wait for now.
-  Jobs jobs_for(std::string_view name);
+  Recipes recipes_for(std::string_view name);
   void load_all() { loaded_.load_all(); }
   /// The name as it lasts for the module's life, or null if the PTX has no such kernel.
   const std::string* find_kernel(std::string_view name) const;
-  /// Null unless variables may lie apart from their kernels.
-  VariableHomes* homes() { return homes_ ? &*homes_ : nullptr; }
+  /// Null unless variables may be loaded separately from their kernels.
+  DataModules* data_modules() { return data_modules_ ? &*data_modules_ : nullptr; }
 
  private:
   void* open_proxy(const LoadOptions& options, Loading loading);
   void compile_all();
   void validate();
-  std::shared_ptr<Job> extra_job(const RoutedModule::Target& target, Hash128 text, UnitSpec spec);
 
-  JobTable& table_;
+  Front& front_;
   const ModuleCopy copy_;
   const Destination destination_;
   const bool is_split_;
@@ -68,8 +59,8 @@ class ServedModule {
   const RoutedModule& ptx_;
   // Set by open().
   void* proxy_ = nullptr;
-  Jobs extra_jobs_;
-  std::optional<VariableHomes> homes_;
+  Recipes side_recipes_;  ///< So that the engine keeps their code for other modules.
+  std::optional<DataModules> data_modules_;
 };
 
 }  // namespace kpk::adapter

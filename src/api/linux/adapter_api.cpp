@@ -3,6 +3,7 @@
 #include "adapter/hooks/late_start.hpp"
 #include "api/request.hpp"
 #include "arch/arch_list.hpp"
+#include "progress/status_json.hpp"
 
 using namespace kpk;
 using adapter::Adapter;
@@ -10,7 +11,7 @@ using adapter::Adapter;
 kpk_status kpk_adapter_enable() { return guarded(adapter::start_late); }
 
 kpk_status kpk_adapter_attach(kpk_loader* loader) {
-  return guarded([&] { Adapter::attach(required(loader, "loader")->engine); });
+  return guarded([&] { Adapter::attach(required(loader, "loader")->loader); });
 }
 
 kpk_status kpk_adapter_warm_up(const kpk_request* request, kpk_progress_callback callback, void* user_data,
@@ -29,7 +30,7 @@ kpk_status kpk_adapter_warm_up(const kpk_request* request, kpk_progress_callback
 
 size_t kpk_adapter_get_status(char* buffer, size_t capacity) {
   std::string text;
-  guarded_poll([&] { text = Adapter::get().status_json(); });
+  guarded_poll([&] { text = status_json(Adapter::get().status()); });
   return copy_text(text, buffer, capacity);
 }
 
