@@ -119,8 +119,8 @@ set_target_properties(kpack_driver_only PROPERTIES OUTPUT_NAME kpack SOVERSION 1
   EXPORT_COMPILE_COMMANDS OFF)
 
 if(KPACK_FUZZ)
-  add_executable(fuzz fuzz/fuzz_main.cpp ../tools/kpack/bundle.cpp ../tools/kpack/wheel_record.cpp)
-  set_source_files_properties(../tools/kpack/bundle.cpp ../tools/kpack/wheel_record.cpp PROPERTIES
+  add_executable(fuzz fuzz/fuzz_main.cpp ../src/ops/bundle.cpp ../src/ops/wheel_record.cpp)
+  set_source_files_properties(../src/ops/bundle.cpp ../src/ops/wheel_record.cpp PROPERTIES
     COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
   target_link_libraries(fuzz PRIVATE kpack_core kpack::archive -fsanitize=fuzzer)
 else()

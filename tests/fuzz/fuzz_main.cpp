@@ -4,12 +4,12 @@
 #include <cstdlib>
 #include <map>
 
-#include "../../tools/kpack/bundle.hpp"
-#include "../../tools/kpack/wheel_record.hpp"
 #include "arch/arch_list.hpp"
 #include "binary/elf.hpp"
 #include "compiler/ptxas_options.hpp"
 #include "loader/settings.hpp"
+#include "ops/bundle.hpp"
+#include "ops/wheel_record.hpp"
 #include "os/process.hpp"
 #include "package/format.hpp"
 #include "package/import.hpp"

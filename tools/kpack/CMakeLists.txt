@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp ${KPACK_SYSTEM}/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp ${KPACK_SYSTEM}/*.cpp ../../src/ops/*.cpp ../../src/ops/${KPACK_SYSTEM}/*.cpp)
 set(commands ${sources})
 list(FILTER commands EXCLUDE REGEX "/(hints|main|reference|start_up|usage).cpp$")
 add_executable(kpack_tool ${sources})

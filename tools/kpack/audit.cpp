@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <set>
 
+#include "ops/shared_libraries.hpp"
+#include "ops/survey.hpp"
+#include "ops/user_variables.hpp"
 #include "output.hpp"
 #include "package/format.hpp"
 #include "package/spelling.hpp"
-#include "shared_libraries.hpp"
-#include "survey.hpp"
-#include "user_variables.hpp"
 
 namespace kpk::tool {
 namespace {

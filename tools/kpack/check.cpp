@@ -2,8 +2,8 @@
 #include <map>
 #include <set>
 
+#include "ops/verdict.hpp"
 #include "os/open_log.hpp"
-#include "verdict.hpp"
 
 namespace kpk::tool {
 namespace {

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "adapter_library.hpp"
 #include "commands.hpp"
 #include "driver/driver.hpp"
-#include "input.hpp"
+#include "ops/adapter_library.hpp"
+#include "ops/input.hpp"
 #include "os/process.hpp"
 #include "output.hpp"
 #include "ptx/outline.hpp"

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "arch/catalogue.hpp"
-#include "verdict.hpp"
+#include "ops/verdict.hpp"
 
 namespace kpk::tool {
 namespace {

@@ -2,10 +2,10 @@
 #include <map>
 
 #include "loader/package.hpp"
+#include "ops/survey.hpp"
 #include "os/thread.hpp"
 #include "output.hpp"
 #include "package/spelling.hpp"
-#include "survey.hpp"
 
 namespace kpk::tool {
 namespace {

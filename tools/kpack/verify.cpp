@@ -1,8 +1,8 @@
 #include "loader/package.hpp"
+#include "ops/verdict.hpp"
 #include "os/thread.hpp"
 #include "output.hpp"
 #include "package/pack.hpp"
-#include "verdict.hpp"
 
 namespace kpk::tool {
 namespace {

@@ -3,11 +3,11 @@
 #include <list>
 
 #include "loader/package.hpp"
+#include "ops/survey.hpp"
 #include "os/files.hpp"
 #include "os/thread.hpp"
 #include "output.hpp"
 #include "prefetch/template_copies.hpp"
-#include "survey.hpp"
 
 namespace kpk::tool {
 namespace {

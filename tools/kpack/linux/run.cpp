@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "adapter_library.hpp"
 #include "commands.hpp"
+#include "ops/adapter_library.hpp"
 #include "os/files.hpp"
 #include "os/process.hpp"
 #include "os/terminal.hpp"

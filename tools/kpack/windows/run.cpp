@@ -1,8 +1,8 @@
 // Windows has no adapter, so these commands say what to use instead.
 
-#include "adapter_library.hpp"
 #include "api/windows/no_adapter.hpp"
 #include "commands.hpp"
+#include "ops/adapter_library.hpp"
 
 namespace kpk::tool {
 

@@ -1,12 +1,12 @@
-#include "retarget_input.hpp"
+#include "ops/retarget_input.hpp"
 
 #include <algorithm>
 
-#include "bundle.hpp"
-#include "input.hpp"
+#include "ops/bundle.hpp"
+#include "ops/input.hpp"
+#include "ops/wheel_record.hpp"
 #include "os/file_tree.hpp"
 #include "os/files.hpp"
-#include "wheel_record.hpp"
 
 namespace kpk::tool {
 namespace {

@@ -1,14 +1,14 @@
-#include "survey.hpp"
+#include "ops/survey.hpp"
 
 #include <algorithm>
 #include <set>
 
-#include "bundle.hpp"
+#include "ops/bundle.hpp"
+#include "ops/shared_libraries.hpp"
 #include "os/file_tree.hpp"
 #include "os/files.hpp"
 #include "os/mapping.hpp"
 #include "output.hpp"
-#include "shared_libraries.hpp"
 
 namespace kpk::tool {
 namespace {

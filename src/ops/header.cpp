@@ -3,10 +3,10 @@
 
 #include "binary/coff_object.hpp"
 #include "commands.hpp"
-#include "input.hpp"
+#include "ops/input.hpp"
+#include "ops/parameter_names.hpp"
 #include "package/name_index.hpp"
 #include "package/spelling.hpp"
-#include "parameter_names.hpp"
 #include "ptx/cursor.hpp"
 
 namespace kpk::tool {

@@ -1,7 +1,7 @@
 // All the device code in the paths that a command is given: in files, folders, archives and a program's libraries.
 #pragma once
 
-#include "input.hpp"
+#include "ops/input.hpp"
 
 namespace kpk::tool {
 

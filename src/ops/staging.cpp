@@ -1,4 +1,4 @@
-#include "staging.hpp"
+#include "ops/staging.hpp"
 
 #include "base/hash.hpp"
 #include "os/file_tree.hpp"

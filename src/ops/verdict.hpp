@@ -1,9 +1,9 @@
 // What happens when a program starts on a GPU, in one line.
 #pragma once
 
-#include "estimate.hpp"
+#include "ops/estimate.hpp"
+#include "ops/survey.hpp"
 #include "output.hpp"
-#include "survey.hpp"
 
 namespace kpk::tool {
 

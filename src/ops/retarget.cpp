@@ -1,15 +1,15 @@
 #include <algorithm>
 #include <list>
 
-#include "bundle.hpp"
 #include "engine/warmup.hpp"
+#include "ops/bundle.hpp"
+#include "ops/retarget_file.hpp"
+#include "ops/retarget_input.hpp"
+#include "ops/staging.hpp"
+#include "ops/survey.hpp"
 #include "os/file_tree.hpp"
 #include "os/process.hpp"
 #include "output.hpp"
-#include "retarget_file.hpp"
-#include "retarget_input.hpp"
-#include "staging.hpp"
-#include "survey.hpp"
 
 namespace kpk::tool {
 namespace {

@@ -1,4 +1,4 @@
-#include "parameter_names.hpp"
+#include "ops/parameter_names.hpp"
 
 #include <algorithm>
 

@@ -1,10 +1,10 @@
-#include "verdict.hpp"
+#include "ops/verdict.hpp"
 
 #include <algorithm>
 #include <set>
 
-#include "adapter_library.hpp"
 #include "arch/arch_list.hpp"
+#include "ops/adapter_library.hpp"
 #include "os/files.hpp"
 
 namespace kpk::tool {

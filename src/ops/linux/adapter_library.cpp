@@ -1,4 +1,4 @@
-#include "adapter_library.hpp"
+#include "ops/adapter_library.hpp"
 
 #include <dlfcn.h>
 #include <sys/stat.h>

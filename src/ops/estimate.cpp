@@ -1,10 +1,10 @@
-#include "estimate.hpp"
+#include "ops/estimate.hpp"
 
 #include <algorithm>
 #include <set>
 
 #include "binary/fatbin.hpp"
-#include "input.hpp"
+#include "ops/input.hpp"
 #include "os/thread.hpp"
 #include "output.hpp"
 #include "package/name_index.hpp"

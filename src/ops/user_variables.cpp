@@ -1,4 +1,4 @@
-#include "user_variables.hpp"
+#include "ops/user_variables.hpp"
 
 #include <algorithm>
 #include <map>

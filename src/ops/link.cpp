@@ -1,4 +1,4 @@
-#include "link.hpp"
+#include "ops/link.hpp"
 
 #include <algorithm>
 

@@ -1,11 +1,11 @@
-#include "retarget_file.hpp"
+#include "ops/retarget_file.hpp"
 
 #include <algorithm>
 #include <set>
 
 #include "arch/catalogue.hpp"
 #include "arch/compatibility.hpp"
-#include "input.hpp"
+#include "ops/input.hpp"
 #include "os/mapping.hpp"
 #include "output.hpp"
 #include "package/link_set.hpp"

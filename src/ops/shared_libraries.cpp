@@ -1,4 +1,4 @@
-#include "shared_libraries.hpp"
+#include "ops/shared_libraries.hpp"
 
 #include "binary/cubin.hpp"
 #include "binary/elf.hpp"

@@ -1,4 +1,4 @@
-#include "bundle.hpp"
+#include "ops/bundle.hpp"
 
 #include <algorithm>
 #include <array>

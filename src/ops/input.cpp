@@ -1,4 +1,4 @@
-#include "input.hpp"
+#include "ops/input.hpp"
 
 #include <elf.h>
 

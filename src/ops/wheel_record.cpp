@@ -1,6 +1,6 @@
-#include "wheel_record.hpp"
+#include "ops/wheel_record.hpp"
 
-#include "bundle.hpp"
+#include "ops/bundle.hpp"
 #include "os/paths.hpp"
 
 namespace kpk::tool {

@@ -1,4 +1,4 @@
-#include "nvcc.hpp"
+#include "ops/nvcc.hpp"
 
 #include "base/error.hpp"
 #include "os/child_process.hpp"
