@@ -11,13 +11,20 @@ namespace {
 
 // HTTP/1.1 takes a connection for each.
 constexpr size_t kBatchSize = 32;
-// Long enough for the look-ups that a batch has run ahead of.
-constexpr std::chrono::seconds kLifeOfMiss{2};
+
+/// Until when a miss stands that the server has just given, to a request that was sent at `asked`. The slower the
+/// server, the longer, so that asking again takes a small share of the time.
+Clock::time_point expiry_of_miss(Clock::time_point asked) {
+  constexpr std::chrono::seconds kShortestLife{2};
+  constexpr int kRoundTrips = 30;
+  const Clock::time_point now = Clock::now();
+  return now + std::max<Clock::duration>(kShortestLife, kRoundTrips * (now - asked));
+}
 
 }  // namespace
 
 bool RemoteClient::Answer::is_spent() const {
-  if (state == State::kReady) return entry == nullptr && Clock::now() - time > kLifeOfMiss;
+  if (state == State::kReady) return entry == nullptr && Clock::now() > expiry;
   return state == State::kGiven;
 }
 
@@ -41,10 +48,6 @@ std::vector<CacheKey> RemoteClient::Queues::start_batch(CacheKey first) {
   }
   if (batch.size() > 1) has_open_batch = true;
   return batch;
-}
-
-void RemoteClient::Queues::set_answer(CacheKey key, Answer::State state, Entry entry) {
-  answers[key] = {state, std::move(entry), Clock::now()};
 }
 
 void RemoteClient::expect(CacheKey key) {
@@ -81,13 +84,15 @@ Entry RemoteClient::fetch(CacheKey key, Cache& cache) {
   lock.unlock();
   const auto local =
       std::ranges::stable_partition(batch, [&](CacheKey other) { return other == key || !cache.contains(other); });
+  const Clock::time_point asked = Clock::now();
   const std::vector<Entry> entries = look_up(std::span(batch).first(batch.size() - local.size()));
+  const Clock::time_point expiry = expiry_of_miss(asked);
   lock.lock();
   if (batch.size() > 1) queues.has_open_batch = false;
   for (size_t i = 0; i < batch.size(); ++i) {
     const bool is_to_keep = i > 0 && i < entries.size();
-    queues.set_answer(batch[i], is_to_keep ? Answer::State::kReady : Answer::State::kGiven,
-                      is_to_keep ? entries[i] : nullptr);
+    queues.answers[batch[i]] =
+        is_to_keep ? Answer{Answer::State::kReady, entries[i], expiry} : Answer{Answer::State::kGiven};
   }
   queues.announce_change();
   return entries[0];
@@ -103,7 +108,9 @@ uint64_t RemoteClient::fetch_ahead(std::span<const CacheKey>& keys, Cache& cache
   std::erase_if(batch,
                 [&](CacheKey key) KPK_REQUIRES(queues.mutex) { return !queues.answers.try_emplace(key).second; });
   lock.unlock();
+  const Clock::time_point asked = Clock::now();
   std::vector<Entry> entries = look_up(batch);
+  const Clock::time_point expiry = expiry_of_miss(asked);
   uint64_t bytes = 0;
   for (size_t i = 0; i < batch.size(); ++i) {
     if (!entries[i]) continue;
@@ -113,7 +120,7 @@ uint64_t RemoteClient::fetch_ahead(std::span<const CacheKey>& keys, Cache& cache
     if (cache.contains(batch[i])) entries[i] = nullptr;
   }
   lock.lock();
-  for (size_t i = 0; i < batch.size(); ++i) queues.set_answer(batch[i], Answer::State::kReady, entries[i]);
+  for (size_t i = 0; i < batch.size(); ++i) queues.answers[batch[i]] = {Answer::State::kReady, entries[i], expiry};
   queues.announce_change();
   return bytes;
 }

@@ -41,7 +41,7 @@ class RemoteClient {
 
     State state = State::kUnderWay;
     Entry entry;
-    Clock::time_point time;
+    Clock::time_point expiry;  ///< Of a miss.
 
     /// Whether the server has to be asked again.
     bool is_spent() const;
@@ -63,7 +63,6 @@ class RemoteClient {
     /// Lets go of the mutex meanwhile, and lets a fork pass. It may return early.
     void wait_for_change() KPK_REQUIRES(mutex);
     std::vector<CacheKey> start_batch(CacheKey first) KPK_REQUIRES(mutex);
-    void set_answer(CacheKey key, Answer::State state, Entry entry) KPK_REQUIRES(mutex);
   };
 
   std::vector<Entry> look_up(std::span<const CacheKey> keys);
