@@ -1,4 +1,4 @@
-# A folder may use only the folders listed before it. A test checks that.
+# The library's folders. Each may use only those before it, and remote/ and ops/ come last. A test checks that.
 set(layers base os arch ptx binary package rewrite store driver compiler select progress engine recipes prefetch loader adapter
   api)
 
@@ -24,7 +24,6 @@ target_link_libraries(kpack_objects
   PUBLIC kpack::cuda_headers Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE "${KPACK_DEMANGLER}" kpack::nvptx kpack::zstd kpack::lz4 kpack::xxhash kpack::spdlog nlohmann_json::nlohmann_json)
 set_property(SOURCE api/boundary.cpp PROPERTY COMPILE_DEFINITIONS KPK_VERSION="${PROJECT_VERSION}")
-set_property(SOURCE package/demangler.cpp PROPERTY COMPILE_DEFINITIONS KPK_WITH_LIBIBERTY=$<BOOL:${KPACK_LIBIBERTY}>)
 set_property(SOURCE compiler/nvptx_compiler.cpp PROPERTY COMPILE_DEFINITIONS KPK_NVPTX_VERSION="${KPACK_NVPTX_VERSION}"
   KPK_WITH_NVPTX=$<BOOL:${KPACK_WITH_NVPTXCOMPILER}> KPK_NVPTX_CANCELS=${KPACK_NVPTX_CANCELS})
 set(keeper_options -O2 -fno-sanitize=all -fno-stack-protector)  # The file says why.
@@ -50,6 +49,9 @@ set(headers "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" $<INSTALL_INTERFA
 target_include_directories(kpack INTERFACE ${headers})
 include(../cmake/${CMAKE_SYSTEM_NAME}Libraries.cmake)
 
+if(NOT KPACK_LIBRARY_ONLY)
+  add_subdirectory(ops)
+endif()
 if(KPACK_WITH_REMOTE)
   add_subdirectory(remote)
 endif()

@@ -34,7 +34,7 @@ target_link_libraries(conformance PUBLIC test_helpers)
 file(GLOB unit_sources CONFIGURE_DEPENDS */*_test.cpp)
 list(FILTER unit_sources EXCLUDE REGEX "/(gpu|driver|portable|windows)/[^/]*$")
 add_executable(unit_tests ${unit_sources} ../src/remote/linux/network.cpp)
-target_link_libraries(unit_tests PRIVATE conformance fake_driver kpack::nvptx)
+target_link_libraries(unit_tests PRIVATE conformance fake_driver kpack_ops kpack::nvptx)
 target_compile_definitions(unit_tests PRIVATE KPK_TEST_ARCHITECTURE_PAGE="${PROJECT_SOURCE_DIR}/docs/architecture.md")
 target_link_options(unit_tests PRIVATE "LINKER:--disable-new-dtags")  # It must win over LD_LIBRARY_PATH.
 gtest_discover_tests(unit_tests DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
@@ -119,10 +119,8 @@ set_target_properties(kpack_driver_only PROPERTIES OUTPUT_NAME kpack SOVERSION 1
   EXPORT_COMPILE_COMMANDS OFF)
 
 if(KPACK_FUZZ)
-  add_executable(fuzz fuzz/fuzz_main.cpp ../src/ops/bundle.cpp ../src/ops/wheel_record.cpp)
-  set_source_files_properties(../src/ops/bundle.cpp ../src/ops/wheel_record.cpp PROPERTIES
-    COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
-  target_link_libraries(fuzz PRIVATE kpack_core kpack::archive -fsanitize=fuzzer)
+  add_executable(fuzz fuzz/fuzz_main.cpp)
+  target_link_libraries(fuzz PRIVATE kpack_ops -fsanitize=fuzzer)
 else()
   add_library(fuzz OBJECT fuzz/fuzz_main.cpp)  # So that it is linted.
   target_link_libraries(fuzz PRIVATE kpack_core)

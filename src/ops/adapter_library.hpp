@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace kpk::tool {
+namespace kpk::ops {
 
 /// Whether kpack has an adapter for this system.
 extern const bool kHasAdapter;
@@ -14,4 +14,4 @@ extern const bool kHasAdapter;
 /// those, the path leads through a link in the temporary folder.
 std::string require_adapter();
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

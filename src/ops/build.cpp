@@ -1,3 +1,5 @@
+#include "ops/build.hpp"
+
 #include <algorithm>
 #include <map>
 
@@ -11,13 +13,12 @@
 #include "os/file_tree.hpp"
 #include "os/files.hpp"
 #include "os/thread.hpp"
-#include "output.hpp"
 #include "package/format.hpp"
 #include "package/link_set.hpp"
 #include "package/name_index.hpp"
 #include "package/pack.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 namespace {
 
 struct Part {
@@ -26,11 +27,12 @@ struct Part {
   std::vector<LtoPiece> lto_pieces;
   bool has_wanted_sass = false;
   bool is_bare_image = false;
+  std::string nvcc_warnings;
 };
 
 /// Checked before the work, and so that a slip of the hand cannot replace a source.
-void check_output(const BuildCommand& command) {
-  const std::string& output = command.output;
+void check_output(const BuildOptions& options) {
+  const std::string& output = options.output;
   const auto refuse = [&](ErrorKind kind, std::string_view why) { fail(kind, "cannot write ", output, ": ", why); };
   if (!file_status(parent_path(output))) refuse(ErrorKind::kIo, "its folder does not exist");
   const std::string name = lower(base_name(output));
@@ -46,7 +48,7 @@ void check_output(const BuildCommand& command) {
   if (!follow_to_file(output))
     refuse(ErrorKind::kInvalidArgument, "it is not a regular file; name one such as model.kpk");
   const bool is_input =
-      std::ranges::any_of(command.inputs, [&](const std::string& input) { return is_same_file(input, output); });
+      std::ranges::any_of(options.inputs, [&](const std::string& input) { return is_same_file(input, output); });
   if ((is_input || output.ends_with(".cu") || output.ends_with(".ptx")) && !looks_like_package(map_file(output).view)) {
     refuse(ErrorKind::kInvalidArgument, "that would replace a source; name a file such as model.kpk");
   }
@@ -90,23 +92,28 @@ void apply(const MinimumPtx& minimum, std::vector<Module>& modules) {
          "'. 'kpack explain' lists them.");
 }
 
-std::vector<Part> read_parts(const BuildCommand& command, const ArchList& archs, const Loader& loader) {
+std::vector<Part> read_parts(const BuildOptions& options, const ArchList& archs, const Loader& loader,
+                             const Steps& steps) {
   const auto is_source = [](const std::string& path) { return lower(path).ends_with(".cu"); };
-  const auto sources = static_cast<unsigned>(std::ranges::count_if(command.inputs, is_source));
-  if (sources == 0 && !command.nvcc_flags.empty())
+  const auto sources = static_cast<unsigned>(std::ranges::count_if(options.inputs, is_source));
+  if (sources == 0 && !options.nvcc_flags.empty())
     loader.log().warn("ignoring the flags for nvcc: no input is a .cu file");
   const unsigned jobs = loader.settings().budget.jobs;
-  std::vector<Part> parts(command.inputs.size());
-  in_steps("reading and compiling", parts.size(), jobs, [&](size_t i) {
-    const std::string& path = command.inputs[i];
+  std::vector<Part> parts(options.inputs.size());
+  steps.run("reading and compiling", parts.size(), jobs, [&](size_t i) {
+    const std::string& path = options.inputs[i];
     if (is_source(path)) {
-      const SharedBytes fatbin =
-          SharedBytes::own(compile_source(path, archs, command.nvcc_flags, std::max(jobs / sources, 1U)));
+      CompiledSource compiled = compile_source(path, archs, options.nvcc_flags, std::max(jobs / sources, 1U));
+      const SharedBytes fatbin = SharedBytes::own(std::move(compiled.fatbin));
       Import made = with_context(path, [&] { return scan_file(fatbin, base_name(path)); });
       with_context(path, [&] { made.require_code(); });
       for (const std::string& warning : made.warnings) loader.log().warn(warning);
       for (Module& module : made.modules.empty() ? made.pieces : made.modules) module.name = base_name(path);
-      parts[i] = {{std::move(made.modules)}, std::move(made.pieces), std::move(made.lto_pieces), true};
+      parts[i] = {.contents = {std::move(made.modules)},
+                  .relocatable = std::move(made.pieces),
+                  .lto_pieces = std::move(made.lto_pieces),
+                  .has_wanted_sass = true,
+                  .nvcc_warnings = std::move(compiled.warnings)};
     } else {
       Input input(path, loader.log(), Input::Use::kWithOthers);
       parts[i] = {.contents = std::move(input.contents),
@@ -173,7 +180,7 @@ std::vector<Assembly> missing_sass(std::vector<Part>& parts, const ArchList& arc
 }
 
 /// Whole modules are compiled, so that the SASS is what nvcc would have made.
-void add_sass(const std::vector<Assembly>& assemblies, Loader& loader) {
+void add_sass(const std::vector<Assembly>& assemblies, Loader& loader, const Steps& steps) {
   const Budget& budget = loader.settings().budget;
   uint64_t largest = 0;
   for (const Assembly& assembly : assemblies) largest = std::max(largest, assembly.ptx.code.size);
@@ -181,18 +188,18 @@ void add_sass(const std::vector<Assembly>& assemblies, Loader& loader) {
   const auto workers = static_cast<unsigned>(std::clamp<uint64_t>(fitting, 1, budget.jobs));
 
   std::vector<Image> images(assemblies.size());
-  in_steps("assembling", images.size(), workers, [&](size_t i) {
+  steps.run("assembling", images.size(), workers, [&](size_t i) {
     const Assembly& assembly = assemblies[i];
-    CompileOptions options{assembly.target, translate_ptxas_options(assembly.ptx.options), {}};
+    CompileOptions compile{assembly.target, translate_ptxas_options(assembly.ptx.options), {}};
     images[i] = with_context(printable(assembly.module->name), [&] {
       if (assembly.ptx.needs_link())
-        return link_sass(pieces_of(SharedBytes::own(assembly.ptx.read_ptx())), assembly.target, loader);
+        return link_sass(pieces_of(SharedBytes::own(assembly.ptx.read_ptx())), assembly.target, loader, steps);
       for (const ptx::Unit& unit : plan_of(assembly.ptx).units) {
-        options.kernels.insert(options.kernels.end(), unit.kernels.begin(), unit.kernels.end());
+        compile.kernels.insert(compile.kernels.end(), unit.kernels.begin(), unit.kernels.end());
       }
       // On one thread: the cubin records the thread count, and would differ between machines.
       return bare_image(SharedBytes::own(Worker::compile_once(*assembly.compiler, loader.engine().worker_program(),
-                                                              {assembly.ptx.read_ptx(), options})));
+                                                              {assembly.ptx.read_ptx(), compile})));
     });
     images[i].arch = assembly.target;
   });
@@ -203,7 +210,7 @@ void add_sass(const std::vector<Assembly>& assemblies, Loader& loader) {
 }
 
 /// Adds a part that is the link of all the relocatable code, if there is any.
-void link_parts(std::vector<Part>& parts, const ArchList& archs, Loader& loader) {
+void link_parts(std::vector<Part>& parts, const ArchList& archs, Loader& loader, const Steps& steps) {
   std::vector<Module> pieces;
   std::vector<LtoPiece> lto_pieces;
   for (Part& part : parts) {
@@ -211,7 +218,7 @@ void link_parts(std::vector<Part>& parts, const ArchList& archs, Loader& loader)
     std::ranges::move(part.lto_pieces, std::back_inserter(lto_pieces));
   }
   if (pieces.empty() && lto_pieces.empty()) return;
-  Module linked = link_module(pieces, lto_pieces, archs.sass, loader);
+  Module linked = link_module(pieces, lto_pieces, archs.sass, loader, steps);
   // The PTX that comes of LTO-IR has still to be assembled.
   const bool is_complete = std::ranges::count(linked.images, Image::Kind::kPtx, &Image::kind) == 0;
   parts.push_back({.contents = {{std::move(linked)}}, .has_wanted_sass = is_complete});
@@ -261,63 +268,65 @@ void warn_of_gaps(const Contents& contents, const Log& log) {
            " in the profile: ", printable(join(unknown, ", "), 200));
 }
 
+BuildResult build_fatbin(const BuildOptions& options, const ArchList& archs) {
+  if (options.inputs.size() != 1 || !options.inputs[0].ends_with(".cu"))
+    fail(ErrorKind::kInvalidArgument, "--fatbin takes one .cu file");
+  const CompiledSource compiled = compile_source(options.inputs[0], archs, options.nvcc_flags, 1);
+  replace_file(file_to_replace(options.output), compiled.fatbin, Access::kDefault);
+  BuildResult result;
+  if (!compiled.warnings.empty()) result.nvcc_warnings.push_back(compiled.warnings);
+  return result;
+}
+
+/// Returns its size.
+uint64_t write_package(const Contents& contents, const std::string& path) {
+  const EncodedPackage package = encode_package(contents);
+  FileReplacement output(file_to_replace(path), Access::kDefault);
+  uint64_t bytes = 0;
+  for (const SharedBytes& piece : package.pieces) {
+    output.write(piece.view);
+    bytes += piece.view.size();
+  }
+  output.commit(Durability::kSynced);
+  return bytes;
+}
+
 }  // namespace
 
-int run(const BuildCommand& command) {
-  Settings settings = read_settings(Settings::talkative());
+BuildResult build(const BuildOptions& options, Settings settings, const Steps& steps) {
   settings.cache_disabled = true;
   Loader loader(settings);
-  const ArchList archs = read_archs(command.archs);
+  const ArchList archs = read_archs(options.archs);
   std::vector<MinimumPtx> minimums;
-  std::ranges::transform(command.minimum_ptx, std::back_inserter(minimums), read_minimum);
-  check_output(command);
-  if (command.fatbin) {
-    if (command.inputs.size() != 1 || !command.inputs[0].ends_with(".cu"))
-      fail(ErrorKind::kInvalidArgument, "--fatbin takes one .cu file");
-    replace_file(file_to_replace(command.output), compile_source(command.inputs[0], archs, command.nvcc_flags, 1),
-                 Access::kDefault);
-    if (command.json) print_json({{"output", command.output}});
-    return kSuccess;
-  }
+  std::ranges::transform(options.minimum_ptx, std::back_inserter(minimums), read_minimum);
+  check_output(options);
+  if (options.fatbin) return build_fatbin(options, archs);
 
-  Contents contents{.profile = format_profile(read_profiles(command.profiles))};
+  Contents contents{.profile = format_profile(read_profiles(options.profiles))};
 
-  std::vector<Part> parts = read_parts(command, archs, loader);
+  std::vector<Part> parts = read_parts(options, archs, loader, steps);
   merge_bare_images(parts);
-  link_parts(parts, archs, loader);
-  add_sass(missing_sass(parts, archs, loader), loader);
+  link_parts(parts, archs, loader, steps);
+  add_sass(missing_sass(parts, archs, loader), loader, steps);
+  BuildResult result;
   for (Part& part : parts) {
     std::ranges::move(part.contents.modules, std::back_inserter(contents.modules));
     contents.profile += part.contents.profile;
+    if (!part.nvcc_warnings.empty()) result.nvcc_warnings.push_back(part.nvcc_warnings);
   }
   contents.profile = format_profile(parse_profile(contents.profile));
   make_names_unique(contents.modules);
   for (const MinimumPtx& minimum : minimums) apply(minimum, contents.modules);
-  in_steps("packing", contents.modules.size(), settings.budget.jobs, [&](size_t i) {
-    pack_module(contents.modules[i], command.compression > 0 ? command.compression : kDefaultCompression);
+  steps.run("packing", contents.modules.size(), settings.budget.jobs, [&](size_t i) {
+    pack_module(contents.modules[i], options.compression > 0 ? options.compression : kDefaultCompression);
   });
   warn_of_gaps(contents, loader.log());
   warn_of_old_ptx(contents, loader.log());
 
-  const EncodedPackage package = encode_package(contents);
-  FileReplacement output(file_to_replace(command.output), Access::kDefault);
-  for (const SharedBytes& piece : package.pieces) output.write(piece.view);
-  output.commit(Durability::kSynced);
-
-  uint64_t bytes = 0;
-  for (const SharedBytes& piece : package.pieces) bytes += piece.view.size();
-  size_t kernels = 0;
-  for (const Module& module : contents.modules) kernels += module.kernels.size();
-  if (command.json) {
-    print_json({{"output", command.output},
-                {"module_count", contents.modules.size()},
-                {"kernel_count", kernels},
-                {"bytes", bytes}});
-  } else {
-    print_summary(cat(command.output, ": ", count_of(contents.modules.size(), "module"), ", ",
-                      count_of(kernels, "kernel"), ", ", format_size(bytes)));
-  }
-  return kSuccess;
+  result.bytes = write_package(contents, options.output);
+  result.modules = contents.modules.size();
+  for (const Module& module : contents.modules) result.kernels += module.kernels.size();
+  return result;
 }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

@@ -1,15 +1,13 @@
 #include "ops/bundle.hpp"
 
-#include <algorithm>
-#include <array>
-#include <filesystem>
-
-#if KPK_WITH_LIBARCHIVE
 #include <archive.h>
 #include <archive_entry.h>
 #include <nettle/base64.h>
 #include <nettle/sha2.h>
-#endif
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
 
 #include "base/quantity.hpp"
 #include "os/conventions.hpp"
@@ -17,7 +15,7 @@
 #include "os/mapping.hpp"
 #include "os/thread.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 
 bool looks_like_bundle(std::string_view start) {
   constexpr size_t kTarMagicOffset = 257;
@@ -65,8 +63,6 @@ void BundleReader::read(const std::function<void(std::string_view)>& take) {
     if (reads % kReadsBetweenReleases == 0) release_pages(file_);
   }
 }
-
-#if KPK_WITH_LIBARCHIVE
 
 namespace {
 
@@ -192,29 +188,6 @@ std::string record_hash(const Chunks& contents) {
   return "sha256=" + replace_all(replace_all(text.substr(0, text.find('=')), "+", "-"), "/", "_");
 }
 
-#else
-
-namespace {
-
-[[noreturn]] void fail_without_library() {
-  fail(ErrorKind::kFormat, "this kpack was built without libarchive; install libarchive-dev and build it again");
-}
-
-}  // namespace
-
-struct BundleReader::Library {};
-
-BundleReader::BundleReader(SharedBytes /*file*/, UnpackLimit& limit) : limit_(limit) { fail_without_library(); }
-bool BundleReader::next() { fail_without_library(); }
-size_t BundleReader::read_some(std::string& /*buffer*/) { fail_without_library(); }
-void BundleReader::copy_as_zip(const std::map<size_t, Chunks>& /*replacements*/,
-                               const std::function<void(std::string_view)>& /*write*/) {
-  fail_without_library();
-}
-std::string record_hash(const Chunks& /*contents*/) { fail_without_library(); }
-
-#endif
-
 BundleReader::~BundleReader() = default;
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

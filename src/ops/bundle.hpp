@@ -8,7 +8,7 @@
 
 #include "rewrite/splice.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 
 /// By its first 512 bytes. A compressed file is taken for a tar file.
 bool looks_like_bundle(std::string_view start);
@@ -69,4 +69,4 @@ class BundleReader {
 /// "sha256=" and the digest, as a wheel's RECORD has it.
 std::string record_hash(const Chunks& contents);
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

@@ -6,10 +6,9 @@
 #include "binary/fatbin.hpp"
 #include "ops/input.hpp"
 #include "os/thread.hpp"
-#include "output.hpp"
 #include "package/name_index.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 namespace {
 
 double predicted(const ptx::Unit& unit) { return predict_seconds(unit.instructions, unit.kernels.size()); }
@@ -36,10 +35,10 @@ void Cost::add(const Cost& other) {
 }
 
 ColdStart estimate_cold_start(Loader& loader, const std::vector<Module>& modules, const Device& device,
-                              const Profile& profile) {
+                              const Profile& profile, const Steps& steps) {
   std::vector<Planned> planned(modules.size());
   std::vector<Module> named(modules.size());
-  in_steps("scanning", modules.size(), scans_at_once(modules, loader.settings().budget), [&](size_t i) {
+  steps.run("scanning", modules.size(), scans_at_once(modules, loader.settings().budget), [&](size_t i) {
     planned[i].choice = choose_route(modules[i], device, loader.settings().rules);
     named[i].name = modules[i].name;
     if (!planned[i].choice.compiles()) return;
@@ -72,4 +71,4 @@ ColdStart estimate_cold_start(Loader& loader, const std::vector<Module>& modules
   return start;
 }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

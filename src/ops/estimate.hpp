@@ -3,9 +3,10 @@
 #include <set>
 
 #include "loader/loader.hpp"
+#include "ops/steps.hpp"
 #include "select/route.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 
 /// What compiling some units should take with an empty cache. It comes from a model and not from a sample, so that the
 /// machine's load has no part in it.
@@ -27,6 +28,6 @@ struct ColdStart {
 
 /// Needs no GPU, whichever compiler the device would use.
 ColdStart estimate_cold_start(Loader& loader, const std::vector<Module>& modules, const Device& device,
-                              const Profile& profile);
+                              const Profile& profile, const Steps& steps);
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

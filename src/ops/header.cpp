@@ -1,15 +1,16 @@
+#include "ops/header.hpp"
+
 #include <algorithm>
 #include <set>
 
 #include "binary/coff_object.hpp"
-#include "commands.hpp"
 #include "ops/input.hpp"
 #include "ops/parameter_names.hpp"
 #include "package/name_index.hpp"
 #include "package/spelling.hpp"
 #include "ptx/cursor.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 namespace {
 
 constexpr std::string_view kHeaderMark = "// Made by `kpack header`.";
@@ -28,7 +29,7 @@ std::string from_global_scope(std::string_view type) {
 
 class HeaderWriter {
  public:
-  explicit HeaderWriter(const HeaderCommand& command) : command_(command), names_(command.sources, command.folders) {}
+  explicit HeaderWriter(const HeaderOptions& options) : options_(options), names_(options.sources, options.folders) {}
 
   void add(const std::string& mangled, const std::string& module) {
     const std::string demangled = demangle(mangled);
@@ -68,7 +69,7 @@ class HeaderWriter {
     has_handles_name_ = has_handles_name_ || scopes[0] == "handles";
     if (!conditions.empty()) heads.push_back(cat("std::enable_if_t<", join(conditions, " && "), ", int> = 0"));
     const std::string scope = join(std::span(scopes).first(scopes.size() - 1), "::");
-    const std::string static_launcher = cat("  static ::kpack::Launcher launcher(::", command_.name, "::package, \"",
+    const std::string static_launcher = cat("  static ::kpack::Launcher launcher(::", options_.name, "::package, \"",
                                             literal(Selector{mangled, module}.text()), "\");\n");
     const auto [handle, is_only] = handles_.try_emplace(
         std::string(parts.qualified),
@@ -99,7 +100,7 @@ class HeaderWriter {
     const std::string scope = join(std::span(scopes).first(scopes.size() - 1), "::");
     const auto [accessor, is_new] = accessors_.try_emplace(
         full, cat("namespace variables", scope.empty() ? "" : "::", scope, " {\ninline ::kpack::Variable ",
-                  scopes.back(), "(int device = ::kpack::kCurrentDevice) {\n  return ::", command_.name,
+                  scopes.back(), "(int device = ::kpack::kCurrentDevice) {\n  return ::", options_.name,
                   "::package().variable(\"", literal(Selector{mangled, module}.text()), "\", device);\n}\n}\n"));
     if (!is_new)
       accessor->second = cat("// No accessor for ", full, ": several modules have a variable of this name.\n");
@@ -108,9 +109,9 @@ class HeaderWriter {
   std::string text() const {
     std::string out = cat(kHeaderMark, "\n#pragma once\n\n#include <kpack/launcher.hpp>\n#include <type_traits>\n");
     for (const std::string& header : cuda_headers_) out += cat("#include <", header, ">\n");
-    for (const std::string& header : command_.includes) out += cat("#include \"", header, "\"\n");
+    for (const std::string& header : options_.includes) out += cat("#include \"", header, "\"\n");
     out +=
-        cat("\nnamespace ", command_.name,
+        cat("\nnamespace ", options_.name,
             " {\n\n/// What the launchers use. It is opened at the first call.\nconst ::kpack::Package& package();\n",
             "/// Opens it now, with this loader. Throws if it is open already.\nconst ::kpack::Package& open(const "
             "::kpack::Loader& loader);\n");
@@ -122,7 +123,7 @@ class HeaderWriter {
       if (!has_variables_name_ && (inner == accessors_.end() || !inner->first.starts_with(name + "::")))
         out += '\n' + accessor;
     }
-    return cat(out, "\n}  // namespace ", command_.name, '\n');
+    return cat(out, "\n}  // namespace ", options_.name, '\n');
   }
 
  private:
@@ -166,7 +167,7 @@ class HeaderWriter {
                                                         : cat("cuda_", contains(word, "fp8") ? "fp8" : "bf16", ".h"));
       } else if (word == "dim3" || (is_digit(word.back()) && is_built_in(element))) {
         cuda_headers_.insert("vector_types.h");
-      } else if (command_.includes.empty()) {
+      } else if (options_.includes.empty()) {
         return false;
       }
     }
@@ -190,7 +191,7 @@ class HeaderWriter {
     return true;
   }
 
-  const HeaderCommand& command_;
+  const HeaderOptions& options_;
   const ParameterNames names_;
   std::map<std::string, std::string> launchers_;  ///< By C++ name.
   std::map<std::string, std::string> handles_;    ///< By C++ name without the parameters.
@@ -201,34 +202,33 @@ class HeaderWriter {
   std::set<std::string> cuda_headers_;
 };
 
-void write_windows_object(const HeaderCommand& command) {
-  const std::string& path = command.windows_object;
+void write_windows_object(const HeaderOptions& options) {
+  const std::string& path = options.windows_object;
   if (file_status(path) && !read_file(path).ends_with(cat("_kpk_end", '\0')))
     fail(ErrorKind::kInvalidArgument, "cannot write ", path, ": kpack did not make it; name another file");
   replace_file(file_to_replace(path),
-               coff_object(read_file(command.file), command.name + "_kpk_start", command.name + "_kpk_end"),
+               coff_object(read_file(options.file), options.name + "_kpk_start", options.name + "_kpk_end"),
                Access::kDefault);
 }
 
 }  // namespace
 
-int run(const HeaderCommand& command) {
-  if (!is_identifier(command.name))
-    fail(ErrorKind::kInvalidArgument, "'", printable(command.name),
+void write_header(const HeaderOptions& options, Settings settings, const Steps& steps) {
+  if (!is_identifier(options.name))
+    fail(ErrorKind::kInvalidArgument, "'", printable(options.name),
          "' cannot be a C++ namespace; use letters, digits and _");
-  Settings settings = read_settings(Settings::talkative());
   settings.cache_disabled = true;
   Loader loader(settings);
-  Contents contents = Input(command.file, loader.log()).contents;
-  index_modules(contents.modules, loader);
+  Contents contents = Input(options.file, loader.log()).contents;
+  index_modules(contents.modules, loader, steps);
   const NameIndex kernels(contents.modules, NameIndex::Subject::kKernels);
   std::map<const std::string*, size_t> chosen;
-  for (const std::string& glob : command.kernels) {
+  for (const std::string& glob : options.kernels) {
     for (const SymbolRef& kernel : kernels.match_some(Selector::parse(glob))) chosen[kernel.name] = kernel.module;
   }
-  HeaderWriter writer(command);
+  HeaderWriter writer(options);
   for (const SymbolRef& kernel : kernels.all()) {
-    if (command.kernels.empty() || chosen.contains(kernel.name))
+    if (options.kernels.empty() || chosen.contains(kernel.name))
       writer.add(*kernel.name, contents.modules[kernel.module].name);
   }
 
@@ -236,14 +236,13 @@ int run(const HeaderCommand& command) {
     for (const std::string& variable : module.variables) writer.add_variable(variable, module.name);
   }
 
-  const std::string before = file_status(command.output) ? read_file(command.output) : "";
+  const std::string before = file_status(options.output) ? read_file(options.output) : "";
   if (!before.empty() && !before.starts_with(kHeaderMark))
-    fail(ErrorKind::kInvalidArgument, "cannot write ", command.output, ": kpack did not make it; name another file");
+    fail(ErrorKind::kInvalidArgument, "cannot write ", options.output, ": kpack did not make it; name another file");
   // Left alone if it is the same, so that nothing that includes it is compiled again.
   if (const std::string text = writer.text(); text != before)
-    replace_file(file_to_replace(command.output), text, Access::kDefault);
-  if (!command.windows_object.empty()) write_windows_object(command);
-  return kSuccess;
+    replace_file(file_to_replace(options.output), text, Access::kDefault);
+  if (!options.windows_object.empty()) write_windows_object(options);
 }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

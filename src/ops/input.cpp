@@ -14,13 +14,12 @@
 #include "binary/pe.hpp"
 #include "os/files.hpp"
 #include "os/thread.hpp"
-#include "output.hpp"
 #include "package/embedded.hpp"
 #include "package/format.hpp"
 #include "package/pack.hpp"
 #include "prefetch/scans.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 namespace {
 
 uint32_t parse_driver_version(std::string_view text) {
@@ -124,8 +123,9 @@ unsigned scans_at_once(const std::vector<Module>& modules, const Budget& budget)
   return static_cast<unsigned>(std::clamp<uint64_t>(budget.memory / largest, 1, budget.jobs));
 }
 
-void index_modules(std::vector<Module>& modules, Loader& loader, const std::vector<Device>& devices) {
-  in_steps("scanning", modules.size(), scans_at_once(modules, loader.settings().budget), [&](size_t i) {
+void index_modules(std::vector<Module>& modules, Loader& loader, const Steps& steps,
+                   const std::vector<Device>& devices) {
+  steps.run("scanning", modules.size(), scans_at_once(modules, loader.settings().budget), [&](size_t i) {
     if (modules[i].images.empty() || modules[i].images[0].code.checksum) return;  // It is from a package.
     drop_useless_images(modules[i], devices, loader.settings().rules);
     index_module(modules[i], [&](const Image& image) { return loader.plan_for(image); });
@@ -159,4 +159,4 @@ void note_toolkits(Contents& contents, const std::vector<Device>& devices, unsig
   parallel_for(contents.modules.size(), jobs, [&](size_t i) { note_toolkits(contents.modules[i], devices); });
 }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

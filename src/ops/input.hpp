@@ -1,14 +1,25 @@
-// One file and the devices that most subcommands take.
+// One file and the devices that most operations take.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "commands.hpp"
 #include "loader/loader.hpp"
+#include "ops/steps.hpp"
 #include "package/import.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
+
+/// --device and --driver, as they were typed.
+struct DeviceFlags {
+  std::string devices;
+  std::string driver;
+};
+
+/// There was no device code to look at, which a script may want to tell from a gap.
+struct NoCode : Error {
+  explicit NoCode(const std::string& message) : Error(ErrorKind::kFormat, message) {}
+};
 
 /// How a module is kept, which decides who loads it and what can be done about it.
 enum class Storage {
@@ -56,7 +67,8 @@ bool is_rewritable(std::string_view file);
 
 /// Lists the kernels of modules from foreign files, as a package has them. Given `devices`, such a module that they can
 /// all run loses the images that none of them can, which saves reading those.
-void index_modules(std::vector<Module>& modules, Loader& loader, const std::vector<Device>& devices = {});
+void index_modules(std::vector<Module>& modules, Loader& loader, const Steps& steps,
+                   const std::vector<Device>& devices = {});
 
 /// The devices that the flags name; none if they name none.
 std::vector<Device> assumed_devices(const DeviceFlags& flags);
@@ -72,4 +84,4 @@ void note_toolkits(Contents& contents, const std::vector<Device>& devices, unsig
 /// How many of the modules may be scanned side by side.
 unsigned scans_at_once(const std::vector<Module>& modules, const Budget& budget);
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

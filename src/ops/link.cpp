@@ -5,11 +5,10 @@
 #include "binary/fatbin.hpp"
 #include "compiler/linker.hpp"
 #include "compiler/worker.hpp"
-#include "output.hpp"
 #include "package/link_set.hpp"
 #include "recipes/device_link.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 namespace {
 
 Module optimise_together(const std::vector<LtoPiece>& pieces, const JitLinker& linker) {
@@ -47,16 +46,16 @@ std::set<Arch> shared_sass(const std::vector<Module>& pieces) {
 
 }  // namespace
 
-Image link_sass(const std::vector<Image>& pieces, Arch target, Loader& loader) {
+Image link_sass(const std::vector<Image>& pieces, Arch target, Loader& loader, const Steps& steps) {
   WorkerProgram& program = loader.engine().worker_program();
   const Compiler& compiler = own_compiler(loader.settings().rules);
   const JitLinker& linker = *compiler.linker();
   std::vector<std::string> fatbins(pieces.size());
-  in_steps("assembling pieces", pieces.size(), loader.settings().budget.jobs, [&](size_t i) {
+  steps.run("assembling pieces", pieces.size(), loader.settings().budget.jobs, [&](size_t i) {
     const auto compile = [&] {
-      Recipe spec = piece_recipe(compiler, pieces[i], {target.number}, cat("piece ", i + 1), "");
-      if (target.suffix != Arch::Suffix::kNone) spec.options.target = target;
-      return Worker::compile_once(*spec.compiler, program, {spec.read_text().view, spec.options});
+      Recipe recipe = piece_recipe(compiler, pieces[i], {target.number}, cat("piece ", i + 1), "");
+      if (target.suffix != Arch::Suffix::kNone) recipe.options.target = target;
+      return Worker::compile_once(*recipe.compiler, program, {recipe.read_text().view, recipe.options});
     };
     fatbins[i] = wrap_cubin(pieces[i].is_ptx() ? compile() : pieces[i].code.read(), target);
   });
@@ -68,7 +67,7 @@ Image link_sass(const std::vector<Image>& pieces, Arch target, Loader& loader) {
 }
 
 Module link_module(const std::vector<Module>& pieces, const std::vector<LtoPiece>& lto_pieces,
-                   const std::set<Arch>& wanted, Loader& loader) {
+                   const std::set<Arch>& wanted, Loader& loader, const Steps& steps) {
   const JitLinker& linker = *own_compiler(loader.settings().rules).linker();
   const auto only_lto = std::ranges::find(lto_pieces, false, &LtoPiece::has_other_code);
   const bool all_have_lto = std::ssize(pieces) == std::ranges::count(lto_pieces, true, &LtoPiece::has_other_code);
@@ -91,9 +90,10 @@ Module link_module(const std::vector<Module>& pieces, const std::vector<LtoPiece
                         can_link ? "a piece has no code for it" : "nvJitLink is not installed");
       continue;
     }
-    module.images.push_back(with_context(printable(module.name), [&] { return link_sass(images, target, loader); }));
+    module.images.push_back(
+        with_context(printable(module.name), [&] { return link_sass(images, target, loader, steps); }));
   }
   return module.images.empty() ? link_pieces(pieces) : module;  // The first throws, with the remedy.
 }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

@@ -6,10 +6,9 @@
 #include "os/files.hpp"
 #include "os/install.hpp"
 #include "os/process.hpp"
-#include "os/terminal.hpp"
 #include "package/import.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 namespace {
 
 std::string find_nvcc() {
@@ -39,8 +38,8 @@ void make_reproducible(std::vector<std::string>& command, const std::string& pat
 
 }  // namespace
 
-std::string compile_source(const std::string& path, const ArchList& archs, const std::vector<std::string>& flags,
-                           unsigned threads) {
+CompiledSource compile_source(const std::string& path, const ArchList& archs, const std::vector<std::string>& flags,
+                              unsigned threads) {
   read_file(path);  // For a plainer message than nvcc's if it cannot be read.
   const TemporaryDirectory scratch;
   const std::string output = scratch.path() + "/module.fatbin";
@@ -56,8 +55,7 @@ std::string compile_source(const std::string& path, const ArchList& archs, const
 
   const ProcessResult result = run_process(command);
   if (result.status != 0) fail(ErrorKind::kCompile, "nvcc failed on ", path, ":\n", trim(result.output));
-  if (!trim(result.output).empty()) print_line(trim(result.output));
-  return read_file(output);
+  return {read_file(output), std::string(trim(result.output))};
 }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

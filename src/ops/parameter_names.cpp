@@ -6,7 +6,7 @@
 #include "os/files.hpp"
 #include "package/spelling.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 namespace {
 
 std::string without_comments(std::string_view text) {
@@ -125,4 +125,4 @@ std::vector<std::string> ParameterNames::of(const std::string& kernel, std::ptrd
   return names;
 }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

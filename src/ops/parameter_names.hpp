@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace kpk::tool {
+namespace kpk::ops {
 
 bool is_identifier(std::string_view word);
 /// A word of C++'s own that may stand in a type or a template argument.
@@ -31,4 +31,4 @@ class ParameterNames {
   std::multimap<std::string, std::vector<std::string>> by_kernel_;
 };
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

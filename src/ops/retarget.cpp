@@ -1,3 +1,5 @@
+#include "ops/retarget.hpp"
+
 #include <algorithm>
 #include <list>
 
@@ -8,16 +10,14 @@
 #include "ops/staging.hpp"
 #include "ops/survey.hpp"
 #include "os/file_tree.hpp"
-#include "os/process.hpp"
-#include "output.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 namespace {
 
 constexpr uint32_t kFirstDriverWithZstd = 1204;
 
-RetargetGoal read_goal(const RetargetCommand& command, const Rules& rules) {
-  RetargetGoal goal{given_or_local_devices(command.device), rules};
+RetargetGoal read_goal(const RetargetOptions& options, const Rules& rules) {
+  RetargetGoal goal{given_or_local_devices(options.device), rules};
   const Module any_ptx{.images = {{.kind = Image::Kind::kPtx, .arch = {50}}}};
   uint32_t oldest_driver = UINT32_MAX;
   for (Device& device : goal.devices) {
@@ -32,12 +32,12 @@ RetargetGoal read_goal(const RetargetCommand& command, const Rules& rules) {
     }
     // With no driver named, the oldest is the first that loads what the compiler makes.
     const uint32_t first = find_compiler(any_ptx.images[0], device, rules)->facts().toolkit / 100 * 100;
-    const bool is_named = !command.device.driver.empty() && device.driver_version != 0;
+    const bool is_named = !options.device.driver.empty() && device.driver_version != 0;
     oldest_driver = std::min(oldest_driver, is_named ? device.driver_version : first);
   }
   goal.encoding = oldest_driver >= kFirstDriverWithZstd ? Encoding::kZstd : Encoding::kLz4Block;
 
-  const std::string drop = lower(command.drop);
+  const std::string drop = lower(options.drop);
   std::vector<std::string_view> words = split(drop, ",; \t\r\n");
   goal.drops_other_sass = std::erase(words, "others") > 0;
   if (!words.empty()) goal.drop = parse_arch_list(join(words, ","), [] { return std::vector<Arch>(); });
@@ -49,13 +49,13 @@ RetargetGoal read_goal(const RetargetCommand& command, const Rules& rules) {
   return goal;
 }
 
-std::string choose_output(const RetargetCommand& command) {
-  const std::string input = real_path(command.input);
-  if (!file_status(input)) read_start(command.input, 0);  // Throws with the reason.
+std::string choose_output(const RetargetOptions& options) {
+  const std::string input = real_path(options.input);
+  if (!file_status(input)) read_start(options.input, 0);  // Throws with the reason.
   const bool is_folder = is_directory(input);
-  std::string output = resolve_path(command.output);
-  if (!is_folder && (base_name(command.output).empty() || is_directory(output)))
-    output = resolve_path(join_path(output, base_name(command.input)));
+  std::string output = resolve_path(options.output);
+  if (!is_folder && (base_name(options.output).empty() || is_directory(output)))
+    output = resolve_path(join_path(output, base_name(options.input)));
 
   const auto refuse = [&](std::string_view why) {
     fail(ErrorKind::kInvalidArgument, "cannot write ", output, ": ", why);
@@ -71,22 +71,23 @@ std::string choose_output(const RetargetCommand& command) {
 
 class Retargeting {
  public:
-  Retargeting(const RetargetCommand& command, const RetargetGoal& goal, Loader& loader)
-      : command_(command),
+  Retargeting(const RetargetOptions& options, const RetargetGoal& goal, Loader& loader, const Steps& steps)
+      : options_(options),
         goal_(goal),
         loader_(loader),
+        steps_(steps),
         workspace_(loader.engine(), loader.sources(), loader.settings().rules) {}
 
   void add(const std::string& path, const SharedBytes& bytes) {
     const std::string name = printable(path);
     if (is_rewritable(bytes.view)) {
-      const FileRetargeting& file =
-          with_context(name, [&]() -> auto& { return files_.emplace_back(path, bytes, goal_, loader_, workspace_); });
+      const FileRetargeting& file = with_context(
+          name, [&]() -> auto& { return files_.emplace_back(path, bytes, goal_, loader_, workspace_, steps_); });
       if (file.summary().modules == 0) files_.pop_back();
       return;
     }
     const Survey survey = survey_bytes(name, bytes, loader_.log());
-    if (!survey.unread.empty()) throw Error(survey.unread[0]);
+    if (!survey.omissions.unread.empty()) throw Error(survey.omissions.unread[0]);
     const char* const why =
         looks_like_bundle(bytes.view.substr(0, kStartBytes))
             ? "it is in an archive that is not rewritten; unpack that, and retarget the folder"
@@ -96,7 +97,7 @@ class Retargeting {
   }
 
   bool has_code() const { return !files_.empty() || other_modules_ > 0; }
-  bool may_go_on() const { return command_.allow_gaps || gaps().empty(); }
+  bool may_go_on() const { return options_.allow_gaps || gaps().empty(); }
 
   void compile() {
     Recipes recipes;
@@ -132,53 +133,27 @@ class Retargeting {
     std::ranges::find(files_, path, &FileRetargeting::name)->read_back(copy);
   }
 
-  /// `output` is empty if nothing has been written.
-  void report(const std::string& output, const std::vector<std::string>& broken_signatures) const {
-    std::vector<std::string> warnings;
+  RetargetResult result_without_output() const { return {.gaps = gaps(), .compiled = compiled_, .cached = cached_}; }
+
+  RetargetResult result(const std::string& output, const std::vector<std::string>& broken_signatures) const {
+    RetargetResult result = result_without_output();
+    result.output = output;
     for (const std::string& name : broken_signatures)
-      warnings.push_back(cat("the signature ", printable(name), " is no longer valid; sign the copy again"));
-    Json files = Json::array();
-    std::vector<Row> rows{{"file", "modules", "images added", "dropped"}};
+      result.warnings.push_back(cat("the signature ", printable(name), " is no longer valid; sign the copy again"));
     for (const FileRetargeting& file : files_) {
-      if (output.empty()) break;
-      const FileRetargeting::Summary summary = file.summary();
-      files.push_back({{"name", file.name()},
-                       {"modules", summary.modules},
-                       {"added", summary.added},
-                       {"dropped", summary.dropped},
-                       {"repacked", summary.repacked}});
-      if (summary.added + summary.dropped > 0)
-        rows.push_back({file.name(), cat(summary.modules), cat(summary.added), cat(summary.dropped)});
-      if (summary.loses_signature)
-        warnings.push_back(cat("the signature of ", printable(file.name()),
-                               " would be invalid, and has been removed; sign the copy again"));
-      if (summary.repacked > 0 && goal_.encoding == Encoding::kZstd && command_.device.driver.empty()) {
-        warnings.push_back(
+      const RetargetedFile& summary = result.files.emplace_back(file.summary());
+      if (summary.loses_signature) {
+        result.warnings.push_back(cat("the signature of ", printable(file.name()),
+                                      " would be invalid, and has been removed; sign the copy again"));
+      }
+      if (summary.repacked > 0 && goal_.encoding == Encoding::kZstd && options_.device.driver.empty()) {
+        result.warnings.push_back(
             cat(count_of(summary.repacked, "module"), " of ", printable(file.name()),
                 " cannot move, so their old images were compressed anew to make room. On older GPUs too, they now need "
                 "driver 550 or later"));
       }
     }
-    for (const std::string& warning : warnings) loader_.log().warn(warning);
-    print_gaps(output.empty());
-    if (command_.json) {
-      Json listed = Json::array();
-      for (const Gap& gap : gaps())
-        listed.push_back(
-            {{"file", gap.file}, {"module", gap.module}, {"device", gap.device.sm_name()}, {"reason", gap.reason}});
-      print_json({{"ok", !output.empty()},
-                  {"output", output.empty() ? Json() : Json(output)},
-                  {"compiled", compiled_},
-                  {"cached", cached_},
-                  {"files", files},
-                  {"gaps", listed},
-                  {"warnings", warnings}});
-    } else if (rows.size() > 1) {
-      if (!is_quiet()) print_table(rows, "lrrr");
-      print_summary(cat("Wrote ", output, ": ", count_of(compiled_, "image"), " compiled, ", cached_, " cached."));
-    } else if (!output.empty()) {
-      print_summary(cat("Wrote ", output, ", the same as the input: there was nothing to add or drop."));
-    }
+    return result;
   }
 
  private:
@@ -189,23 +164,10 @@ class Retargeting {
     return all;
   }
 
-  void print_gaps(bool is_fatal) const {
-    std::map<std::tuple<std::string, Arch, std::string>, std::vector<std::string>> alike;
-    for (const Gap& gap : gaps()) alike[{gap.file, gap.device, gap.reason}].push_back(gap.module);
-    for (const auto& [key, modules] : alike) {
-      const auto& [file, device, reason] = key;
-      const std::string which =
-          modules.size() > kMostAlikeRows ? cat(modules[0], " and ", modules.size() - 1, " more") : join(modules, ", ");
-      const std::string line =
-          cat(printable(file), ": no SASS for ", device.sm_name(), " in ", printable(which), ": ", reason);
-      is_fatal ? print_error(line) : loader_.log().warn(line);
-    }
-    if (is_fatal) print_error("nothing has been written. Add --allow-gaps for a copy that has the rest.");
-  }
-
-  const RetargetCommand& command_;
+  const RetargetOptions& options_;
   const RetargetGoal& goal_;
   Loader& loader_;
+  const Steps& steps_;
   Workspace workspace_;
   std::list<FileRetargeting> files_;
   std::vector<Gap> other_gaps_;
@@ -216,30 +178,26 @@ class Retargeting {
 
 }  // namespace
 
-int run(const RetargetCommand& command) {
-  // A zip file's times are local ones, and its bytes must not depend on where it is made.
-  use_universal_time();
-  const std::string output = choose_output(command);
-  Settings settings = read_settings(Settings::talkative());
+RetargetResult retarget(const RetargetOptions& options, Settings settings, const Steps& steps) {
+  const std::string output = choose_output(options);
   settings.rules = {Policy::kAuto, CompilerKind::kNvptx};  // The machine's settings must not change the copy.
   Loader loader(settings);
-  const RetargetGoal goal = read_goal(command, loader.settings().rules);
-  Retargeting work(command, goal, loader);
+  const RetargetGoal goal = read_goal(options, loader.settings().rules);
+  Retargeting work(options, goal, loader, steps);
 
-  const std::unique_ptr<RetargetInput> input = RetargetInput::open(command.input);
+  const std::unique_ptr<RetargetInput> input = RetargetInput::open(options.input);
   input->list([&](const std::string& path, const SharedBytes& bytes) { work.add(path, bytes); });
-  if (!work.has_code()) throw NoCode(command.input + ": it holds no CUDA code");
-  if (work.may_go_on()) {
-    Staging staging(output);
-    work.compile();
-    if (const Changes changes = work.finish(); work.may_go_on()) {
-      input->write(changes, staging.path(),
-                   [&](const std::string& path, const SharedBytes& copy) { work.read_back(path, copy); });
-      staging.publish();
-    }
-  }
-  work.report(work.may_go_on() ? output : "", input->broken_signatures);
-  return work.may_go_on() ? kSuccess : kFailure;
+  if (!work.has_code()) throw NoCode(options.input + ": it holds no CUDA code");
+  if (!work.may_go_on()) return work.result_without_output();
+
+  Staging staging(output);
+  work.compile();
+  const Changes changes = work.finish();
+  if (!work.may_go_on()) return work.result_without_output();  // A compile that fails leaves a gap too.
+  input->write(changes, staging.path(),
+               [&](const std::string& path, const SharedBytes& copy) { work.read_back(path, copy); });
+  staging.publish();
+  return work.result(output, input->broken_signatures);
 }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

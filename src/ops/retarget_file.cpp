@@ -7,12 +7,11 @@
 #include "arch/compatibility.hpp"
 #include "ops/input.hpp"
 #include "os/mapping.hpp"
-#include "output.hpp"
 #include "package/link_set.hpp"
 #include "recipes/device_link.hpp"
 #include "recipes/routed_module.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 namespace {
 
 bool has_sass_for(const Module& module, const Device& device) {
@@ -127,8 +126,13 @@ std::vector<Gap> gaps_in(const std::vector<Module>& modules, const std::string& 
 }
 
 FileRetargeting::FileRetargeting(std::string name, const SharedBytes& file, const RetargetGoal& goal, Loader& loader,
-                                 const Workspace& workspace)
-    : name_(std::move(name)), goal_(goal), loader_(loader), workspace_(workspace), host_(HostFile::open(file)) {
+                                 const Workspace& workspace, const Steps& steps)
+    : name_(std::move(name)),
+      goal_(goal),
+      loader_(loader),
+      workspace_(workspace),
+      steps_(steps),
+      host_(HostFile::open(file)) {
   std::vector<Module> modules;
   for (const Site& site : host_->sites()) {
     const Fatbin entries = read_fatbin(site.fatbin);
@@ -146,7 +150,7 @@ FileRetargeting::FileRetargeting(std::string name, const SharedBytes& file, cons
   attach_pieces();
   for (const Embedded& code : host_->other_code()) note_other_code(code);
   for (const Plan& site : plans_) modules.push_back(site.module);
-  in_steps("scanning", plans_.size(), scans_at_once(modules, loader_.settings().budget), [&](size_t i) {
+  steps_.run("scanning", plans_.size(), scans_at_once(modules, loader_.settings().budget), [&](size_t i) {
     if (!plans_[i].is_stub && plans_[i].site.role != Site::Role::kLinkedPiece) plan(plans_[i]);
     release_pages({plans_[i].site.fatbin, file.owner});
   });
@@ -274,7 +278,7 @@ void FileRetargeting::build(Plan& site) const {
 
 std::optional<Chunks> FileRetargeting::finish() {
   release_pages(host_->file());
-  in_steps("packing", plans_.size(), loader_.settings().budget.jobs, [&](size_t i) {
+  steps_.run("packing", plans_.size(), loader_.settings().budget.jobs, [&](size_t i) {
     if (!plans_[i].is_stub) build(plans_[i]);
     release_pages({plans_[i].site.fatbin, host_->file().owner});
   });
@@ -318,8 +322,8 @@ void FileRetargeting::read_back(const SharedBytes& copy) const {
   }
 }
 
-FileRetargeting::Summary FileRetargeting::summary() const {
-  Summary summary{.modules = other_modules_};
+RetargetedFile FileRetargeting::summary() const {
+  RetargetedFile summary{.name = name_, .modules = other_modules_};
   for (const Plan& site : plans_) {
     summary.modules += site.is_stub || site.site.role == Site::Role::kLinkedPiece ? 0 : 1;
     summary.added += site.additions.size();
@@ -332,4 +336,4 @@ FileRetargeting::Summary FileRetargeting::summary() const {
   return summary;
 }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

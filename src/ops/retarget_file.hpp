@@ -3,10 +3,11 @@
 
 #include "arch/arch_list.hpp"
 #include "loader/loader.hpp"
+#include "ops/retarget.hpp"
 #include "rewrite/fatbin_edit.hpp"
 #include "rewrite/host_file.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 
 /// What the user has asked for.
 struct RetargetGoal {
@@ -17,19 +18,11 @@ struct RetargetGoal {
   Encoding encoding = Encoding::kZstd;
 };
 
-/// A module that a GPU will still have no SASS for.
-struct Gap {
-  std::string file;
-  std::string module;
-  Arch device;
-  std::string reason;
-};
-
 class FileRetargeting {
  public:
   /// Decides what to compile. `name` is for messages. Throws if the file is damaged.
   FileRetargeting(std::string name, const SharedBytes& file, const RetargetGoal& goal, Loader& loader,
-                  const Workspace& workspace);
+                  const Workspace& workspace, const Steps& steps);
   ~FileRetargeting();
 
   const std::string& name() const { return name_; }
@@ -40,16 +33,8 @@ class FileRetargeting {
   /// Throws unless `copy`, which holds what finish() gave, has every image, and wrappers that lead to them.
   void read_back(const SharedBytes& copy) const;
 
-  struct Summary {
-    size_t modules = 0;
-    size_t added = 0;  ///< Images, as are the next.
-    size_t dropped = 0;
-    size_t repacked = 0;  ///< Modules whose old images were compressed anew, to make room.
-    bool loses_signature = false;
-    std::vector<Gap> gaps;
-  };
   /// It is complete after finish(). Until then it has the gaps that are known without compiling.
-  Summary summary() const;
+  RetargetedFile summary() const;
 
  private:
   struct Plan;
@@ -64,6 +49,7 @@ class FileRetargeting {
   const RetargetGoal& goal_;
   Loader& loader_;
   const Workspace& workspace_;
+  const Steps& steps_;
   const std::unique_ptr<HostFile> host_;
   std::vector<Plan> plans_;
   std::vector<Gap> other_gaps_;
@@ -74,4 +60,4 @@ class FileRetargeting {
 std::vector<Gap> gaps_in(const std::vector<Module>& modules, const std::string& file, const RetargetGoal& goal,
                          std::string_view why);
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

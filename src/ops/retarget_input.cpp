@@ -8,7 +8,7 @@
 #include "os/file_tree.hpp"
 #include "os/files.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 namespace {
 
 void write_changed(const std::string& from, const std::string& to,
@@ -182,4 +182,4 @@ std::unique_ptr<RetargetInput> RetargetInput::open(const std::string& path) {
   return open_file(path, std::string(base_name(path)), start.starts_with("PK"));
 }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

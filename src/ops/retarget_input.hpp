@@ -7,7 +7,7 @@
 
 #include "rewrite/splice.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 
 /// New contents, by the paths of the files within the input.
 using Changes = std::map<std::string, Chunks>;
@@ -30,4 +30,4 @@ class RetargetInput {
   std::vector<std::string> broken_signatures;
 };
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

@@ -6,7 +6,7 @@
 #include "os/files.hpp"
 #include "os/process.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 
 SharedLibraries shared_libraries_of(const std::string& path, bool of_libraries, const Log& log) {
   const std::optional<FileStatus> status = file_status(path);
@@ -45,4 +45,4 @@ bool names_library(std::string_view file, std::string_view name) {
   return strings != nullptr && contains(strings->data, cat(name, '\0'));
 }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

@@ -5,7 +5,7 @@
 
 #include "base/log.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 
 struct SharedLibraries {
   std::vector<std::string> found;    ///< Paths.
@@ -19,4 +19,4 @@ SharedLibraries shared_libraries_of(const std::string& path, bool of_libraries, 
 /// Whether an ELF file has that name among its dynamic strings, as it does for a library that it links. Nothing is run.
 bool names_library(std::string_view file, std::string_view name);
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

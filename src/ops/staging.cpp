@@ -3,7 +3,7 @@
 #include "base/hash.hpp"
 #include "os/file_tree.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 
 Staging::Staging(std::string output)
     : output_(std::move(output)),
@@ -29,4 +29,4 @@ Staging::~Staging() {
 
 void Staging::publish() { move_file(path(), output_); }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

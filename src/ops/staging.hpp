@@ -4,7 +4,7 @@
 
 #include "os/lock_file.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 
 /// Where a file or folder is made, in a hidden folder beside its final place, so that it appears whole or not at all.
 /// What a killed process has left there is removed by the next. Every function throws with the path.
@@ -25,4 +25,4 @@ class Staging {
   std::unique_ptr<LockFile> lock_;
 };
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

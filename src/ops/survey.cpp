@@ -8,9 +8,8 @@
 #include "os/file_tree.hpp"
 #include "os/files.hpp"
 #include "os/mapping.hpp"
-#include "output.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 namespace {
 
 bool picks_by_gpu(const std::vector<Module>& modules) {
@@ -53,7 +52,7 @@ class Surveyor {
         with_context(path, [&] { return shared_libraries_of(path, follow == Follow::kLibrariesToo, log_); });
     for (const std::string& name : libraries.missing) {
       if (is_excluded(name)) continue;
-      survey_.missing.emplace_back(
+      survey_.omissions.missing.emplace_back(
           ErrorKind::kNotFound, cat("cannot find ", printable(name), ", which ", path,
                                     " needs; set LD_LIBRARY_PATH to include it, or add --exclude ", printable(name)));
     }
@@ -92,7 +91,7 @@ class Surveyor {
     try {
       action();
     } catch (const Error& error) {
-      survey_.unread.push_back(error.with_message(printable_lines(error.what())));
+      survey_.omissions.unread.push_back(error.with_message(printable_lines(error.what())));
     }
   }
 
@@ -195,14 +194,11 @@ Survey survey_paths(const Paths& paths, const Log& log, Follow follow) {
   if (paths.names.size() == 1 && is_directory(paths.names[0])) survey.folder = paths.names[0];
   if (!survey.contents.modules.empty()) return survey;
 
-  if (!survey.unread.empty()) {
-    print_errors({survey.unread.begin() + 1, survey.unread.end()});
-    throw Error(survey.unread[0]);
-  }
+  if (!survey.omissions.unread.empty()) throw NothingRead(survey.omissions.unread);
   if (!warnings.empty()) fail(ErrorKind::kFormat, describe_paths(paths), ": ", warnings[0]);
-  if (!survey.missing.empty())
+  if (!survey.omissions.missing.empty())
     fail(ErrorKind::kNotFound, describe_paths(paths), ": it holds no CUDA code itself, and kpack ",
-         survey.missing[0].what());
+         survey.omissions.missing[0].what());
   throw NoCode(cat(describe_paths(paths), ": it holds no CUDA code",
                    paths.no_libraries ? "" : ", and nor do any libraries that it links",
                    ". If a program opens one later, name that or its folder."));
@@ -214,15 +210,8 @@ Survey survey_bytes(const std::string& name, const SharedBytes& bytes, const Log
   return std::move(surveyor).finish();
 }
 
-std::vector<std::string> report_unread(const Survey& survey, const Log& log) {
-  for (const Error& error : survey.missing) log.warn(error.what());
-  std::vector<std::string> messages = print_errors(survey.unread);
-  if (!messages.empty()) print_error("mend what could not be read, or leave it out with --exclude");
-  return messages;
-}
-
 std::string describe_paths(const Paths& paths) {
   return paths.names.size() == 1 ? paths.names[0] : count_of(paths.names.size(), "path");
 }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

@@ -3,7 +3,29 @@
 
 #include "ops/input.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
+
+/// What an operation is to look at.
+struct Paths {
+  std::vector<std::string> names;
+  std::vector<std::string> excludes;  ///< Globs.
+  bool no_libraries = false;
+};
+
+/// What a survey could not look into.
+struct Omissions {
+  /// Files that were found and could not be read. No command may succeed without them.
+  std::vector<Error> unread;
+  /// Libraries that a program needs and that were not found.
+  std::vector<Error> missing;
+};
+
+/// No code was found, and there are files that could not be read. Its message is that of the first.
+struct NothingRead : Error {
+  explicit NothingRead(const std::vector<Error>& unread) : Error(unread[0]), others(unread.begin() + 1, unread.end()) {}
+
+  std::vector<Error> others;
+};
 
 struct Survey {
   struct File {
@@ -24,10 +46,7 @@ struct Survey {
   std::vector<Place> places;          ///< Of each module.
   std::optional<std::string> folder;  ///< If one folder is all that was named.
   std::vector<File> files;            ///< Those that hold code.
-  /// Files that were found and could not be read. No command may succeed without them.
-  std::vector<Error> unread;
-  /// Libraries that a program needs and that were not found.
-  std::vector<Error> missing;
+  Omissions omissions;
 
   const File& file_of(size_t module) const { return files[places[module].file]; }
   /// The module's name, after its file's if there are several.
@@ -40,16 +59,13 @@ struct Survey {
 
 enum class Follow { kPrograms, kLibrariesToo };
 
-/// Throws if a path that is named cannot be read, and NoCode if all could be read and none holds any.
+/// Throws if a path that is named cannot be read. If it finds no code, it throws NothingRead or NoCode.
 Survey survey_paths(const Paths& paths, const Log& log, Follow follow = Follow::kPrograms);
 
 /// Of one file that is at hand. It may hold no code.
 Survey survey_bytes(const std::string& name, const SharedBytes& bytes, const Log& log);
 
-/// Warns of the missing libraries, and prints the unread files as errors. Returns the messages of the latter.
-std::vector<std::string> report_unread(const Survey& survey, const Log& log);
-
 /// "model.kpk", or "3 paths".
 std::string describe_paths(const Paths& paths);
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

@@ -8,7 +8,7 @@
 #include "ptx/outline.hpp"
 #include "ptx/variables.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 namespace {
 
 /// By mangled name. It may lack some.
@@ -50,4 +50,4 @@ std::set<std::string> user_variables(const Module& module) {
   return names;
 }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

@@ -5,9 +5,10 @@
 
 #include "arch/arch_list.hpp"
 #include "ops/adapter_library.hpp"
+#include "ops/shell.hpp"
 #include "os/files.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 namespace {
 
 /// For code that `kpack retarget` cannot reach with one command.
@@ -15,6 +16,11 @@ std::string last_cure() { return kHasAdapter ? "kpack run -- PROGRAM" : "a new b
 
 std::string retarget_command(const std::string& path, const Device& device) {
   return cat("kpack retarget ", shell_word(path), " --device ", device.arch.sm_name(), " -o fixed/");
+}
+
+bool can_retarget(const Survey& survey, size_t module) {
+  const Survey::File& file = survey.file_of(module);
+  return is_fatbin(survey.places[module].storage) && (file.name == file.path || lower(file.path).ends_with(".whl"));
 }
 
 std::string time_of(double seconds) { return format_duration(Seconds(seconds)); }
@@ -55,25 +61,18 @@ std::string some_of(const Survey& survey, const std::vector<size_t>& modules) {
 std::string cure_for_all(const Survey& survey, const std::vector<size_t>& modules, const Device& device) {
   std::vector<size_t> in_fatbins = modules;
   std::erase_if(in_fatbins, [&](size_t i) { return !is_fatbin(survey.places[i].storage); });
+  const std::vector<size_t>& to_cure = in_fatbins.empty() ? modules : in_fatbins;
   std::set<std::string> cures;
-  for (const size_t i : in_fatbins.empty() ? modules : in_fatbins) cures.insert(cure_for(survey, i, device));
-  const bool can_retarget =
-      std::ranges::all_of(cures, [](const std::string& cure) { return cure.starts_with("kpack retarget"); });
-  if (cures.size() > 1 && !(can_retarget && survey.folder))
-    return can_retarget && !kHasAdapter ? join(cures, " && ") : last_cure();
-  if (!can_retarget) return *cures.begin();
+  for (const size_t i : to_cure) cures.insert(cure_for(survey, i, device));
+  if (!std::ranges::all_of(to_cure, [&](size_t i) { return can_retarget(survey, i); }))
+    return cures.size() == 1 ? *cures.begin() : last_cure();
+  if (cures.size() > 1 && !survey.folder) return kHasAdapter ? last_cure() : join(cures, " && ");
   bool leaves_gaps = in_fatbins.size() < modules.size();
   for (size_t i = 0; i < survey.places.size(); ++i)
     leaves_gaps = leaves_gaps || (!survey.file_of(i).is_followed && survey.is_for_other_gpus(i, device, {}));
   return (survey.folder ? retarget_command(*survey.folder, device) : *cures.begin()) +
          (leaves_gaps ? " --allow-gaps" : "");
 }
-
-struct Stall {
-  double least = 0;
-  double likely = 0;
-  double most = 0;
-};
 
 /// The driver compiles a module whole and on one core, when the program first touches it. Only a profile tells which
 /// those are. docs/performance.md has the measurements behind the share.
@@ -103,6 +102,30 @@ Stall predict_stall(const Survey& survey, const std::vector<size_t>& modules, co
           (named > 0 ? std::max(named, eager) : all) * kMargin};
 }
 
+Verdict with_cure(Verdict verdict, const Survey& survey, const std::vector<size_t>& modules, const Device& device) {
+  verdict.cure = cure_for_all(survey, modules, device);
+  verdict.summary += " Cure: " + *verdict.cure;
+  return verdict;
+}
+
+Verdict judge_stall(const Survey& survey, const std::vector<size_t>& compiled, const Device& device, unsigned jobs,
+                    const ColdStart& start) {
+  const std::string with_kpack = start.profiled.units > 0 ? "about " + time_of(start.profiled.wall_seconds(jobs))
+                                                          : "at most about " + time_of(start.all.wall_seconds(jobs));
+  std::vector<size_t> by_driver = compiled;
+  std::erase_if(by_driver, [&](size_t i) { return survey.places[i].storage == Storage::kPackage; });
+  Verdict verdict{Verdict::Kind::kStalls};
+  if (by_driver.empty()) {
+    verdict.summary = cat("stalls at a cold start, for ", with_kpack, " with kpack.");
+    return with_cure(verdict, survey, compiled, device);
+  }
+  const Stall stall = predict_stall(survey, by_driver, device, start);
+  verdict.driver_stall = stall;
+  verdict.summary = cat("stalls for about ", time_of(stall.likely), " with the driver (", time_of(stall.least), " to ",
+                        time_of(stall.most), "), and for ", with_kpack, " with kpack.");
+  return with_cure(verdict, survey, by_driver, device);
+}
+
 }  // namespace
 
 std::optional<std::string> why_not_host(const Survey::File& file, const Device& device, const DeviceFlags& flags) {
@@ -113,11 +136,9 @@ std::optional<std::string> why_not_host(const Survey::File& file, const Device& 
 
 std::string cure_for(const Survey& survey, size_t module, const Device& device) {
   const Survey::File& file = survey.file_of(module);
-  const Storage storage = survey.places[module].storage;
-  if (is_fatbin(storage) && (file.name == file.path || lower(file.path).ends_with(".whl")))
-    return retarget_command(file.path, device);
-  return storage == Storage::kPackage ? cat("kpack warm ", shell_word(file.path), " --device ", device.arch.sm_name())
-                                      : last_cure();
+  if (can_retarget(survey, module)) return retarget_command(file.path, device);
+  if (survey.places[module].storage != Storage::kPackage) return last_cure();
+  return cat("kpack warm ", shell_word(file.path), " --device ", device.arch.sm_name());
 }
 
 std::string explain_gap(const Survey& survey, size_t module, const Device& device, const Rules& rules) {
@@ -127,55 +148,28 @@ std::string explain_gap(const Survey& survey, size_t module, const Device& devic
                           survey.places[module].storage == Storage::kPackage ? Maker::kUser : Maker::kAnybody);
 }
 
-Verdict judge(const Survey& survey, const std::string& subject, const Device& device, const DeviceFlags& flags,
-              const Settings& settings, const ColdStart& start) {
-  const Fates fates = sort_modules(survey, device, settings.rules);
-  Json json{{"verdict", nullptr}, {"summary", nullptr}, {"driver_seconds", nullptr}, {"cure", nullptr}};
-  const auto verdict = [&](const char* kind, const std::string& text) {
-    const std::string line =
-        cat(subject, " on ", device.describe(),
-            device.driver_version != 0 ? ", with a driver for CUDA " + format_version(device.driver_version) : "", ": ",
-            text);
-    json["verdict"] = kind;
-    json["summary"] = line;
-    return Verdict{line, json};
-  };
-  const auto cure = [&](const std::vector<size_t>& modules) {
-    json["cure"] = cure_for_all(survey, modules, device);
-    return " Cure: " + json["cure"].get<std::string>();
-  };
-
+Verdict judge(const Survey& survey, const Device& device, const DeviceFlags& flags, const Settings& settings,
+              const ColdStart& start) {
+  using enum Verdict::Kind;
   for (const Survey::File& file : survey.files) {
-    if (const auto reason = why_not_host(file, device, flags))
-      return verdict("cannot-run", cat("cannot run. ", *reason, '.'));
+    if (const auto reason = why_not_host(file, device, flags)) return {kCannotRun, cat("cannot run. ", *reason, '.')};
   }
+  const Fates fates = sort_modules(survey, device, settings.rules);
   if (!fates.no_route.empty())
-    return verdict("cannot-run", cat("cannot run. No image fits in ", some_of(survey, fates.no_route), '.'));
+    return {kCannotRun, cat("cannot run. No image fits in ", some_of(survey, fates.no_route), '.')};
   if (!fates.only_with_kpack.empty()) {
-    return verdict("cannot-run", cat("cannot run as it is. The driver is too old for the PTX of ",
-                                     some_of(survey, fates.only_with_kpack), '.', cure(fates.only_with_kpack)));
+    const std::string summary =
+        cat("cannot run as it is. The driver is too old for the PTX of ", some_of(survey, fates.only_with_kpack), '.');
+    return with_cure({kCannotRun, summary}, survey, fates.only_with_kpack, device);
   }
-  if (!fates.compiled.empty()) {
-    const unsigned jobs = settings.budget.jobs;
-    const std::string kpacks = start.profiled.units > 0 ? "about " + time_of(start.profiled.wall_seconds(jobs))
-                                                        : "at most about " + time_of(start.all.wall_seconds(jobs));
-    std::vector<size_t> drivers = fates.compiled;
-    std::erase_if(drivers, [&](size_t i) { return survey.places[i].storage == Storage::kPackage; });
-    if (drivers.empty())
-      return verdict("stalls", cat("stalls at a cold start, for ", kpacks, " with kpack.", cure(fates.compiled)));
-    const auto [least, likely, most] = predict_stall(survey, drivers, device, start);
-    json["driver_seconds"] = {{"least", least}, {"likely", likely}, {"most", most}};
-    return verdict("stalls", cat("stalls for about ", time_of(likely), " with the driver (", time_of(least), " to ",
-                                 time_of(most), "), and for ", kpacks, " with kpack.", cure(drivers)));
-  }
+  if (!fates.compiled.empty()) return judge_stall(survey, fates.compiled, device, settings.budget.jobs, start);
   if (!fates.opaque.empty())
-    return verdict("unknown", cat("unknown. Only the driver can read ", some_of(survey, fates.opaque), '.'));
-  if (!survey.unread.empty() || !survey.missing.empty())
-    return verdict("unknown", "unknown. What could be read runs at once, but not everything could.");
-  return verdict("runs-at-once", fates.for_other_gpus == 0
-                                     ? "runs at once."
-                                     : cat("runs at once, if it leaves alone its ",
-                                           count_of(fates.for_other_gpus, "module"), " for other GPUs."));
+    return {kUnknown, cat("unknown. Only the driver can read ", some_of(survey, fates.opaque), '.')};
+  if (!survey.omissions.unread.empty() || !survey.omissions.missing.empty())
+    return {kUnknown, "unknown. What could be read runs at once, but not everything could."};
+  if (fates.for_other_gpus == 0) return {kRunsAtOnce, "runs at once."};
+  return {kRunsAtOnce,
+          cat("runs at once, if it leaves alone its ", count_of(fates.for_other_gpus, "module"), " for other GPUs.")};
 }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

@@ -1,20 +1,30 @@
-// What happens when a program starts on a GPU, in one line.
+// What happens when a program starts on a GPU, and what cures that.
 #pragma once
 
 #include "ops/estimate.hpp"
 #include "ops/survey.hpp"
-#include "output.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 
-struct Verdict {
-  std::string line;
-  Json json;
+/// For how many seconds the driver would compile.
+struct Stall {
+  double least = 0;
+  double likely = 0;
+  double most = 0;
 };
 
-/// `subject` names the paths. Code in a package is judged as kpack loads it, and any other as the driver does.
-Verdict judge(const Survey& survey, const std::string& subject, const Device& device, const DeviceFlags& flags,
-              const Settings& settings, const ColdStart& start);
+struct Verdict {
+  enum class Kind { kRunsAtOnce, kStalls, kCannotRun, kUnknown };
+
+  Kind kind = Kind::kUnknown;
+  std::string summary;              ///< In one line, as in "runs at once.", with the cure if there is one.
+  std::optional<std::string> cure;  ///< A command, where one can do it.
+  std::optional<Stall> driver_stall;
+};
+
+/// Code in a package is judged as kpack loads it, and any other as the driver does.
+Verdict judge(const Survey& survey, const Device& device, const DeviceFlags& flags, const Settings& settings,
+              const ColdStart& start);
 
 /// Why the file cannot run on the kind of machine that the device is in, or nothing.
 std::optional<std::string> why_not_host(const Survey::File& file, const Device& device, const DeviceFlags& flags);
@@ -25,4 +35,4 @@ std::string cure_for(const Survey& survey, size_t module, const Device& device);
 /// As explain_no_route(), with a remedy that suits how the module is stored.
 std::string explain_gap(const Survey& survey, size_t module, const Device& device, const Rules& rules);
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

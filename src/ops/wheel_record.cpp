@@ -3,7 +3,7 @@
 #include "ops/bundle.hpp"
 #include "os/paths.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 
 bool is_record(std::string_view path) { return path.ends_with(".dist-info/RECORD"); }
 
@@ -32,4 +32,4 @@ std::optional<std::string> update_record(std::string_view path, std::string_view
   return copied == 0 ? std::nullopt : std::optional(cat(updated, text.substr(copied)));
 }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

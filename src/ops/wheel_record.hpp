@@ -6,7 +6,7 @@
 
 #include "rewrite/splice.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 
 /// `path` is of a file in a wheel or folder.
 bool is_record(std::string_view path);
@@ -17,4 +17,4 @@ bool is_record_signature(std::string_view path);
 std::optional<std::string> update_record(std::string_view path, std::string_view text,
                                          const std::map<std::string, Chunks>& changed);
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

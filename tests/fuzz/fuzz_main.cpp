@@ -115,12 +115,12 @@ void rewritten(std::string_view magic, std::string bytes) {
 
 void bundle(const std::string& bytes) {
   const std::map<std::string, Chunks> changed{{"k/a.so", Chunks({"new"})}};
-  tool::update_record("k.dist-info/RECORD", bytes, changed);
-  tool::UnpackLimit limit(bytes.size());
+  ops::update_record("k.dist-info/RECORD", bytes, changed);
+  ops::UnpackLimit limit(bytes.size());
   limit.count_bytes(limits::kBundleAllowance);  // So that a bomb ends soon.
-  for (tool::BundleReader reader({bytes}, limit); reader.next();) reader.read([](std::string_view) {});
+  for (ops::BundleReader reader({bytes}, limit); reader.next();) reader.read([](std::string_view) {});
   if (bytes.starts_with("PK"))
-    tool::BundleReader({bytes}, limit).copy_as_zip({{1, changed.begin()->second}}, [](std::string_view) {});
+    ops::BundleReader({bytes}, limit).copy_as_zip({{1, changed.begin()->second}}, [](std::string_view) {});
 }
 
 void ptx_text(const std::string& bytes) {

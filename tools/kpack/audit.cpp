@@ -1,11 +1,8 @@
 #include <algorithm>
 #include <set>
 
-#include "ops/shared_libraries.hpp"
-#include "ops/survey.hpp"
-#include "ops/user_variables.hpp"
+#include "commands.hpp"
 #include "output.hpp"
-#include "package/format.hpp"
 #include "package/spelling.hpp"
 
 namespace kpk::tool {
@@ -20,63 +17,32 @@ std::string some_names(const std::vector<std::string>& kernels) {
   return join(shown, ", ") + (names.size() > kMostShown ? " and others" : "");
 }
 
-std::vector<std::string> variables_in_both(const std::vector<Module>& own, const std::vector<Module>& packed) {
-  const auto names_in = [](const std::vector<Module>& modules) {
-    std::set<std::string> names;
-    for (const Module& module : modules) names.merge(user_variables(module));
-    return names;
-  };
-  const std::set<std::string> own_names = names_in(own);
-  std::vector<std::string> both;
-  if (!own_names.empty()) std::ranges::set_intersection(own_names, names_in(packed), std::back_inserter(both));
-  return both;
-}
-
 }  // namespace
 
 int run(const AuditCommand& command) {
-  Settings settings = read_settings(Settings::talkative());
-  settings.cache_disabled = true;
-  Loader loader(settings);
-  const SharedBytes file = map_file(command.file);
-  Survey survey = survey_bytes(command.file, file, loader.log());
-  std::vector<Module> own;
-  std::vector<Module> packed;
-  for (size_t i = 0; i < survey.places.size(); ++i)
-    (survey.places[i].storage == Storage::kPackage ? packed : own).push_back(std::move(survey.contents.modules[i]));
-  for (const std::string& path : command.packages)
-    std::ranges::move(with_context(path, [&] { return read_package(map_file(path)); }).modules,
-                      std::back_inserter(packed));
-  index_modules(own, loader);
-  const std::vector<std::string> twice = variables_in_both(own, packed);
-  std::vector<std::string> kernels;
-  std::set<std::string> images;
-  for (const Module& module : own) {
-    kernels.insert(kernels.end(), module.kernels.begin(), module.kernels.end());
-    for (const Image& image : module.images) {
-      if (!module.kernels.empty()) images.insert(image.name());
-    }
+  const ops::AuditResult result = ops::audit(command, user_settings(), visible_steps());
+  if (command.json) {
+    print_json({{"kernels", result.kernels},
+                {"images", result.images},
+                {"links_adapter", result.links_adapter},
+                {"variables_in_both", result.variables_in_both}});
   }
-  const bool has_adapter = names_library(file.view, "libkpack_adapter.so");
-  if (command.json)
-    print_json(
-        {{"kernels", kernels}, {"images", images}, {"links_adapter", has_adapter}, {"variables_in_both", twice}});
-  if (!twice.empty()) {
+  if (!result.variables_in_both.empty()) {
     print_error(cat(
         printable(base_name(command.file)), " and its package each have their own copy of ",
-        printable(join(twice, ", "), 400),
+        printable(join(result.variables_in_both, ", "), 400),
         ".\nThe program's own code, such as cudaMemcpyToSymbol, reaches one copy, and the package's kernels the other."
         "\nDeclare each variable only in the package's sources, and get its address from NAME::variables. If the "
         "copies need not agree, give kpack_add_package NO_AUDIT."));
     return kFailure;
   }
-  if (kernels.empty() || has_adapter) return kSuccess;
-  loader.log().warn(
-      printable(base_name(command.file)), " keeps ", count_of(kernels.size(), "kernel"), " outside any package (",
-      some_names(kernels), "), with the images ", join(images, ", "),
-      ".\nHost code launches them itself, so on a GPU that they have no SASS for, the driver compiles them and the "
-      "program stalls."
-      "\nLink kpack::adapter into the program, or start it with 'kpack run', and kpack serves these too.");
+  if (result.kernels.empty() || result.links_adapter) return kSuccess;
+  print_warning(
+      cat(printable(base_name(command.file)), " keeps ", count_of(result.kernels.size(), "kernel"),
+          " outside any package (", some_names(result.kernels), "), with the images ", join(result.images, ", "),
+          ".\nHost code launches them itself, so on a GPU that they have no SASS for, the driver compiles them and the "
+          "program stalls."
+          "\nLink kpack::adapter into the program, or start it with 'kpack run', and kpack serves these too."));
   return kSuccess;
 }
 

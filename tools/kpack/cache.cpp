@@ -1,12 +1,8 @@
-#include <algorithm>
+#include "ops/cache.hpp"
 
-#include "base/limits.hpp"
 #include "commands.hpp"
-#include "loader/settings.hpp"
-#include "os/open_log.hpp"
 #include "output.hpp"
 #include "store/eviction.hpp"
-#include "store/export.hpp"
 
 namespace kpk::tool {
 namespace {
@@ -18,19 +14,6 @@ struct Outcome {
 };
 
 std::string entries_text(uint64_t count) { return cat(count, count == 1 ? " entry" : " entries"); }
-
-/// Empty if the file is damaged, cannot be read, or is under another entry's name.
-std::optional<std::string> read_sound(DiskStore& store, const EntryFile& file) {
-  try {
-    std::string entry = read_file(file.path, limits::kImageBytes);
-    const CacheKey key = entry_key(entry);
-    if (entry_fault(entry, key) || store.path_of(key) != file.path) return std::nullopt;
-    decode_entry(entry);
-    return entry;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
 
 Outcome show_statistics(DiskStore& store, const CacheOptions& options) {
   const Statistics statistics = read_statistics(store.statistics_path());
@@ -55,10 +38,8 @@ Outcome show_statistics(DiskStore& store, const CacheOptions& options) {
 
 Outcome verify_entries(DiskStore& store) {
   Outcome outcome{{{"damaged", Json::array()}}};
-  for (const EntryFile& file : store.list_all()) {
-    if (read_sound(store, file) || !file_status(file.path)) continue;
-    print_error(
-        cat(file.path, " is damaged", remove_file(file.path) ? ", and has been removed" : ", and cannot be removed"));
+  for (const ops::DamagedEntry& file : ops::remove_damaged_entries(store)) {
+    print_error(cat(file.path, " is damaged", file.is_removed ? ", and has been removed" : ", and cannot be removed"));
     outcome.json["damaged"].push_back(file.path);
     outcome.failed = true;
   }
@@ -78,42 +59,23 @@ Outcome clear_entries(DiskStore& store) {
   return outcome;
 }
 
-Outcome export_entries(DiskStore& store, const std::string& path) {
-  if (const auto status = file_status(path);
-      status && (!status->is_regular || (status->size > 0 && !looks_like_export(read_start(path, 16))))) {
-    fail(ErrorKind::kInvalidArgument, "cannot write ", path, ": that would replace something that is not an export");
-  }
-  std::vector<EntryFile> files = store.list_all();
-  std::ranges::sort(files, {}, &EntryFile::path);
-  // The export holds the code of every program that has used the cache, and must be no easier to read.
-  FileReplacement output(file_to_replace(path),
-                         store.options().access == Access::kPrivate ? Access::kPrivate : Access::kDefault);
-  ExportWriter writer([&](std::string_view bytes) { output.write(bytes); });
-  uint64_t count = 0;
-  for (const EntryFile& file : files) {
-    const std::optional<std::string> entry = read_sound(store, file);
-    if (entry) writer.add(*entry);
-    count += entry ? 1 : 0;
-  }
-  writer.finish();
-  output.commit(Durability::kSynced);
-  return {{{"exported", count}, {"skipped", files.size() - count}},
-          cat("Exported ", entries_text(count), " to ", path,
-              count < files.size() ? cat(", and skipped ", files.size() - count, " damaged") : "", '.')};
+Outcome export_to(DiskStore& store, const std::string& path) {
+  const ops::Exported exported = ops::export_entries(store, path);
+  return {{{"exported", exported.entries}, {"skipped", exported.skipped}},
+          cat("Exported ", entries_text(exported.entries), " to ", path,
+              exported.skipped > 0 ? cat(", and skipped ", exported.skipped, " damaged") : "", '.')};
 }
 
-Outcome import_entries(DiskStore& store, const std::string& path, const CacheOptions& options, const Log& log) {
-  const SharedBytes file = map_file(path);
-  const std::vector<std::string_view> entries = with_context(path, [&] { return read_export(file.view); });
-  for (const std::string_view entry : entries) store.store(entry_key(entry), entry);
+Outcome import_from(DiskStore& store, const std::string& path, const CacheOptions& options) {
+  const uint64_t entries = ops::import_entries(store, path);
   if (const uint64_t bytes = store.health().bytes; bytes > options.max_size) {
-    log.warn("the cache now holds ", format_size(bytes), ", and will be cut to ", format_size(options.max_size),
-             ". Raise KPACK_CACHE_MAX_SIZE");
+    print_warning(cat("the cache now holds ", format_size(bytes), ", and will be cut to ",
+                      format_size(options.max_size), ". Raise KPACK_CACHE_MAX_SIZE"));
   }
-  return {{{"imported", entries.size()}}, cat("Imported ", entries_text(entries.size()), '.')};
+  return {{{"imported", entries}}, cat("Imported ", entries_text(entries), '.')};
 }
 
-Outcome act(const CacheCommand& command, DiskStore& store, const CacheOptions& options, const Log& log) {
+Outcome act(const CacheCommand& command, DiskStore& store, const CacheOptions& options) {
   using enum CacheCommand::Action;
   switch (command.action) {
     case kVerify:
@@ -124,9 +86,9 @@ Outcome act(const CacheCommand& command, DiskStore& store, const CacheOptions& o
     case kClear:
       return clear_entries(store);
     case kExport:
-      return export_entries(store, command.file);
+      return export_to(store, command.file);
     case kImport:
-      return import_entries(store, command.file, options, log);
+      return import_from(store, command.file, options);
     case kStats:
       break;
   }
@@ -136,15 +98,14 @@ Outcome act(const CacheCommand& command, DiskStore& store, const CacheOptions& o
 }  // namespace
 
 int run(const CacheCommand& command) {
-  const Settings settings = read_settings(Settings::talkative());
-  const Log log = open_log(settings.log_level);
-  for (const std::string& warning : settings.warnings) log.warn(warning);
+  const Settings settings = user_settings();
+  for (const std::string& warning : settings.warnings) print_warning(warning);
   if (settings.cache.directory.empty())
     fail(ErrorKind::kIo, "there is no cache, because ", kHomeVariable, " is not set. Set KPACK_CACHE_DIR.");
   DiskStore store(store_options(settings.cache), Log());
   if (store.is_refused()) fail(ErrorKind::kIo, settings.cache.directory, ": ", store.health().problem);
 
-  Outcome outcome = act(command, store, settings.cache, log);
+  Outcome outcome = act(command, store, settings.cache);
   const StoreHealth health = store.health();
   if (command.action == CacheCommand::Action::kClear && health.entries > 0) {
     print_error(cat(entries_text(health.entries), " could not be removed, or were added meanwhile"));

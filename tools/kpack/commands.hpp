@@ -1,10 +1,19 @@
-// The subcommands. Each returns its exit status, and throws Error when it cannot do its job at all.
+// The subcommands: their flags, and a function that calls an operation and prints its result.
+// Each returns its exit status, and throws Error when it cannot do its job at all.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "base/error.hpp"
+#include "ops/audit.hpp"
+#include "ops/build.hpp"
+#include "ops/check.hpp"
+#include "ops/explain.hpp"
+#include "ops/header.hpp"
+#include "ops/inspect.hpp"
+#include "ops/retarget.hpp"
+#include "ops/verify.hpp"
+#include "ops/warm.hpp"
 
 namespace kpk::tool {
 
@@ -16,51 +25,23 @@ constexpr int kNoCode = 3;
 constexpr int kCannotExecute = 126;
 constexpr int kNoSuchProgram = 127;
 
-/// There was no device code to look at, which a script may want to tell from a gap.
-struct NoCode : Error {
-  explicit NoCode(const std::string& message) : Error(ErrorKind::kFormat, message) {}
-};
+using ops::DeviceFlags;
+using ops::Paths;
 
-/// What a command is to look at.
-struct Paths {
-  std::vector<std::string> names;
-  std::vector<std::string> excludes;  ///< Globs.
-  bool no_libraries = false;
-};
+/// The KPACK_ variables, as the common flags have changed them.
+inline Settings user_settings() { return read_settings(Settings::talkative()); }
 
-/// --device and --driver, as they were typed.
-struct DeviceFlags {
-  std::string devices;
-  std::string driver;
-};
-
-struct BuildCommand {
-  std::string output;
-  std::string archs;
-  std::vector<std::string> profiles;
-  std::vector<std::string> minimum_ptx;
-  std::vector<std::string> inputs;
-  std::vector<std::string> nvcc_flags;
-  int compression = 0;  ///< 0 for the default.
-  bool fatbin = false;
+struct BuildCommand : ops::BuildOptions {
   bool json = false;
 };
 int run(const BuildCommand& command);
 
-struct InspectCommand {
-  Paths paths;
-  DeviceFlags device;
-  bool kernels = false;
+struct InspectCommand : ops::InspectOptions {
   bool json = false;
 };
 int run(const InspectCommand& command);
 
-struct WarmCommand {
-  Paths paths;
-  DeviceFlags device;
-  std::vector<std::string> kernels;
-  std::vector<std::string> profiles;
-  std::string seed;
+struct WarmCommand : ops::WarmOptions {
   bool check = false;
   bool json = false;
 };
@@ -81,33 +62,23 @@ struct EnvCommand {
 };
 int run(const EnvCommand& command);
 
-struct VerifyCommand {
-  Paths paths;
-  DeviceFlags device;
+struct VerifyCommand : ops::VerifyOptions {
   bool json = false;
 };
 int run(const VerifyCommand& command);
 
-struct ExplainCommand {
-  Paths paths;
-  DeviceFlags device;
-  std::vector<std::string> profiles;
+struct ExplainCommand : ops::ExplainOptions {
   bool is_long = false;
   bool json = false;
 };
 int run(const ExplainCommand& command);
 
-struct CheckCommand {
-  Paths paths;
-  DeviceFlags device;
-  std::string require;
+struct CheckCommand : ops::CheckOptions {
   bool json = false;
 };
 int run(const CheckCommand& command);
 
-struct AuditCommand {
-  std::string file;
-  std::vector<std::string> packages;
+struct AuditCommand : ops::AuditOptions {
   bool json = false;
 };
 int run(const AuditCommand& command);
@@ -142,26 +113,12 @@ struct StatusCommand {
 };
 int run(const StatusCommand& command);
 
-struct RetargetCommand {
-  std::string input;
-  std::string output;
-  DeviceFlags device;
-  std::string drop;
-  bool allow_gaps = false;
+struct RetargetCommand : ops::RetargetOptions {
   bool json = false;
 };
 int run(const RetargetCommand& command);
 
-struct HeaderCommand {
-  std::string file;
-  std::string output;
-  std::string windows_object;
-  std::string name;
-  std::vector<std::string> includes;
-  std::vector<std::string> sources;
-  std::vector<std::string> folders;
-  std::vector<std::string> kernels;
-};
+using HeaderCommand = ops::HeaderOptions;
 int run(const HeaderCommand& command);
 
 }  // namespace kpk::tool

@@ -1,33 +1,16 @@
 #include <algorithm>
 
-#include "arch/catalogue.hpp"
-#include "ops/verdict.hpp"
+#include "commands.hpp"
+#include "output.hpp"
 
 namespace kpk::tool {
 namespace {
 
-/// What a reader should know beyond the route.
-std::vector<std::string> remarks_on(const Survey& survey, size_t index, const Device& device, const Rules& rules) {
-  const Module& module = survey.contents.modules[index];
-  const Choice choice = choose_route(module, device, rules);
-  std::vector<std::string> remarks;
-  if (choice.route == Route::kNone) remarks.push_back(explain_gap(survey, index, device, rules));
-  if (const auto warning = old_ptx_warning(module, device, choice))
-    remarks.push_back(cat(printable(module.name), ' ', *warning));
-  if (choice.compiles() && choose_route(module, device, {.compiler = CompilerKind::kDriver}).route == Route::kNone) {
-    remarks.push_back(cat(printable(module.name), " does not run without kpack: its PTX ",
-                          format_version(choice.image->version), " is too new for this driver"));
-  }
-  if (choice.compiles() && choice.image->needs_link() && choice.image->version < kIsaOfCuda12) {
-    remarks.push_back(cat(printable(module.name), " is a device link for CUDA 11. If it has variables, a runtime that ",
-                          "loads eagerly, as all before 11.7 do, waits for the link at every cold start"));
-  }
-  if (choice.compiles() && choice.image->version < kIsaOfCuda11 && survey.places[index].storage == Storage::kFatbin) {
-    remarks.push_back(cat(printable(module.name), " has the PTX of CUDA 10 or older. 'kpack run' cannot reach such a ",
-                          "runtime, and leaves its modules to the driver"));
-  }
-  return remarks;
-}
+using ops::ColdStart;
+using ops::Cost;
+using ops::DeviceExplanation;
+using ops::ModuleRoute;
+using ops::Survey;
 
 /// Modules of one file that fare alike, as nearly all of a library's hundreds do.
 struct Group {
@@ -40,15 +23,12 @@ struct Group {
 };
 using Groups = std::map<Group, std::vector<size_t>>;
 
-Groups group_modules(const Survey& survey, const Device& device, const Rules& rules) {
+Groups group_modules(const Survey& survey, const std::vector<ModuleRoute>& modules) {
   Groups groups;
-  for (size_t i = 0; i < survey.places.size(); ++i) {
-    const Module& module = survey.contents.modules[i];
-    const Choice choice = choose_route(module, device, rules);
-    groups[{survey.places[i].file, choice.route, choice.image != nullptr ? choice.image->name() : "-",
-            survey.is_for_other_gpus(i, device, rules) ? "for other GPUs, and probably never loaded"
-                                                       : explain_choice(module, device, rules)}]
-        .push_back(i);
+  for (size_t i = 0; i < modules.size(); ++i) {
+    const ModuleRoute& module = modules[i];
+    const std::string reason = module.is_for_other_gpus ? "for other GPUs, and probably never loaded" : module.reason;
+    groups[{survey.places[i].file, module.route, module.image.value_or("-"), reason}].push_back(i);
   }
   return groups;
 }
@@ -80,15 +60,13 @@ void print_routes(const Survey& survey, const Groups& groups, const ColdStart& s
 }
 
 /// Of each group's first module that has any.
-void print_remarks(const Survey& survey, const Groups& groups, const Device& device, const Rules& rules) {
-  const auto has_remarks = [&](size_t i) {
-    return !survey.is_for_other_gpus(i, device, rules) && !remarks_on(survey, i, device, rules).empty();
-  };
+void print_remarks(const Groups& groups, const std::vector<ModuleRoute>& modules) {
+  const auto has_remarks = [&](size_t i) { return !modules[i].is_for_other_gpus && !modules[i].remarks.empty(); };
   for (const auto& [group, members] : groups) {
     const auto first = std::ranges::find_if(members, has_remarks);
     if (first == members.end()) continue;
     const auto others = static_cast<size_t>(std::ranges::count_if(members, has_remarks)) - 1;
-    print(cat('\n', join(remarks_on(survey, *first, device, rules), "\n"),
+    print(cat('\n', join(modules[*first].remarks, "\n"),
               others > 0 ? cat("\n(and ", count_of(others, "more module"), ')') : ""));
   }
 }
@@ -125,59 +103,84 @@ Json cost_json(const Cost& cost, unsigned jobs) {
           {"wall_seconds", cost.wall_seconds(jobs)}};
 }
 
-Json module_json(const Survey& survey, size_t index, const Device& device, const Rules& rules, const Cost& cost) {
-  const Module& module = survey.contents.modules[index];
-  const Choice choice = choose_route(module, device, rules);
-  return {{"name", module.name},
-          {"file", survey.file_of(index).name},
-          {"device", device.arch.sm_name()},
-          {"route", route_name(choice.route)},
-          {"image", choice.image != nullptr ? Json(choice.image->name()) : Json()},
-          {"reason", explain_choice(module, device, rules)},
-          {"remarks", remarks_on(survey, index, device, rules)},
-          {"units", cost.units},
-          {"cpu_seconds", cost.cpu_seconds}};
+const char* name_of(ops::Verdict::Kind kind) {
+  using enum ops::Verdict::Kind;
+  switch (kind) {
+    case kRunsAtOnce:
+      return "runs-at-once";
+    case kStalls:
+      return "stalls";
+    case kCannotRun:
+      return "cannot-run";
+    case kUnknown:
+      break;
+  }
+  return "unknown";
+}
+
+std::string headline(const ops::Paths& paths, const DeviceExplanation& one) {
+  const uint32_t driver = one.device.driver_version;
+  return cat(ops::describe_paths(paths), " on ", one.device.describe(),
+             driver != 0 ? ", with a driver for CUDA " + format_version(driver) : "", ": ", one.verdict.summary);
+}
+
+Json stall_json(const std::optional<ops::Stall>& stall) {
+  if (!stall) return nullptr;
+  return {{"least", stall->least}, {"likely", stall->likely}, {"most", stall->most}};
+}
+
+Json explanation_json(const ops::Paths& paths, const ops::Explanation& explanation) {
+  const Survey& survey = explanation.survey;
+  Json json{{"modules", Json::array()}, {"devices", Json::array()}};
+  for (const DeviceExplanation& one : explanation.devices) {
+    json["devices"].push_back(
+        {{"device", one.device.arch.sm_name()},
+         {"all", cost_json(one.start.all, explanation.jobs)},
+         {"profile", explanation.has_profile ? cost_json(one.start.profiled, explanation.jobs) : Json()},
+         {"verdict", name_of(one.verdict.kind)},
+         {"summary", headline(paths, one)},
+         {"driver_seconds", stall_json(one.verdict.driver_stall)},
+         {"cure", or_null(one.verdict.cure)}});
+    for (size_t i = 0; i < one.modules.size(); ++i) {
+      json["modules"].push_back({{"name", survey.contents.modules[i].name},
+                                 {"file", survey.file_of(i).name},
+                                 {"device", one.device.arch.sm_name()},
+                                 {"route", route_name(one.modules[i].route)},
+                                 {"image", or_null(one.modules[i].image)},
+                                 {"reason", one.modules[i].reason},
+                                 {"remarks", one.modules[i].remarks},
+                                 {"units", one.start.by_module[i].units},
+                                 {"cpu_seconds", one.start.by_module[i].cpu_seconds}});
+    }
+  }
+  return json;
+}
+
+void print_explanation(const ExplainCommand& command, const ops::Explanation& explanation) {
+  for (const DeviceExplanation& one : explanation.devices) print(headline(command.paths, one));
+  for (const DeviceExplanation& one : explanation.devices) {
+    print(explanation.devices.size() > 1 ? cat("\nOn ", one.device.describe(), '\n') : "");
+    Groups groups = group_modules(explanation.survey, one.modules);
+    const size_t quiet = command.is_long ? 0 : drop_quiet_files(groups);
+    print_routes(explanation.survey, groups, one.start, command.is_long);
+    if (quiet > 0) print(cat("Every module has SASS in ", count_of(quiet, "file"), " that only --long lists."));
+    print_remarks(groups, one.modules);
+    print_cold_start(one.start, explanation.jobs, explanation.has_profile);
+  }
 }
 
 }  // namespace
 
 int run(const ExplainCommand& command) {
-  Settings given = read_settings(Settings::talkative());
-  given.cache_disabled = true;
-  Loader loader(std::move(given));
-  const Settings& settings = loader.settings();
-  Survey survey = survey_paths(command.paths, loader.log(), Follow::kLibrariesToo);
-  const std::vector<Device> devices = given_or_local_devices(command.device);
-  const unsigned jobs = settings.budget.jobs;
-  note_toolkits(survey.contents, devices, jobs);
-  const Profile profile =
-      command.profiles.empty() ? parse_profile(survey.contents.profile) : read_profiles(command.profiles);
-
-  Json json{{"modules", Json::array()}, {"devices", Json::array()}};
-  std::vector<ColdStart> starts;
-  for (const Device& device : devices) {
-    const ColdStart& start = starts.emplace_back(estimate_cold_start(loader, survey.contents.modules, device, profile));
-    const Verdict verdict = judge(survey, describe_paths(command.paths), device, command.device, settings, start);
-    if (!command.json) print(verdict.line);
-    json["devices"].push_back({{"device", device.arch.sm_name()},
-                               {"all", cost_json(start.all, jobs)},
-                               {"profile", profile.empty() ? Json() : cost_json(start.profiled, jobs)}});
-    json["devices"].back().update(verdict.json);
-    for (size_t i = 0; command.json && i < survey.places.size(); ++i)
-      json["modules"].push_back(module_json(survey, i, device, settings.rules, start.by_module[i]));
+  const ops::Explanation explanation = ops::explain(command, user_settings(), visible_steps());
+  if (!command.json) print_explanation(command, explanation);
+  const std::vector<std::string> unread = print_omissions(explanation.survey.omissions);
+  if (command.json) {
+    Json json = explanation_json(command.paths, explanation);
+    json["unread"] = unread;
+    print_json(json);
   }
-  for (size_t i = 0; !command.json && i < devices.size(); ++i) {
-    print(devices.size() > 1 ? cat("\nOn ", devices[i].describe(), '\n') : "");
-    Groups groups = group_modules(survey, devices[i], settings.rules);
-    const size_t quiet = command.is_long ? 0 : drop_quiet_files(groups);
-    print_routes(survey, groups, starts[i], command.is_long);
-    if (quiet > 0) print(cat("Every module has SASS in ", count_of(quiet, "file"), " that only --long lists."));
-    print_remarks(survey, groups, devices[i], settings.rules);
-    print_cold_start(starts[i], jobs, !profile.empty());
-  }
-  json["unread"] = report_unread(survey, loader.log());
-  if (command.json) print_json(json);
-  return survey.unread.empty() ? kSuccess : kFailure;
+  return unread.empty() ? kSuccess : kFailure;
 }
 
 }  // namespace kpk::tool

@@ -102,7 +102,10 @@ int run_tool(Arguments arguments) {
   } catch (const CLI::ParseError& error) {
     return report(cat(explain_unknown_word(app).value_or(error.what()), "\nAdd --help for the usage."), json,
                   kBadUsage);
-  } catch (const NoCode& error) {
+  } catch (const ops::NothingRead& error) {
+    print_errors(error.others);
+    return report(error.what(), json, kFailure);
+  } catch (const ops::NoCode& error) {
     return report(error.what(), json, kNoCode);
   } catch (const std::exception&) {
     const Error error = current_error();

@@ -3,16 +3,27 @@
 #include <algorithm>
 #include <iostream>
 
-#include "loader/settings.hpp"
-#include "os/conventions.hpp"
-#include "os/paths.hpp"
+#include "commands.hpp"
+#include "os/open_log.hpp"
 #include "os/terminal.hpp"
-#include "os/thread.hpp"
 
 namespace kpk::tool {
 namespace {
 
 bool was_told_to_be_quiet = false;
+
+class StepBar : public ops::Steps::Listener {
+ public:
+  void on_step(const ops::Steps::Report& report) override {
+    constexpr Seconds kWorthShowing{0.5};
+    if (report.elapsed < kWorthShowing) return;
+    const double fraction = static_cast<double>(report.done) / static_cast<double>(report.count);
+    print_transient(cat("kpack: ", report.label, ' ', bar_of(fraction), "  ", report.done, '/', report.count, ", ",
+                        format_duration(report.elapsed * (1 / fraction - 1)), " left"));
+  }
+
+  void on_end() override { print_transient(""); }
+};
 
 }  // namespace
 
@@ -26,19 +37,16 @@ void be_quiet() { was_told_to_be_quiet = true; }
 
 bool is_quiet() { return was_told_to_be_quiet; }
 
-std::string shell_word(std::string_view text) {
-  const bool is_plain = std::ranges::all_of(
-      text, [](char c) { return is_letter(c) || is_digit(c) || contains("_.+-,:@", {&c, 1}) || has_folder({&c, 1}); });
-  if (is_plain) return std::string(text);
-  if (!kHasPosixShell) return cat('"', printable(text), '"');  // No path on Windows holds one.
-  return cat('\'', replace_all(printable(text), "'", "'\\''"), '\'');
-}
-
 void print_json(const Json& json) { std::cout << json.dump(2, ' ', false, Json::error_handler_t::replace) << '\n'; }
 
 void print_error(std::string_view message) {
   std::cout.flush();
   print_line(cat(has_colour(Stream::kError) ? "\x1b[1;31merror:\x1b[0m " : "error: ", printable_lines(message)));
+}
+
+void print_warning(const std::string& message) {
+  static const Log log = open_log(user_settings().log_level);
+  log.warn(message);
 }
 
 std::vector<std::string> print_errors(const std::vector<Error>& errors) {
@@ -49,6 +57,13 @@ std::vector<std::string> print_errors(const std::vector<Error>& errors) {
     messages.emplace_back(error.what());
   }
   if (errors.size() > kMostShown) print_error(cat("and ", errors.size() - kMostShown, " more; --json lists them all"));
+  return messages;
+}
+
+std::vector<std::string> print_omissions(const ops::Omissions& omissions) {
+  for (const Error& error : omissions.missing) print_warning(error.what());
+  std::vector<std::string> messages = print_errors(omissions.unread);
+  if (!messages.empty()) print_error("repair what could not be read, or leave it out with --exclude");
   return messages;
 }
 
@@ -69,20 +84,10 @@ void print_table(const std::vector<Row>& rows, std::string_view alignment) {
   }
 }
 
-void in_steps(std::string_view label, size_t count, unsigned threads, const std::function<void(size_t)>& body) {
-  constexpr Seconds kWorthShowing{0.5};
-  const bool may_show = terminal_width() && read_settings(Settings::talkative()).progress == ProgressStyle::kAuto;
-  const Clock::time_point start = Clock::now();
-  std::atomic<size_t> done = 0;
-  parallel_for(count, threads, [&](size_t i) {
-    body(i);
-    const double fraction = static_cast<double>(++done) / static_cast<double>(count);
-    const Seconds elapsed = Clock::now() - start;
-    if (!may_show || elapsed < kWorthShowing) return;
-    print_transient(cat("kpack: ", label, ' ', bar_of(fraction), "  ", done.load(), '/', count, ", ",
-                        format_duration(elapsed * (1 / fraction - 1)), " left"));
-  });
-  if (may_show) print_transient("");
+ops::Steps visible_steps() {
+  static StepBar bar;
+  const bool may_show = terminal_width() && user_settings().progress == ProgressStyle::kAuto;
+  return ops::Steps(may_show ? &bar : nullptr);
 }
 
 }  // namespace kpk::tool

@@ -1,13 +1,13 @@
 // Results go to standard output, and everything else to standard error.
 #pragma once
 
-#include <functional>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/error.hpp"
+#include "ops/steps.hpp"
+#include "ops/survey.hpp"
 
 namespace kpk::tool {
 
@@ -21,11 +21,19 @@ bool is_quiet();
 void print_json(const Json& json);
 void print_error(std::string_view message);
 
-/// Quoted for a shell, if it needs that.
-std::string shell_word(std::string_view text);
+/// As the log has it, so KPACK_LOG applies.
+void print_warning(const std::string& message);
+
+template <class Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
 
 /// Prints the first few, and counts the rest. Returns all of their messages.
 std::vector<std::string> print_errors(const std::vector<Error>& errors);
+
+/// Warns of the missing libraries, and prints the unread files as errors. Returns the messages of the latter.
+std::vector<std::string> print_omissions(const ops::Omissions& omissions);
 
 using Row = std::vector<std::string>;
 /// More modules than this that fare alike share a row.
@@ -34,7 +42,7 @@ constexpr size_t kMostAlikeRows = 8;
 /// `alignment` has an 'l' or an 'r' for each column.
 void print_table(const std::vector<Row>& rows, std::string_view alignment);
 
-/// parallel_for(), with a bar on a terminal if it takes long.
-void in_steps(std::string_view label, size_t count, unsigned threads, const std::function<void(size_t)>& body);
+/// They show a bar on a terminal if they take long.
+ops::Steps visible_steps();
 
 }  // namespace kpk::tool

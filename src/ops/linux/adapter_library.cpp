@@ -9,7 +9,7 @@
 #include "os/install.hpp"
 #include "os/process.hpp"
 
-namespace kpk::tool {
+namespace kpk::ops {
 namespace {
 
 constexpr const char* kAdapterName = "libkpack_adapter.so";
@@ -56,4 +56,4 @@ std::string require_adapter() {
   return cat(folder, '/', kAdapterName);
 }
 
-}  // namespace kpk::tool
+}  // namespace kpk::ops

@@ -2,6 +2,7 @@
 
 #include "commands.hpp"
 #include "ops/adapter_library.hpp"
+#include "ops/shell.hpp"
 #include "os/files.hpp"
 #include "os/process.hpp"
 #include "os/terminal.hpp"
@@ -25,7 +26,7 @@ std::string listable(const std::string& path) {
 }
 
 void preload_adapter() {
-  const std::string adapter = require_adapter();
+  const std::string adapter = ops::require_adapter();
   // Other preloaded libraries keep their places, but a preloaded driver would take the calls first.
   const std::string before = environment_variable("LD_PRELOAD").value_or("");
   std::vector<std::string_view> libraries = split(before, ": ");
@@ -89,7 +90,7 @@ int run(const EnvCommand& command) {
   for (const std::string& name : names) {
     const std::optional<std::string> value = environment_variable(name.c_str());
     if (value) json[name] = *value;
-    if (value && !command.json) print(cat("export ", name, '=', shell_word(*value)));
+    if (value && !command.json) print(cat("export ", name, '=', ops::shell_word(*value)));
   }
   if (command.json) print_json(json);
   return kSuccess;

@@ -2,13 +2,8 @@
 
 #include "api/windows/no_adapter.hpp"
 #include "commands.hpp"
-#include "ops/adapter_library.hpp"
 
 namespace kpk::tool {
-
-constexpr bool kHasAdapter = false;
-
-std::string require_adapter() { fail_without_adapter(); }
 
 int run(const EnvCommand& /*command*/) { fail_without_adapter(); }
 

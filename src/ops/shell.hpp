@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace kpk::ops {
+
+/// The text as one word of a command that the user may paste into this system's shell: quoted, if it needs that.
+std::string shell_word(std::string_view text);
+
+}  // namespace kpk::ops
