@@ -2,7 +2,8 @@
 
 set(deps "${PROJECT_SOURCE_DIR}/.deps")
 string(CONCAT remedy "In a checkout, tools/dev build installs it. Otherwise install a CUDA toolkit and, on Debian or "
-  "Ubuntu: libzstd-dev liblz4-dev libxxhash-dev libspdlog-dev libcli11-dev nlohmann-json3-dev.")
+  "Ubuntu: libzstd-dev liblz4-dev libxxhash-dev libspdlog-dev nlohmann-json3-dev libiberty-dev, and unless "
+  "KPACK_LIBRARY_ONLY is on, libcli11-dev libarchive-dev.")
 
 # find_path, find_library or find_program, with a message that says what to do.
 function(kpack_find kind variable what)
@@ -43,7 +44,7 @@ set(in_toolkit HINTS "${toolkit}" "${toolkit}/targets/${CMAKE_SYSTEM_PROCESSOR}-
 kpack_find(path KPACK_CUDA_INCLUDE_DIR "cuda.h" cuda.h ${in_toolkit})
 kpack_import(kpack::cuda_headers "${KPACK_CUDA_INCLUDE_DIR}")
 
-if(KPACK_BUILD_EXAMPLES OR (KPACK_BUILD_TESTS AND KPACK_WITH_NVPTXCOMPILER))
+if(KPACK_BUILD_EXAMPLES OR builds_all_tests)
   kpack_find(program KPACK_NVCC "nvcc" nvcc)
   kpack_find(library KPACK_CUDART "The CUDA runtime" libcudart_static.a ${in_toolkit})
   kpack_find(library KPACK_SHARED_CUDART "The shared CUDA runtime" NAMES cudart libcudart.so.13 libcudart.so.12 ${in_toolkit})
@@ -105,63 +106,57 @@ if(NOT EXISTS "${KPACK_SPDLOG_INCLUDE_DIR}/spdlog/fmt/bundled")
   target_compile_definitions(kpack::spdlog INTERFACE SPDLOG_FMT_EXTERNAL= FMT_HEADER_ONLY=)
 endif()
 
-# GCC's demangler, in the form that can be stopped. The C++ runtime's copy refuses names over 1,024 bytes, and
-# libiberty's does not. The latter is optional, so that a project which fetches kpack needs no further package.
-find_library(KPACK_LIBIBERTY libiberty.a)
-if(KPACK_LIBIBERTY)
-  set(runtime "${KPACK_LIBIBERTY}")
-else()
-  message(STATUS "libiberty was not found, so kernel names over 1,024 bytes will stay mangled.")
-  execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libsupc++.a
-    OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-endif()
-cmake_path(GET runtime STEM origin)
-set(KPACK_DEMANGLER "${PROJECT_BINARY_DIR}/${origin}-demangler.a")
+kpack_find(library KPACK_LIBIBERTY "libiberty" libiberty.a)
+set(KPACK_DEMANGLER "${PROJECT_BINARY_DIR}/libiberty-demangler.a")
 if(WIN32)
-  set(KPACK_DEMANGLER "${runtime}")  # Nothing is prelinked there, so the whole archive serves.
+  set(KPACK_DEMANGLER "${KPACK_LIBIBERTY}")  # Nothing is prelinked there, so the whole archive serves.
 elseif(NOT EXISTS "${KPACK_DEMANGLER}")
-  execute_process(COMMAND "${CMAKE_AR}" x "${runtime}" cp-demangle.o WORKING_DIRECTORY "${PROJECT_BINARY_DIR}" COMMAND_ERROR_IS_FATAL ANY)
-  execute_process(COMMAND "${CMAKE_AR}" rcs "${KPACK_DEMANGLER}" cp-demangle.o WORKING_DIRECTORY "${PROJECT_BINARY_DIR}" COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND "${CMAKE_AR}" x "${KPACK_LIBIBERTY}" cp-demangle.o WORKING_DIRECTORY "${PROJECT_BINARY_DIR}"
+    COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND "${CMAKE_AR}" rcs "${KPACK_DEMANGLER}" cp-demangle.o WORKING_DIRECTORY "${PROJECT_BINARY_DIR}"
+    COMMAND_ERROR_IS_FATAL ANY)
 endif()
 
-# For the tool alone, which reads wheels, conda packages and tar files with it. Optional, like libiberty. It is linked
-# statically where the system has all that takes, since each worker process would otherwise load a dozen libraries.
-add_library(kpack::archive INTERFACE IMPORTED GLOBAL)
-find_path(KPACK_ARCHIVE_INCLUDE_DIR archive_entry.h)
-find_path(KPACK_NETTLE_INCLUDE_DIR nettle/sha2.h)
-set(archive_libraries "")
-foreach(name archive nettle z bz2 lzma)
-  find_library(KPACK_${name}_LIBRARY NAMES lib${name}.a ${name})
-  list(APPEND archive_libraries "${KPACK_${name}_LIBRARY}")
-endforeach()
-if("${archive_libraries};${KPACK_ARCHIVE_INCLUDE_DIR};${KPACK_NETTLE_INCLUDE_DIR}" MATCHES NOTFOUND)
-  message(STATUS "libarchive-dev was not found, so the tool will not read wheels, conda packages or tar files.")
-  target_compile_definitions(kpack::archive INTERFACE KPK_WITH_LIBARCHIVE=0)
-else()
-  target_compile_definitions(kpack::archive INTERFACE KPK_WITH_LIBARCHIVE=1 $<$<PLATFORM_ID:Windows>:LIBARCHIVE_STATIC>)
-  target_include_directories(kpack::archive SYSTEM INTERFACE "${KPACK_ARCHIVE_INCLUDE_DIR}" "${KPACK_NETTLE_INCLUDE_DIR}")
-  include(CheckCXXSourceCompiles)
-  set(CMAKE_REQUIRED_INCLUDES "${KPACK_ARCHIVE_INCLUDE_DIR}")
-  # Collecting unused sections leaves out the formats that need libxml2.
-  set(CMAKE_REQUIRED_LIBRARIES ${archive_libraries} "${KPACK_ZSTD_LIBRARY}" -Wl,--gc-sections)
-  set(CMAKE_REQUIRED_DEFINITIONS -DLIBARCHIVE_STATIC)
-  check_cxx_source_compiles("#include <archive.h>
-    int main() { return archive_write_set_format_zip(0) + archive_read_support_format_zip(0) + archive_read_support_format_tar(0); }"
-    KPACK_ARCHIVE_IS_STATIC)
-  if(KPACK_ARCHIVE_IS_STATIC)
-    target_link_libraries(kpack::archive INTERFACE ${CMAKE_REQUIRED_LIBRARIES})
-  else()
-    target_link_libraries(kpack::archive INTERFACE archive nettle)
-  endif()
-  unset(CMAKE_REQUIRED_DEFINITIONS)
-  unset(CMAKE_REQUIRED_INCLUDES)
-  unset(CMAKE_REQUIRED_LIBRARIES)
-endif()
-
-foreach(package "nlohmann_json;3.10" "CLI11;2.1")
-  find_package(${package} QUIET)
-  list(GET package 0 name)
+macro(kpack_find_package name version)
+  find_package(${name} ${version} QUIET)
   if(NOT TARGET ${name}::${name})
     message(FATAL_ERROR "${name} was not found. ${remedy}")
   endif()
+endmacro()
+
+kpack_find_package(nlohmann_json 3.10)
+if(KPACK_LIBRARY_ONLY)
+  return()
+endif()
+
+# The rest is for the tool alone.
+kpack_find_package(CLI11 2.1)
+
+# libarchive reads wheels, conda packages and tar files, and nettle hashes a wheel's members. They are linked statically
+# where the system has all that takes, since each worker process would otherwise load a dozen libraries.
+kpack_find(path KPACK_ARCHIVE_INCLUDE_DIR "libarchive" archive_entry.h)
+kpack_find(path KPACK_NETTLE_INCLUDE_DIR "nettle" nettle/sha2.h)
+set(archive_libraries "")
+foreach(name archive nettle z bz2 lzma)
+  kpack_find(library KPACK_${name}_LIBRARY "lib${name}" NAMES lib${name}.a ${name})
+  list(APPEND archive_libraries "${KPACK_${name}_LIBRARY}")
 endforeach()
+kpack_import(kpack::archive "${KPACK_ARCHIVE_INCLUDE_DIR};${KPACK_NETTLE_INCLUDE_DIR}")
+target_compile_definitions(kpack::archive INTERFACE $<$<PLATFORM_ID:Windows>:LIBARCHIVE_STATIC>)
+
+include(CheckCXXSourceCompiles)
+set(CMAKE_REQUIRED_INCLUDES "${KPACK_ARCHIVE_INCLUDE_DIR}")
+# Collecting unused sections leaves out the formats that need libxml2.
+set(CMAKE_REQUIRED_LIBRARIES ${archive_libraries} "${KPACK_ZSTD_LIBRARY}" -Wl,--gc-sections)
+set(CMAKE_REQUIRED_DEFINITIONS -DLIBARCHIVE_STATIC)
+check_cxx_source_compiles("#include <archive.h>
+  int main() { return archive_write_set_format_zip(0) + archive_read_support_format_zip(0) + archive_read_support_format_tar(0); }"
+  KPACK_ARCHIVE_IS_STATIC)
+if(KPACK_ARCHIVE_IS_STATIC)
+  target_link_libraries(kpack::archive INTERFACE ${CMAKE_REQUIRED_LIBRARIES})
+else()
+  target_link_libraries(kpack::archive INTERFACE archive nettle)
+endif()
+unset(CMAKE_REQUIRED_DEFINITIONS)
+unset(CMAKE_REQUIRED_INCLUDES)
+unset(CMAKE_REQUIRED_LIBRARIES)

@@ -1,5 +1,7 @@
+if(NOT KPACK_LIBRARY_ONLY)
+  install(TARGETS kpack_tool EXPORT kpack RUNTIME DESTINATION bin COMPONENT runtime)
+endif()
 # The tool finds the adapter in ../lib, so that folder has this name everywhere.
-install(TARGETS kpack_tool EXPORT kpack RUNTIME DESTINATION bin COMPONENT runtime)
 if(WIN32)
   install(TARGETS kpack EXPORT kpack RUNTIME DESTINATION bin COMPONENT runtime ARCHIVE DESTINATION lib COMPONENT development)
   install(FILES "${PROJECT_BINARY_DIR}/kpack.def" DESTINATION lib COMPONENT development)

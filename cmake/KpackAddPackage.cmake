@@ -84,6 +84,9 @@ include([==[${CMAKE_CURRENT_FUNCTION_LIST_DIR}/KpackCompile.cmake]==])
 endfunction()
 
 function(kpack_add_package name)
+  if(NOT TARGET kpack::tool)
+    message(FATAL_ERROR "kpack_add_package needs the kpack tool. Build kpack with KPACK_LIBRARY_ONLY off.")
+  endif()
   cmake_parse_arguments(PARSE_ARGV 1 arg "EMBED;STATIC;NO_AUDIT" "DESTINATION"
     "SOURCES;INPUTS;ARCHITECTURES;INCLUDE_DIRECTORIES;DEFINITIONS;FLAGS;PROFILE;MIN_PTX;HEADERS;LAUNCHERS")
   if(arg_UNPARSED_ARGUMENTS OR NOT (arg_SOURCES OR arg_INPUTS) OR NOT name MATCHES "^[A-Za-z_][A-Za-z0-9_]*$")

@@ -6,13 +6,10 @@
 #include "base/limits.hpp"
 #include "os/thread.hpp"
 
-// GCC's demangler, in the form that allocates nothing but stack and so can be stopped by an exception.
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
-extern "C" {
-int cplus_demangle_v3_callback(const char* name, int options, void (*add)(const char*, size_t, void*), void* data);
-int __gcclibcxx_demangle_callback(const char* name, void (*add)(const char*, size_t, void*), void* data);
-}
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+// libiberty's demangler, in the form that allocates nothing but stack and so can be stopped by an exception. The C++
+// runtime's copy refuses names over 1,024 bytes.
+extern "C" int cplus_demangle_v3_callback(const char* name, int options, void (*add)(const char*, size_t, void*),
+                                          void* data);
 
 namespace kpk {
 namespace {
@@ -25,12 +22,8 @@ std::optional<std::string> demangle_here(const std::string& mangled) {
       throw std::length_error("name");
   };
   try {
-#if KPK_WITH_LIBIBERTY
     constexpr int kOptions = 1 | (1 << 4) | (1 << 18);  // DMGL_PARAMS, DMGL_TYPES and DMGL_NO_RECURSE_LIMIT.
     if (cplus_demangle_v3_callback(mangled.c_str(), kOptions, add, &text) != 0) return text;
-#else
-    if (__gcclibcxx_demangle_callback(mangled.c_str(), add, &text) == 0) return text;
-#endif
   } catch (const std::exception&) {
     return std::nullopt;
   }

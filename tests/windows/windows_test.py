@@ -181,7 +181,6 @@ class Tool(WineTest):
         self.kpack("check", "link.kpk", "--device", "sm_90", "--require", "sass")
         self.assertEqual(self.windows_json("warm", "--device", "sm_86", "link.kpk")["compiled"], 1)
 
-    @unittest.skipIf(os.environ.get("TEST_WITHOUT_ARCHIVES"), "this build has no libarchive")
     def test_a_wheel_is_retargeted_and_leaves_no_temporary_file(self):
         with zipfile.ZipFile(self.folder / "k.whl", "w", zipfile.ZIP_DEFLATED) as wheel:
             wheel.writestr("k/é核.dll", pe_image([fatbin(ptx_image("a"))]))
