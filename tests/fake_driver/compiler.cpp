@@ -1,22 +1,11 @@
-// The fake driver's own compiler, which is nvPTXCompiler underneath.
-
-#include <elf.h>
+// The fake driver's own compiler and linker, which are NVIDIA's underneath. PTX and its recorded options reach them as
+// they were given.
 
 #include <atomic>
-#include <cstdlib>
-#include <cstring>
+#include <sstream>
 
-#include "base/bytes.hpp"
-#include "binary/fatbin.hpp"
-#include "compiler/linker.hpp"
-#include "compiler/nvptx_compiler.hpp"
-#include "compiler/ptxas_options.hpp"
 #include "fake_driver/images.hpp"
 #include "fake_driver/state.hpp"
-#include "os/conventions.hpp"
-#include "os/process.hpp"
-#include "os/shared_library.hpp"
-#include "ptx/clean.hpp"
 
 using namespace fake;
 
@@ -31,30 +20,35 @@ struct CUlinkState_st {
 namespace {
 
 std::atomic<int> open_links = 0;
+std::atomic<int> links_to_refuse = 0;
+std::atomic<int> link_refusal = 0;
 
 bool runs_on(unsigned built, bool is_arch_specific, unsigned arch) {
   return is_arch_specific ? built == arch : built / 10 == arch / 10 && built <= arch;
 }
 
-/// The driver is given no length, and trusts the header.
-std::string_view cubin_at(const char* image) {
-  const auto h = kpk::read_at<Elf64_Ehdr>({image, sizeof(Elf64_Ehdr)}, 0);
-  return {image,
-          std::max(h.e_shoff + size_t{h.e_shnum} * h.e_shentsize, h.e_phoff + size_t{h.e_phnum} * h.e_phentsize)};
+CUresult compile(std::string text, const std::string& options, unsigned arch, std::string& cubin, std::string* log) {
+  if (variable("CUDA_DISABLE_PTX_JIT") == "1") return CUDA_ERROR_JIT_COMPILATION_DISABLED;
+  text.resize(std::strlen(text.c_str()));
+  for (size_t at = 0; (at = text.find(kDriverOnlyInstruction, at)) != std::string::npos;)
+    text.erase(at, std::strlen(kDriverOnlyInstruction));
+  const std::string gpu = "sm_" + std::to_string(arch);
+  const bool is_arch_specific = text.find(".target " + gpu + 'a') != std::string::npos;
+  std::vector<std::string> arguments{"--gpu-name=" + gpu + (is_arch_specific ? "a" : "")};
+  std::istringstream words(options);
+  for (std::string word; words >> word;) arguments.push_back(word);
+
+  std::string said;
+  const std::optional<std::string> made = assemble(text, arguments, said);
+  if (log != nullptr) *log = said;
+  cubin = made.value_or("");
+  return made ? CUDA_SUCCESS : CUDA_ERROR_INVALID_PTX;
 }
 
-CUresult compile(std::string_view text, std::string_view options, unsigned arch, std::string& cubin, std::string* log) {
-  if (kpk::environment_variable("CUDA_DISABLE_PTX_JIT") == "1") return CUDA_ERROR_JIT_COMPILATION_DISABLED;
-  try {
-    const bool is_piece = kpk::contains(options, "--compile-only");
-    cubin =
-        kpk::compile_ptx(kpk::replace_all(kpk::ptx::clean(text), kDriverOnlyInstruction, ""),
-                         {{arch}, (is_piece ? kpk::translate_piece_options : kpk::translate_ptxas_options)(options)});
-    return CUDA_SUCCESS;
-  } catch (const kpk::Error& error) {
-    if (log != nullptr) *log = error.what();
-    return CUDA_ERROR_INVALID_PTX;
-  }
+/// Every function of nvJitLink returns 0 for success.
+template <class... Arguments>
+bool call_linker(const char* name, Arguments... arguments) {
+  return reinterpret_cast<int (*)(Arguments...)>(find_linker_function(name))(arguments...) == 0;
 }
 
 CUresult choose(const std::vector<Image>& images, unsigned arch, std::string& cubin, std::string* log) {
@@ -73,17 +67,25 @@ CUresult choose(const std::vector<Image>& images, unsigned arch, std::string& cu
 
 /// A whole module needs no link.
 CUresult join_pieces(const std::vector<std::string>& pieces, unsigned arch, std::string& cubin, std::string* log) {
-  if (pieces.size() == 1 && !kpk::read_cubin(pieces[0]).relocatable) return cubin = pieces[0], CUDA_SUCCESS;
-  std::string fatbins;
-  for (const std::string& piece : pieces)
-    fatbins += kpk::write_fatbin({{.kind = kpk::FatbinEntry::Kind::kSass, .arch = {arch}, .stored = piece}});
-  try {
-    cubin = kpk::nvjitlink().compile({fatbins, {{arch}}});
+  constexpr int kCubinInput = 1;
+  if (pieces.size() == 1 && !parse_cubin(pieces[0]).is_relocatable) {
+    cubin = pieces[0];
     return CUDA_SUCCESS;
-  } catch (const kpk::Error& error) {
-    if (log != nullptr) *log = error.what();
-    return CUDA_ERROR_INVALID_PTX;
   }
+  const std::string gpu = "-arch=sm_" + std::to_string(arch);
+  const char* options[] = {gpu.c_str(), "-no-cache"};
+  void* link = nullptr;
+  bool is_well = call_linker("nvJitLinkCreate", &link, uint32_t{2}, +options);
+  for (const std::string& piece : pieces)
+    is_well = is_well && call_linker("nvJitLinkAddData", link, kCubinInput, piece.data(), piece.size(), "piece");
+  size_t size = 0;
+  is_well =
+      is_well && call_linker("nvJitLinkComplete", link) && call_linker("nvJitLinkGetLinkedCubinSize", link, &size);
+  cubin.resize(size);
+  is_well = is_well && call_linker("nvJitLinkGetLinkedCubin", link, cubin.data());
+  call_linker("nvJitLinkDestroy", &link);
+  if (!is_well && log != nullptr) *log = "the link failed";
+  return is_well ? CUDA_SUCCESS : CUDA_ERROR_INVALID_PTX;
 }
 
 CUresult unwrap(const void* const* wrapper, unsigned arch, std::string& cubin, std::string* log) {
@@ -95,7 +97,6 @@ CUresult unwrap(const void* const* wrapper, unsigned arch, std::string& cubin, s
     if (const CUresult failure = code_for(*piece, arch, pieces.emplace_back(), log); failure != CUDA_SUCCESS)
       return failure;
   }
-  kpk::nvjitlink().prepare({arch}, -1);
   return join_pieces(pieces, arch, cubin, log);
 }
 
@@ -106,18 +107,22 @@ CUresult fake::code_for(const void* image, unsigned arch, std::string& cubin, st
   const std::string_view magic(bytes, strnlen(bytes, 4));
   if (magic == "\xB1\x43\x62\x46") return unwrap(static_cast<const void* const*>(image), arch, cubin, log);
   if (is_fatbin(image)) return choose(unpack_fatbin(image), arch, cubin, log);
-  if (magic != ELFMAG)
-    return kpk::ptx::looks_like_ptx(bytes) ? compile(bytes, "", arch, cubin, log) : CUDA_ERROR_INVALID_IMAGE;
-  cubin = cubin_at(bytes);
-  const kpk::Arch built = kpk::read_cubin(cubin).arch;
-  return runs_on(built.number, built.suffix == kpk::Arch::Suffix::kSpecific, arch) ? CUDA_SUCCESS
-                                                                                   : CUDA_ERROR_NO_BINARY_FOR_GPU;
+  if (!is_cubin(image))
+    return std::strstr(bytes, ".version") != nullptr ? compile(bytes, "", arch, cubin, log) : CUDA_ERROR_INVALID_IMAGE;
+  cubin = cubin_at(image);
+  const Cubin built = parse_cubin(cubin);
+  return runs_on(built.arch, built.is_arch_specific, arch) ? CUDA_SUCCESS : CUDA_ERROR_NO_BINARY_FOR_GPU;
+}
+
+void fake::refuse_links(int count, int result) {
+  link_refusal = result;
+  links_to_refuse = count;
 }
 
 CUresult cuLinkCreate(unsigned count, CUjit_option* options, void** values, CUlinkState* link) {
   // The real driver opens its compiler's library now, and so waits for any thread that is inside dlopen.
   static std::atomic<bool> has_compiler = false;
-  if (!has_compiler) has_compiler = kpk::SharedLibrary(kpk::kDriverLibrary).find("cuInit") != nullptr;
+  if (!has_compiler) has_compiler = find_own_function("cuInit") != nullptr;
   return call([&](State& s) {
     if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
     // The real driver shuts down at exit too, and a link that is running then corrupts the heap.
@@ -136,6 +141,7 @@ CUresult cuLinkCreate(unsigned count, CUjit_option* options, void** values, CUli
 
 CUresult cuLinkAddData(CUlinkState link, CUjitInputType type, void* image, size_t size, const char* /*name*/,
                        unsigned /*count*/, CUjit_option* /*options*/, void** /*values*/) {
+  if (links_to_refuse-- > 0) return static_cast<CUresult>(link_refusal.load());
   std::string log;
   std::string cubin;
   const CUresult result = type == CU_JIT_INPUT_PTX ? compile({static_cast<const char*>(image), size}, "--compile-only",
@@ -147,7 +153,6 @@ CUresult cuLinkAddData(CUlinkState link, CUjitInputType type, void* image, size_
 }
 
 CUresult cuLinkComplete(CUlinkState state, void** cubin, size_t* size) {
-  if (kpk::read_cubin(state->pieces.at(0)).relocatable) kpk::nvjitlink().prepare({state->arch}, -1);
   if (const CUresult result = join_pieces(state->pieces, state->arch, state->cubin, nullptr); result != CUDA_SUCCESS)
     return result;
   *cubin = state->cubin.data();

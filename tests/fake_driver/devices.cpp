@@ -1,13 +1,10 @@
 // The fake driver's start, devices and contexts.
 
 #include <fstream>
+#include <sstream>
 #include <utility>
 
-#include "base/text.hpp"
 #include "fake_driver/state.hpp"
-#include "os/conventions.hpp"
-#include "os/process.hpp"
-#include "os/shared_library.hpp"
 
 using namespace fake;
 
@@ -20,7 +17,7 @@ struct ContextStack {
 thread_local ContextStack stack;
 
 bool meets_capture(CUstream stream) {
-  return (stream == nullptr || stream == CU_STREAM_LEGACY) && kpk::environment_variable("FAKE_CUDA_CAPTURING");
+  return (stream == nullptr || stream == CU_STREAM_LEGACY) && variable("FAKE_CUDA_CAPTURING");
 }
 
 /// In the real driver, even a question about the legacy stream ends any capture of a blocking one.
@@ -29,7 +26,7 @@ void refuse_legacy(CUstream stream) {
 }
 
 [[gnu::destructor]] void write_books() {
-  const std::optional<std::string> path = kpk::environment_variable("FAKE_CUDA_BOOKS");
+  const std::optional<std::string> path = variable("FAKE_CUDA_BOOKS");
   if (!path) return;
   call([&](State& s) {
     std::ofstream books(*path);
@@ -77,11 +74,12 @@ CUresult cuInit(unsigned /*flags*/) {
   State& s = state();
   const std::lock_guard lock(s.mutex);
   if (s.process != 0) return s.process == getpid() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
-  const std::string devices = kpk::environment_variable("FAKE_CUDA_DEVICES").value_or(kDefaultDevices);
+  const std::string devices = variable("FAKE_CUDA_DEVICES").value_or(kDefaultDevices);
   if (devices == "none") return CUDA_ERROR_NO_DEVICE;
-  for (const std::string_view number : kpk::split(devices, ",")) {
+  std::istringstream numbers(devices);
+  for (std::string number; std::getline(numbers, number, ',');) {
     s.primary_contexts.push_back({static_cast<int>(s.archs.size())});
-    s.archs.push_back(static_cast<unsigned>(kpk::parse_number(number).value_or(0)));
+    s.archs.push_back(static_cast<unsigned>(std::stoi(number)));
   }
   s.process = getpid();
   s.record.initialised = true;
@@ -89,17 +87,15 @@ CUresult cuInit(unsigned /*flags*/) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  *version = static_cast<int>(
-      kpk::parse_number(kpk::environment_variable("FAKE_CUDA_VERSION").value_or("")).value_or(CUDA_VERSION));
+  *version = std::stoi(variable("FAKE_CUDA_VERSION").value_or(std::to_string(CUDA_VERSION)));
   return CUDA_SUCCESS;
 }
 
 CUresult cuGetProcAddress(const char* name, void** function, int /*version*/, cuuint64_t flags,
                           CUdriverProcAddressQueryResult* /*status*/) {
-  const kpk::SharedLibrary self(kpk::kDriverLibrary);
-  *function =
-      self.find(kpk::cat(name, flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM ? "_ptsz" : "_v2").c_str());
-  if (*function == nullptr) *function = self.find(name);
+  const std::string suffix = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM ? "_ptsz" : "_v2";
+  *function = find_own_function(name + suffix);
+  if (*function == nullptr) *function = find_own_function(name);
   return CUDA_SUCCESS;
 }
 
@@ -120,7 +116,7 @@ CUresult cuGetErrorString(CUresult error, const char** text) { return cuGetError
 bool fake::loads_eagerly() {
   int version = 0;
   cuDriverGetVersion(&version);
-  return kpk::environment_variable("CUDA_MODULE_LOADING").value_or(version < 12020 ? "EAGER" : "LAZY") == "EAGER";
+  return variable("CUDA_MODULE_LOADING").value_or(version < 12020 ? "EAGER" : "LAZY") == "EAGER";
 }
 
 CUresult cuModuleGetLoadingMode(CUmoduleLoadingMode* mode) {

@@ -4,6 +4,8 @@
 // references its primary context has, and how often that has been made. With FAKE_CUDA_CAPTURING, a blocking stream
 // counts as being captured, and a call that would end the capture aborts.
 //
+// It shares no code with kpack, so that a mistake in kpack is not made on both sides.
+//
 // A kernel with "waiter" in its name runs until one with "releaser" is launched, or fake_release() is called. The real
 // driver makes every load wait for it. The double fails such a load with CUDA_ERROR_LAUNCH_TIMEOUT in place of hanging,
 // after as many seconds as FAKE_CUDA_PATIENCE says.
@@ -44,6 +46,9 @@ struct Record {
 
 /// The next `count` images are refused with that CUresult, which by default calls them invalid.
 [[gnu::visibility("default")]] void refuse_loads(int count, int result = 200);
+
+/// The next `count` calls of cuLinkAddData fail with that CUresult, whatever their input.
+[[gnu::visibility("default")]] void refuse_links(int count, int result);
 
 /// Stands for the private call by which the runtimes of CUDA 11 load a module. It sets a CUmodule.
 extern "C" [[gnu::visibility("default")]] int fake_load_privately(void* module, const void* image);

@@ -7,18 +7,13 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "fake_driver/system.hpp"
+
 namespace fake {
 namespace {
 
 void require(bool holds) {
   if (!holds) std::abort();
-}
-
-template <class Number>
-Number field(const char* start, size_t offset) {
-  Number value;
-  std::memcpy(&value, start + offset, sizeof value);
-  return value;
 }
 
 std::string payload_of(const char* entry) {

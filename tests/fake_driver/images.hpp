@@ -1,4 +1,4 @@
-// The fake driver's reading of fatbins. It shares no code with kpack's, so that it can judge what kpack writes.
+// The fake driver's reading of fatbins.
 #pragma once
 
 #include <string>

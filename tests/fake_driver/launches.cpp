@@ -42,8 +42,7 @@ CUresult set_attribute(void* handle, int device, int attribute, int value) {
     if (static_cast<size_t>(device) >= s.archs.size()) return CUDA_ERROR_INVALID_DEVICE;
     const auto cubin = kernel->library->cubins.find(device);
     const bool is_known = attribute == kSharedLimit && cubin != kernel->library->cubins.end();
-    if (is_known &&
-        value + static_cast<int>(cubin->second.find_kernel(kernel->name)->resources.shared_bytes) > kLargestShared)
+    if (is_known && value + static_cast<int>(cubin->second.kernels.at(kernel->name).shared_bytes) > kLargestShared)
       return CUDA_ERROR_INVALID_VALUE;
     CUmodule module = nullptr;
     if (kernel->module == nullptr && current() != nullptr && current()->device == device) {
@@ -76,7 +75,7 @@ CUresult launch(CUfunction function, std::vector<unsigned> shape, void** argumen
     if (kernel.name.find("waiter") != std::string::npos) module->context->has_waiter = true;
     if (kernel.name.find("releaser") != std::string::npos) release_waiters(s);
     Launch seen{kernel.name, device, std::move(shape), {}, cooperative, attributes};
-    for (const uint32_t size : kernel.library->cubins.at(device).find_kernel(kernel.name)->resources.parameter_sizes) {
+    for (const uint32_t size : kernel.library->cubins.at(device).kernels.at(kernel.name).parameter_sizes) {
       seen.arguments.emplace_back(static_cast<const char*>(*arguments++), size);
     }
     s.record.launches.push_back(std::move(seen));

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <fstream>
+#include <iterator>
 #include <utility>
 
-#include "binary/elf.hpp"
 #include "fake_driver/state.hpp"
-#include "os/files.hpp"
 
 using namespace fake;
 
@@ -23,9 +23,7 @@ CUlib_st& add_library(State& s, const void* image, const std::vector<int>& devic
       library.fault = result;
       continue;
     }
-    library.cubins[device] = kpk::read_cubin(cubin);
-    for (const auto& symbol : kpk::ElfFile(cubin).symbols())
-      library.variable_sizes[std::string(symbol.name)] = symbol.size;
+    library.cubins[device] = parse_cubin(cubin);
   }
   return library;
 }
@@ -40,7 +38,7 @@ CUresult with_library(CUlibrary library, const Body& body) {
 
 template <class Body>
 CUresult with_module(CUmodule module, const Body& body) {
-  return with_library(module->library, [&](State&, const kpk::Cubin&) {
+  return with_library(module->library, [&](State&, const Cubin&) {
     return module->generation == module->context->generation ? body(module->library->cubins.at(module->context->device))
                                                              : CUDA_ERROR_INVALID_HANDLE;
   });
@@ -50,9 +48,19 @@ CUkernel kernel_in(CUlibrary library, const std::string& name) {
   return &library->kernels.try_emplace(name, CUkern_st{library, name}).first->second;
 }
 
-}  // namespace
+std::optional<std::string> contents_of(const char* path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return std::nullopt;
+  return std::string(std::istreambuf_iterator<char>(file), std::istreambuf_iterator<char>());
+}
 
-namespace {
+std::vector<std::string> first_kernels(const Cubin& cubin, size_t count) {
+  std::vector<std::string> names;
+  for (const auto& [name, kernel] : cubin.kernels) {
+    if (names.size() < count) names.push_back(name);
+  }
+  return names;
+}
 
 CUresult module_in(CUcontext owner, CUlib_st& library, CUmodule& module) {
   if (!library.cubins.contains(owner->device)) return library.fault;
@@ -63,13 +71,14 @@ CUresult module_in(CUcontext owner, CUlib_st& library, CUmodule& module) {
     module = &*found;
     return CUDA_SUCCESS;
   }
-  const kpk::Cubin& cubin = library.cubins.at(owner->device);
+  const Cubin& cubin = library.cubins.at(owner->device);
   size_t bytes = 0;
-  for (const std::string& variable : cubin.variables) bytes += library.variable_sizes.at(variable);
+  for (const auto& [name, size] : cubin.variable_sizes) bytes += size;
   if (owner->has_waiter) return held_up();
   if (state().is_memory_full && bytes >= (2 << 20)) return CUDA_ERROR_OUT_OF_MEMORY;
   module = &library.modules.emplace_back(CUmod_st{&library, owner, owner->generation});
-  for (size_t i = 0; loads_eagerly() && i < cubin.kernels.size(); ++i) module->sent[cubin.kernels[i].name] = false;
+  if (!loads_eagerly()) return CUDA_SUCCESS;
+  for (const auto& [name, kernel] : cubin.kernels) module->sent[name] = false;
   return CUDA_SUCCESS;
 }
 
@@ -162,8 +171,9 @@ CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option* 
 
 CUresult cuLibraryLoadFromFile(CUlibrary* library, const char* path, CUjit_option* jit, void** jit_values,
                                unsigned jit_count, CUlibraryOption* options, void** values, unsigned count) {
-  if (!kpk::file_status(path)) return CUDA_ERROR_FILE_NOT_FOUND;
-  return cuLibraryLoadData(library, kpk::read_file(path).c_str(), jit, jit_values, jit_count, options, values, count);
+  const std::optional<std::string> image = contents_of(path);
+  if (!image) return CUDA_ERROR_FILE_NOT_FOUND;
+  return cuLibraryLoadData(library, image->c_str(), jit, jit_values, jit_count, options, values, count);
 }
 
 CUresult cuLibraryUnload(CUlibrary library) {
@@ -178,24 +188,23 @@ CUresult cuLibraryUnload(CUlibrary library) {
 }
 
 CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* name) {
-  return with_library(library, [&](State&, const kpk::Cubin& cubin) {
+  return with_library(library, [&](State&, const Cubin& cubin) {
     if (name == nullptr) return CUDA_ERROR_INVALID_VALUE;
-    if (cubin.find_kernel(name) == nullptr) return CUDA_ERROR_NOT_FOUND;
+    if (!cubin.kernels.contains(name)) return CUDA_ERROR_NOT_FOUND;
     *kernel = kernel_in(library, name);
     return CUDA_SUCCESS;
   });
 }
 
 CUresult cuLibraryGetKernelCount(unsigned* count, CUlibrary library) {
-  return with_library(library, [&](State&, const kpk::Cubin& cubin) {
+  return with_library(library, [&](State&, const Cubin& cubin) {
     return *count = static_cast<unsigned>(cubin.kernels.size()), CUDA_SUCCESS;
   });
 }
 
 CUresult cuLibraryEnumerateKernels(CUkernel* kernels, unsigned capacity, CUlibrary library) {
-  return with_library(library, [&](State&, const kpk::Cubin& cubin) {
-    for (size_t i = 0; i < std::min<size_t>(capacity, cubin.kernels.size()); ++i)
-      kernels[i] = kernel_in(library, cubin.kernels[i].name);
+  return with_library(library, [&](State&, const Cubin& cubin) {
+    for (const std::string& name : first_kernels(cubin, capacity)) *kernels++ = kernel_in(library, name);
     return CUDA_SUCCESS;
   });
 }
@@ -255,11 +264,12 @@ int fake::fake_load_privately(void* module, const void* image) {
 CUresult cuModuleLoadFatBinary(CUmodule* module, const void* image) { return cuModuleLoadData(module, image); }
 
 CUresult cuModuleLoad(CUmodule* module, const char* path) {
-  return kpk::file_status(path) ? cuModuleLoadData(module, kpk::read_file(path).c_str()) : CUDA_ERROR_FILE_NOT_FOUND;
+  const std::optional<std::string> image = contents_of(path);
+  return image ? cuModuleLoadData(module, image->c_str()) : CUDA_ERROR_FILE_NOT_FOUND;
 }
 
 CUresult cuModuleUnload(CUmodule module) {
-  return with_module(module, [&](const kpk::Cubin&) {
+  return with_module(module, [&](const Cubin&) {
     if (!module->library->is_module) return CUDA_ERROR_NOT_PERMITTED;
     module->library->unloaded = true;
     return CUDA_SUCCESS;
@@ -267,8 +277,8 @@ CUresult cuModuleUnload(CUmodule module) {
 }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
-  return with_module(module, [&](const kpk::Cubin& cubin) {
-    if (cubin.find_kernel(name) == nullptr) return CUDA_ERROR_NOT_FOUND;
+  return with_module(module, [&](const Cubin& cubin) {
+    if (!cubin.kernels.contains(name)) return CUDA_ERROR_NOT_FOUND;
     *function = function_in(module, name);
     send_kernel(state(), module, name);
     return CUDA_SUCCESS;
@@ -280,18 +290,17 @@ CUresult cuModuleGetFunctionCount(unsigned* count, CUmodule module) {
 }
 
 CUresult cuModuleEnumerateFunctions(CUfunction* functions, unsigned capacity, CUmodule module) {
-  return with_module(module, [&](const kpk::Cubin& cubin) {
-    for (size_t i = 0; i < std::min<size_t>(capacity, cubin.kernels.size()); ++i)
-      functions[i] = function_in(module, cubin.kernels[i].name);
+  return with_module(module, [&](const Cubin& cubin) {
+    for (const std::string& name : first_kernels(cubin, capacity)) *functions++ = function_in(module, name);
     return CUDA_SUCCESS;
   });
 }
 
 CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* size, CUmodule module, const char* name) {
-  return with_module(module, [&](const kpk::Cubin& cubin) {
-    if (std::ranges::count(cubin.variables, name) == 0) return CUDA_ERROR_NOT_FOUND;
+  return with_module(module, [&](const Cubin& cubin) {
+    if (!cubin.variable_sizes.contains(name)) return CUDA_ERROR_NOT_FOUND;
     *address = std::bit_cast<CUdeviceptr>(&module->variables[name]);
-    if (size != nullptr) *size = module->library->variable_sizes.at(name);
+    if (size != nullptr) *size = cubin.variable_sizes.at(name);
     return CUDA_SUCCESS;
   });
 }

@@ -12,8 +12,9 @@
 #include <mutex>
 #include <set>
 
-#include "binary/cubin.hpp"
+#include "fake_driver/cubins.hpp"
 #include "fake_driver/fake_driver.hpp"
+#include "fake_driver/system.hpp"
 
 struct CUctx_st {
   int device;
@@ -44,9 +45,8 @@ struct CUmod_st {
 
 /// A library, or the code of a module.
 struct CUlib_st {
-  std::map<int, kpk::Cubin> cubins;  ///< By device.
-  std::map<std::string, size_t> variable_sizes;
-  CUresult fault = CUDA_SUCCESS;  ///< What a device without a cubin is told.
+  std::map<int, fake::Cubin> cubins;  ///< By device.
+  CUresult fault = CUDA_SUCCESS;      ///< What a device without a cubin is told.
   std::map<std::string, CUkern_st> kernels;
   std::list<CUmod_st> modules;
   const void* preserved = nullptr;  ///< The caller's bytes, which must stay until it is unloaded.

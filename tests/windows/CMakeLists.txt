@@ -16,11 +16,7 @@ add_library(test_compiler OBJECT compiler.cpp)
 target_link_libraries(test_compiler PUBLIC kpack_core)
 target_compile_definitions(test_compiler PUBLIC KPK_TEST_PTXAS="${toolkit}/bin/ptxas.exe")
 
-add_library(fake_driver SHARED ../fake_driver/devices.cpp ../fake_driver/compiler.cpp ../fake_driver/images.cpp
-  ../fake_driver/launches.cpp ../fake_driver/libraries.cpp)
-target_link_libraries(fake_driver PRIVATE test_compiler kpack::zstd kpack::lz4)
-target_link_options(fake_driver PRIVATE "LINKER:--export-all-symbols")
-set_target_properties(fake_driver PROPERTIES OUTPUT_NAME nvcuda PREFIX "" RUNTIME_OUTPUT_DIRECTORY fake)
+add_subdirectory(../fake_driver fake_driver)
 
 add_executable(portable_tests helpers.cpp platform_test.cpp ../helpers/helpers.cpp ../portable/released_test.cpp
   ../cache/cache_test.cpp ../cache/lease_test.cpp ../os/os_test.cpp ../api/load_test.cpp ../api/warmup_test.cpp)
@@ -38,9 +34,11 @@ foreach(user c_api_test host plugin)
 endforeach()
 
 # It is never built. It gives the linter, in one piece, all that only Windows has.
-file(GLOB own_sources CONFIGURE_DEPENDS *.cpp ../../src/*/windows/*.cpp ../../tools/kpack/windows/*.cpp)
+file(GLOB own_sources CONFIGURE_DEPENDS *.cpp ../../src/*/windows/*.cpp ../../tools/kpack/windows/*.cpp
+  ../fake_driver/windows.cpp)
 add_library(linted OBJECT EXCLUDE_FROM_ALL ${own_sources})
 target_include_directories(linted PRIVATE ../../tools/kpack)
+target_compile_definitions(linted PRIVATE FAKE_PTXAS="" FAKE_NVJITLINK="")
 target_link_libraries(linted PRIVATE test_compiler gmock nlohmann_json::nlohmann_json)
 set_target_properties(linted PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
@@ -53,8 +51,8 @@ add_test(NAME PortableApi COMMAND portable_tests --gtest_filter=WarmUp.*:Load.*-
 add_test(NAME PortableLargeCache COMMAND portable_tests --gtest_filter=*ALargeCache*:*AReaderNever*)
 add_test(NAME CApi COMMAND c_api_test "${KPACK_FIXTURES_FROM}/examples/saxpy.kpk")
 set_tests_properties(StartWine StopWine Portable PortableApi PortableLargeCache CApi PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900)
-if(NOT KPACK_ARCHIVE_INCLUDE_DIR)
-  list(APPEND environment TEST_WITHOUT_ARCHIVES=1)
+if(KPACK_LIBRARY_ONLY)
+  list(APPEND environment TEST_WITHOUT_TOOL=1)
 endif()
 file(GLOB scripts CONFIGURE_DEPENDS *_test.py)
 add_python_tests(SCRIPTS ${scripts} ENVIRONMENT ${environment} "TEST_BUILD_DIR=${KPACK_FIXTURES_FROM}"

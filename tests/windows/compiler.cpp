@@ -1,4 +1,4 @@
-// Takes the place of src/compiler/nvptx_compiler.cpp. The tests and the fake driver compile with ptxas.exe, while kpack
+// Takes the place of src/compiler/nvptx_compiler.cpp. The tests compile with ptxas.exe, while kpack
 // still knows that it has no compiler of its own.
 
 #include "compiler/nvptx_compiler.hpp"
