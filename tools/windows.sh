@@ -74,12 +74,15 @@ install_windows_network() {
   build_for_windows hiredis "$source/hiredis" -DBUILD_SHARED_LIBS=OFF -DDISABLE_TESTS=ON
 }
 
-configure_windows() { cmake --preset windows --log-level=WARNING "-DCMAKE_CXX_COMPILER_LAUNCHER=$launcher"; }
+# configure_windows LIBRARY_ONLY
+configure_windows() {
+  cmake --preset windows --log-level=WARNING "-DCMAKE_CXX_COMPILER_LAUNCHER=$launcher" "-DKPACK_LIBRARY_ONLY=$1"
+}
 
 # The files that only Windows has. The others are linted as Linux builds them.
 lint_windows() {
   install_windows_libraries
-  configure_windows >/dev/null
+  configure_windows ON >/dev/null
   "$clang_tidy" --quiet --config-file=.clang-tidy -p build/windows build/windows/tests/windows/CMakeFiles/linted.dir/Unity/*.cxx
 }
 
@@ -89,12 +92,13 @@ windows() {
   install_windows_libraries
   if [[ ${1:-} == --core ]]; then
     shift
+    configure_windows ON
   else
     install_windows_archives
     install_windows_network
     install_servers
+    configure_windows OFF
   fi
-  configure_windows
   cmake --build --preset windows
   ctest --preset windows --parallel "$(nproc)" "$@"
 }

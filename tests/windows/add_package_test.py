@@ -32,6 +32,7 @@ int main() {
 
 class AddPackage(WineTest):
     def test_a_package_is_found_in_the_program_in_the_build_tree_and_beside_a_moved_program(self):
+        self.needs_tool()
         self.write("CMakeLists.txt", PROJECT)
         self.write("app.cpp", PROGRAM)
         self.write("tool.sh", f'#!/bin/sh\nexec wine "{WINDOWS_TOOL}" "$@"\n').chmod(0o755)

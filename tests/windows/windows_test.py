@@ -1,10 +1,8 @@
 """kpack.dll and kpack.exe under Wine, with NVIDIA's ptxas.exe and the fake driver."""
 
 import json
-import os
 import shutil
 import signal
-import unittest
 import zipfile
 
 from adapter_fixture import fatbin, link_pieces, ptx_image
@@ -205,6 +203,7 @@ class Tool(WineTest):
         self.assertIn("kpack retarget", self.wine(WINDOWS_TOOL, "run", "--", "app.exe", status=2).stderr)
 
     def test_a_console_gets_a_bar(self):
+        self.needs_tool()
         package = self.package(*"abcd", steps=1500)
         command = ["wine", WINDOWS_TOOL, "warm", "--device", "sm_90", package]
         environment = self.environment | self.for_wine({"KPACK_LOG": "warn"})

@@ -33,7 +33,13 @@ class WineTest(RetargetTest):
     def for_wine(self, env=None):
         return {"KPACK_CACHE_DIR": on_windows(self.windows_cache)} | (env or {})
 
+    def needs_tool(self):
+        if "TEST_WITHOUT_TOOL" in os.environ:
+            self.skipTest("tools/dev windows builds kpack.exe only without --core")
+
     def wine(self, *command, env=None, **options):
+        if WINDOWS_TOOL in command:
+            self.needs_tool()
         return self.execute("wine", *command, env=self.for_wine(env), **options)
 
     def windows_json(self, command, *arguments, **options):
@@ -55,6 +61,8 @@ class WineTest(RetargetTest):
         return "k.kpk"
 
     def start(self, *command, env=None):
+        if WINDOWS_TOOL in command:
+            self.needs_tool()
         environment = self.environment | self.for_wine(env)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         child = subprocess.Popen(["wine", *command], env=environment, cwd=self.folder, text=True, **pipes)
