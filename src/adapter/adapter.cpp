@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "adapter/deferred/interception.hpp"
-#include "adapter/hooks/process_environment.hpp"
+#include "adapter/modules/process_environment.hpp"
 #include "base/once.hpp"
 #include "os/process.hpp"
 #include "os/terminal.hpp"

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "adapter/cuda11/old_runtimes.hpp"
-#include "adapter/modules/handles.hpp"
-#include "adapter/modules/load_ahead.hpp"
+#include "adapter/handles.hpp"
+#include "adapter/load_ahead.hpp"
 #include "adapter/modules/load_request.hpp"
 #include "loader/package.hpp"
 #include "prefetch/prefetcher.hpp"

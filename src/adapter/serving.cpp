@@ -5,7 +5,7 @@
 
 #include "adapter/adapter.hpp"
 #include "adapter/deferred/interception.hpp"
-#include "adapter/hooks/process_environment.hpp"
+#include "adapter/modules/process_environment.hpp"
 #include "package/link_set.hpp"
 #include "recipes/device_link.hpp"
 

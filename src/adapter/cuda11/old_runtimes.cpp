@@ -1,7 +1,7 @@
 #include "adapter/cuda11/old_runtimes.hpp"
 
 #include "adapter/adapter.hpp"
-#include "adapter/modules/look_up.hpp"
+#include "adapter/look_up.hpp"
 
 namespace kpk::adapter {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "adapter/adapter.hpp"
-#include "adapter/modules/look_up.hpp"
+#include "adapter/look_up.hpp"
 
 namespace kpk::adapter {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "adapter/adapter.hpp"
-#include "adapter/hooks/hook_list.hpp"
+#include "adapter/hook_list.hpp"
 #include "base/once.hpp"
 #include "os/files.hpp"
 #include "os/process.hpp"

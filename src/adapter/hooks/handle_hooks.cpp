@@ -1,9 +1,9 @@
 // The hooks that exchange a deferred handle for the driver's own. Their signatures are in hook_list.hpp.
 
+#include "adapter/hook_list.hpp"
 #include "adapter/hooks/guarded.hpp"
-#include "adapter/hooks/hook_list.hpp"
 #include "adapter/hooks/hook_table.hpp"
-#include "adapter/modules/look_up.hpp"
+#include "adapter/look_up.hpp"
 
 namespace kpk::adapter {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "adapter/deferred/interception.hpp"
-#include "adapter/hooks/process_environment.hpp"
+#include "adapter/modules/process_environment.hpp"
 #include "base/once.hpp"
 #include "driver/driver.hpp"
 #include "os/linux/linker.hpp"

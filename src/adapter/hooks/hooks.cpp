@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "adapter/hook_list.hpp"
 #include "adapter/hooks/guarded.hpp"
-#include "adapter/hooks/hook_list.hpp"
 #include "adapter/hooks/hook_table.hpp"
-#include "adapter/modules/look_up.hpp"
+#include "adapter/look_up.hpp"
 #include "compiler/link_contexts.hpp"
 #include "driver/interposers.hpp"
 #include "ptx/normalise.hpp"

@@ -4,7 +4,7 @@
 #include <map>
 #include <memory>
 
-#include "adapter/hooks/hook_list.hpp"
+#include "adapter/hook_list.hpp"
 #include "driver/driver.hpp"
 #include "os/files.hpp"
 #include "os/linux/imports.hpp"

@@ -1,8 +1,8 @@
 // The driver's linker stays the program's. PTX that is added to it is compiled by kpack, as a piece of a device link
 // is, and the linker gets the cubin.
 
+#include "adapter/hook_list.hpp"
 #include "adapter/hooks/guarded.hpp"
-#include "adapter/hooks/hook_list.hpp"
 #include "adapter/hooks/hook_table.hpp"
 #include "base/once.hpp"
 

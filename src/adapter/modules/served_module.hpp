@@ -1,6 +1,6 @@
 #pragma once
 
-#include "adapter/deferred/data_modules.hpp"
+#include "adapter/modules/data_modules.hpp"
 #include "adapter/modules/decide.hpp"
 #include "recipes/module_copy.hpp"
 

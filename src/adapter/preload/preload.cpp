@@ -13,7 +13,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "adapter/hooks/hook_list.hpp"
+#include "adapter/hook_list.hpp"
 #include "os/linux/import_slots.hpp"
 
 // Each export asks kpk_choose() where to go, and jumps there with its arguments and return address untouched.

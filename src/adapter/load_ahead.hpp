@@ -12,7 +12,7 @@
 // Whatever has been held up behind a running kernel in an earlier run is always due.
 #pragma once
 
-#include "adapter/modules/handles.hpp"
+#include "adapter/handles.hpp"
 #include "loader/load_rules.hpp"
 #include "prefetch/known_use.hpp"
 

@@ -1,8 +1,8 @@
-#include "adapter/hooks/process_environment.hpp"
+#include "adapter/modules/process_environment.hpp"
 
 #include <algorithm>
 
-#include "adapter/hooks/hook_list.hpp"
+#include "adapter/hook_list.hpp"
 #include "base/once.hpp"
 #include "os/process.hpp"
 

@@ -1,8 +1,8 @@
-#include "adapter/modules/load_ahead.hpp"
+#include "adapter/load_ahead.hpp"
 
 #include <algorithm>
 
-#include "adapter/modules/look_up.hpp"
+#include "adapter/look_up.hpp"
 
 namespace kpk::adapter {
 

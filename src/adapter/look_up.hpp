@@ -1,7 +1,7 @@
 // From a name in a module that the adapter tracks to the driver's own handle, and back.
 #pragma once
 
-#include "adapter/modules/handles.hpp"
+#include "adapter/handles.hpp"
 
 namespace kpk::adapter {
 

@@ -1,4 +1,4 @@
-#include "adapter/modules/look_up.hpp"
+#include "adapter/look_up.hpp"
 
 #include "adapter/adapter.hpp"
 

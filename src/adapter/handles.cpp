@@ -1,4 +1,4 @@
-#include "adapter/modules/handles.hpp"
+#include "adapter/handles.hpp"
 
 namespace kpk::adapter {
 

@@ -1,4 +1,4 @@
-#include "adapter/deferred/data_modules.hpp"
+#include "adapter/modules/data_modules.hpp"
 
 #include <algorithm>
 
