@@ -5,12 +5,12 @@
 
 namespace kpk::adapter {
 
-void OldRuntimes::reach(const void* caller) {
+void OldRuntimes::serve_runtime_of(const void* caller) {
   if (!Adapter::is_running() || !Libraries::of_process().holds_old_runtime(caller)) return;
   const std::shared_ptr<Library> library = Libraries::of_process().containing(caller);
   if (!library->is_shared_runtime()) {
     unload_orphans();
-    cover(library);
+    install_shells(library);
     return;
   }
   // A library that is opened later registers with this runtime in its constructors, and nothing calls cuInit again.
@@ -21,37 +21,37 @@ void OldRuntimes::reach(const void* caller) {
     OldRuntimes& self = Adapter::get().old_runtimes();
     const uint64_t loads = loads_so_far();
     try {
-      if (self.loads_covered_.exchange(loads) != loads) self.cover_users_of_shared_runtime();
+      if (self.loads_served_.exchange(loads) != loads) self.serve_users_of_shared_runtime();
     } catch (const std::exception& error) {
       Adapter::get().log().warn("cannot look at a new library: ", error.what());
     }
   };
   reinterpret_cast<void (*)(void (*)())>(find_linked("kpk_watch_libraries"))(on_library);
-  cover_users_of_shared_runtime();
+  serve_users_of_shared_runtime();
 }
 
 void OldRuntimes::unload_orphans() {
   for (void* const orphan : shells_.take_orphans()) adapter_.unload_library(orphan);
 }
 
-void OldRuntimes::cover_users_of_shared_runtime() {
+void OldRuntimes::serve_users_of_shared_runtime() {
   unload_orphans();
   for (const std::shared_ptr<Library>& library : Libraries::of_process().loaded()) {
     try {
-      if (library->size() > 0 && library->may_use_shared_runtime()) cover(library);
+      if (library->size() > 0 && library->may_use_shared_runtime()) install_shells(library);
     } catch (const Error& error) {
       adapter_.log().debug("cannot read ", printable(library->path()), ": ", error.what());
     }
   }
 }
 
-void OldRuntimes::cover(const std::shared_ptr<Library>& library) {
+void OldRuntimes::install_shells(const std::shared_ptr<Library>& library) {
   try {
     if (const std::string reason = adapter_.why_no_shells(); !reason.empty()) fail(ErrorKind::kInvalidArgument, reason);
-    shells_.cover(library);
+    shells_.install(library);
   } catch (const Error& error) {
     const Lock lock(mutex_);
-    why_not_covered_[library] = error.what();
+    why_no_shells_[library] = error.what();
   }
 }
 
@@ -115,7 +115,7 @@ std::vector<AdapterReport::Note> OldRuntimes::unreached() {
   std::vector<AdapterReport::Note> notes;
   for (const auto& [library, found] : surveyed_) {
     const std::shared_ptr<Library> open = library.lock();
-    const std::string& cause = why_not_covered_.contains(library) ? why_not_covered_.at(library) : found.cause;
+    const std::string& cause = why_no_shells_.contains(library) ? why_no_shells_.at(library) : found.cause;
     if (found.modules.empty() || cause.empty() || (open && open->reached)) continue;
     notes.push_back({found.path, cat(cause, ", so the driver compiles what it uses of ", found.modules)});
   }

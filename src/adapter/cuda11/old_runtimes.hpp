@@ -16,7 +16,7 @@ class OldRuntimes {
   OldRuntimes(Adapter& adapter, Front& front) : adapter_(adapter), front_(front), shells_(front) {}
 
   /// `caller` has just called cuInit, as each runtime does before it loads anything.
-  void reach(const void* caller);
+  void serve_runtime_of(const void* caller);
 
   /// For a shell, the module in the current context that has the real code's names. Any other comes back as it is.
   CUmodule module_for(CUmodule module);
@@ -37,8 +37,8 @@ class OldRuntimes {
   };
 
   static Survey survey(const Library& library);
-  void cover(const std::shared_ptr<Library>& library);
-  void cover_users_of_shared_runtime();
+  void install_shells(const std::shared_ptr<Library>& library);
+  void serve_users_of_shared_runtime();
   /// Frees what was loaded for the shells of libraries that have been closed.
   void unload_orphans();
   CUlibrary load(Shell& shell);
@@ -46,10 +46,10 @@ class OldRuntimes {
   Adapter& adapter_;
   Front& front_;
   Shells shells_;
-  std::atomic<uint64_t> loads_covered_ = 0;
+  std::atomic<uint64_t> loads_served_ = 0;
 
   Mutex mutex_;
-  ByLibrary<std::string> why_not_covered_ KPK_GUARDED_BY(mutex_);
+  ByLibrary<std::string> why_no_shells_ KPK_GUARDED_BY(mutex_);
   uint64_t loads_surveyed_ KPK_GUARDED_BY(mutex_) = 0;
   ByLibrary<Survey> surveyed_ KPK_GUARDED_BY(mutex_);
 };

@@ -65,20 +65,20 @@ bool Shells::needs_shell(const Library& library, const FatbinWrapper& wrapper) c
          std::ranges::any_of(choose_for_each_kind(module, devices, front_.loader.settings().rules), compiles);
 }
 
-std::vector<Shells::Blank> Shells::compile_blanks() {
-  std::vector<Blank> blanks;
+std::vector<Shells::EmptyCubin> Shells::compile_empty_cubins() {
+  std::vector<EmptyCubin> empty_cubins;
   for (const Device& device : distinct_devices()) {
-    Blank& blank = blanks.emplace_back(Blank{device.arch});
+    EmptyCubin& empty = empty_cubins.emplace_back(EmptyCubin{device.arch});
     if (why_not_nvptx({.kind = Image::Kind::kPtx, .arch = {50}}, device, {})) continue;
     const SharedRecipe recipe = text_recipe(front_.workspace, shell_text(kLastShell), device, "a shell");
-    blank.cubin = front_.loader.engine().request(recipe, Priority::kDemand).wait()->bytes;
+    empty.bytes = front_.loader.engine().request(recipe, Priority::kDemand).wait()->bytes;
   }
-  return blanks;
+  return empty_cubins;
 }
 
-void Shells::cover(const std::shared_ptr<Library>& library) {
+void Shells::install(const std::shared_ptr<Library>& library) {
   Lock lock(mutex_);
-  if (covered_.contains(library)) return;
+  if (installed_.contains(library)) return;
   lock.unlock();
   const std::span<FatbinWrapper> places = library->wrappers();
   std::vector<FatbinWrapper> wrappers;
@@ -91,28 +91,28 @@ void Shells::cover(const std::shared_ptr<Library>& library) {
   for (size_t i = 0; i < wrappers.size(); ++i) {
     if (needs_shell(*library, wrappers[i])) chosen.push_back(i);
   }
-  const std::vector<Blank> blanks = chosen.empty() ? std::vector<Blank>() : compile_blanks();
+  const std::vector<EmptyCubin> empty_cubins = chosen.empty() ? std::vector<EmptyCubin>() : compile_empty_cubins();
   const auto make_fatbin = [&](size_t number) {
-    if (std::ranges::any_of(blanks, [](const Blank& blank) { return blank.cubin.empty(); }))
+    if (std::ranges::any_of(empty_cubins, [](const EmptyCubin& empty) { return empty.bytes.empty(); }))
       return wrap_for_driver(shell_text(number), "");
     std::deque<std::string> cubins;
     Fatbin entries;
-    for (const Blank& blank : blanks) {
-      cubins.push_back(shrink_variables(blank.cubin, sizes_for(number)));
-      entries.push_back({.kind = FatbinEntry::Kind::kSass, .arch = blank.arch, .stored = cubins.back()});
+    for (const EmptyCubin& empty : empty_cubins) {
+      cubins.push_back(shrink_variables(empty.bytes, sizes_for(number)));
+      entries.push_back({.kind = FatbinEntry::Kind::kSass, .arch = empty.arch, .stored = cubins.back()});
     }
     return write_fatbin(entries);
   };
 
   lock.lock();
-  if (covered_.contains(library) || shells_.size() + chosen.size() > kLastShell) return;
+  if (installed_.contains(library) || shells_.size() + chosen.size() > kLastShell) return;
   std::vector<Shell*> made;
   for (const size_t i : chosen) {
     std::string fatbin = make_fatbin(shells_.size());
     made.push_back(&shells_.emplace_back(&places[i], wrappers[i], std::move(fatbin)));
   }
   size_ = shells_.size();
-  covered_[library] = made;
+  installed_[library] = made;
   with_wrappers(places, [&] { std::ranges::for_each(made, [](const Shell* shell) { put_in_place(*shell); }); });
   library->reached = true;
 }
@@ -120,7 +120,7 @@ void Shells::cover(const std::shared_ptr<Library>& library) {
 std::vector<void*> Shells::take_orphans() {
   std::vector<void*> orphans;
   const Lock lock(mutex_);
-  std::erase_if(covered_, [&](const auto& entry) {
+  std::erase_if(installed_, [&](const auto& entry) {
     if (entry.second.empty()) return entry.first.expired();
     if (is_in_place(*entry.second[0])) return false;
     for (Shell* const shell : entry.second) {

@@ -27,7 +27,7 @@ class Shells {
   explicit Shells(Front& front) : front_(front) {}
 
   /// Throws if the library's wrappers cannot be changed, and then leaves them all as they were.
-  void cover(const std::shared_ptr<Library>& library) KPK_EXCLUDES(mutex_);
+  void install(const std::shared_ptr<Library>& library) KPK_EXCLUDES(mutex_);
   /// What has been loaded for libraries that have since been closed. The caller unloads it.
   std::vector<void*> take_orphans() KPK_EXCLUDES(mutex_);
 
@@ -39,21 +39,21 @@ class Shells {
   size_t size() const { return size_; }
 
  private:
-  /// What a shell holds for one kind of GPU, with room for any number. It has no cubin if nvPTXCompiler cannot make
+  /// What a shell holds for one kind of GPU, with room for any number. It has no bytes if nvPTXCompiler cannot make
   /// one.
-  struct Blank {
+  struct EmptyCubin {
     Arch arch;
-    std::string cubin;
+    std::string bytes;
   };
 
   bool needs_shell(const Library& library, const FatbinWrapper& wrapper) const;
-  std::vector<Blank> compile_blanks();
+  std::vector<EmptyCubin> compile_empty_cubins();
 
   Front& front_;
   std::atomic<size_t> size_ = 0;
   Mutex mutex_;
   std::deque<Shell> shells_ KPK_GUARDED_BY(mutex_);  ///< By number. The runtime may read one at any time.
-  ByLibrary<std::vector<Shell*>> covered_ KPK_GUARDED_BY(mutex_);
+  ByLibrary<std::vector<Shell*>> installed_ KPK_GUARDED_BY(mutex_);
 };
 
 }  // namespace kpk::adapter

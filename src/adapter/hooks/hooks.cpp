@@ -241,7 +241,7 @@ CUresult cuInit(unsigned flags) {
   if (result == CUDA_SUCCESS) {
     guarded([](Adapter& adapter) {
       adapter.after_init();
-      adapter.old_runtimes().reach(Hooked<cuInit>::caller());
+      adapter.old_runtimes().serve_runtime_of(Hooked<cuInit>::caller());
       return CUDA_SUCCESS;
     });
   }
