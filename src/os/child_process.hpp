@@ -89,7 +89,7 @@ class ChildProcess {
   void offer_to_oom_killer() const;
 
   Seconds cpu_time() const;
-  /// Whether it is running or waits only for a CPU.
+  /// Whether it is known to be running or to wait only for a CPU. That cannot be read with no free descriptor.
   bool is_runnable() const;
 
  private:

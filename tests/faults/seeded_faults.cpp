@@ -1,6 +1,7 @@
-// Rounds of look-ups and warm-ups while workers are killed, stopped and starved, files fail and threads are refused.
-// TEST_FAULTS says how many faults to make, and TEST_SEED where to start. A seed fixes a round's settings and steps and
-// the series of chances, but not which thread meets which.
+// Rounds of look-ups and warm-ups while workers are killed, stopped and starved, files fail, threads are refused and
+// descriptors run out. After each round the same loader must give every kernel. TEST_FAULTS says how many faults to
+// make, and TEST_SEED where to start. A seed fixes a round's settings and steps and the series of chances, but not
+// which thread meets which.
 
 #include <sys/resource.h>
 
@@ -20,10 +21,15 @@
 namespace kpk::test {
 namespace {
 
-enum Fault : uint8_t { kKill, kStop, kStarve, kFile, kThread, kFaultKinds };
-constexpr std::array kFaultNames{"workers killed", "workers stopped", "workers starved", "file calls failed",
-                                 "threads refused"};
+enum Fault : uint8_t { kKill, kStop, kStarve, kFile, kThread, kDescriptors, kFaultKinds };
+constexpr std::array kFaultNames{"workers killed",    "workers stopped", "workers starved",
+                                 "file calls failed", "threads refused", "lacks of descriptors"};
 constexpr uint32_t kKernels = 3;
+#ifdef KPK_TEST_SANITIZED
+constexpr bool kCanLackDescriptors = false;  // A sanitizer opens a pipe to find out whether memory can be read.
+#else
+constexpr bool kCanLackDescriptors = true;
+#endif
 
 std::array<std::atomic<uint64_t>, kFaultKinds> made{};
 std::array<std::atomic<unsigned>, kFaultKinds> percent{};
@@ -64,6 +70,22 @@ bool harm_at_random(int worker) {
   return false;
 }
 
+/// While it lives, the process can open nothing.
+class NoDescriptors {
+ public:
+  NoDescriptors() {
+    getrlimit(RLIMIT_NOFILE, &usual_);
+    const rlimit standard_streams{3, usual_.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &standard_streams);
+  }
+  ~NoDescriptors() { setrlimit(RLIMIT_NOFILE, &usual_); }
+  NoDescriptors(const NoDescriptors&) = delete;
+  NoDescriptors& operator=(const NoDescriptors&) = delete;
+
+ private:
+  rlimit usual_{};
+};
+
 uint64_t number_from(const char* variable, uint64_t usual) {
   return parse_number(environment_variable(variable).value_or("")).value_or(usual);
 }
@@ -91,14 +113,27 @@ class SeededFaults : public ApiTest {
     return cubins;
   }
 
-  /// A look-up may fail only if a worker has been harmed, and then says so.
+  /// A look-up may fail only if a worker has been harmed or cannot be started, and then says so.
   static void look_up(const kpack::Package& package, uint32_t kernel, bool may_fail) {
     try {
       EXPECT_EQ(package.kernel(cat("k<", kernel, '>')).info().parameter_count, kernel + 1);
     } catch (const kpack::Error& error) {
       EXPECT_TRUE(may_fail) << error.what();
       EXPECT_THAT(error.what(),
-                  testing::ContainsRegex(cat("cannot compile k<", kernel, "> in m.cu: .*(memory|crashed)")));
+                  testing::ContainsRegex(cat("cannot compile k<", kernel, "> in m.cu: .*(memory|crashed|open files)")));
+    }
+  }
+
+  /// After the faults have ended. A try may still join a compile that has met one, or use up a harmed worker. Only
+  /// a crash lasts, since a starved worker's cannot be told from one that the PTX has caused.
+  static void expect_recovery(const kpack::Package& package, uint32_t kernel, bool is_isolated,
+                              bool were_workers_harmed) {
+    constexpr int kMostWorkers = 16;
+    std::string outcome;
+    for (int tries = is_isolated ? kMostWorkers + 1 : 1; tries > 0 && outcome != "no error"; --tries)
+      outcome = error_of([&] { package.kernel(cat("k<", kernel, '>')); });
+    if (!were_workers_harmed || !contains(outcome, "crashed")) {
+      EXPECT_EQ(outcome, "no error");
     }
   }
 
@@ -113,19 +148,25 @@ class SeededFaults : public ApiTest {
     for (const Fault fault : {kKill, kStop, kStarve}) percent[fault] = random() % 2 * 40;
     percent[kFile] = random() % 2 * 2;
     percent[kThread] = std::array{0, 0, 30, 100}[random() % 4];
-    const bool may_fail =
+    percent[kDescriptors] = random() % 2 * 40;
+    const bool harms_workers =
         is_isolated && (has_harmed_worker() || percent[kKill] + percent[kStop] + percent[kStarve] > 0);
+    const bool may_fail = harms_workers || (is_isolated && percent[kDescriptors] > 0);
     {
       const kpack::Package package = open(modules);
       inject(kInjection);
       for (int step = 0; step < 5; ++step) {
         const uint64_t choice = random() % 6;
+        std::optional<NoDescriptors> shortage;
+        if (kCanLackDescriptors && happens(kDescriptors)) shortage.emplace();
         if (choice == 0) package.warm_up();
         if (choice == 1) package.warm_up({.kernels = {"*"}}).cancel();
         if (choice > 1) look_up(package, static_cast<uint32_t>(random() % kKernels), may_fail);
       }
+      inject(nullptr);
+      for (uint32_t kernel = 0; kernel < kKernels; ++kernel)
+        expect_recovery(package, kernel, is_isolated, harms_workers);
     }
-    inject(nullptr);
     packages.clear();
     for (const auto& [name, cubin] : cubins_in(folder.path())) EXPECT_TRUE(cubin == right_cubins.at(name)) << name;
     // Whatever the faults have left in the cache does the next start no harm.
@@ -149,7 +190,8 @@ TEST_F(SeededFaults, GiveNoWrongKernelHangOrLeak) {
   const uint64_t wanted = number_from("TEST_FAULTS", 200 / KPK_TEST_STRIDE) / kFaultKinds;
   const uint64_t first = number_from("TEST_SEED", 0);
   uint64_t seed = first;
-  for (; !HasFailure() && std::ranges::any_of(made, [&](const auto& count) { return count < wanted; }); ++seed) {
+  const auto possible = std::span(made).first(kCanLackDescriptors ? kFaultKinds : kDescriptors);
+  for (; !HasFailure() && std::ranges::any_of(possible, [&](const auto& count) { return count < wanted; }); ++seed) {
     run_round(seed);
     if (seed % 100 == 99) {
       EXPECT_EQ(balance.leftovers(), "") << "after seed " << seed;

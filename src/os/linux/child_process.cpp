@@ -190,7 +190,7 @@ Seconds ChildProcess::cpu_time() const {
 
 bool ChildProcess::is_runnable() const {
   const std::vector<std::string> fields = process_fields(id_);
-  return fields.empty() || fields[0] == "R";
+  return !fields.empty() && fields[0] == "R";
 }
 
 Channel channel_to_parent() { return Channel(STDIN_FILENO); }
