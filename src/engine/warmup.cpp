@@ -7,14 +7,14 @@
 namespace kpk {
 
 Warmup::Warmup(Engine& engine, const std::vector<Order>& orders, const Listener& listener)
-    : tracker_(std::make_shared<Tracker>(Tracker::Scope::kFixed, engine.budget().jobs, Clock::now())) {
-  Core& core = *engine.core_;
+    : core_(*engine.core_),
+      tracker_(std::make_shared<Tracker>(Tracker::Scope::kFixed, engine.budget().jobs, Clock::now())) {
   for (const Order& order : orders) {
     Lock lock(schedule_mutex);
-    items_.push_back({core.unit_for(order.recipe), {order.priority, Intent::kSomeday}});
+    items_.push_back({core_.unit_for(order.recipe), {order.priority, Intent::kSomeday}});
     lock.unlock();
     // Reading the cache first would keep the caller for as long as a warm start takes.
-    if (items_.size() == 1 || core.needs_preparing(*order.recipe)) core.prepare(*items_.back().unit);
+    if (items_.size() == 1 || core_.needs_preparing(*order.recipe)) core_.prepare(*items_.back().unit);
   }
   Lock lock(schedule_mutex);
   for (const Item& item : items_) {
@@ -28,7 +28,7 @@ Warmup::Warmup(Engine& engine, const std::vector<Order>& orders, const Listener&
     const auto tell = [listener](const Status& status) { listener(status.progress); };
     reporter_ = std::make_unique<Reporter>(tracker_, tell, Reporter::Ending::kWhenDone);
   }
-  core.start_reporting();
+  core_.start_reporting();
 }
 
 Warmup::~Warmup() = default;
@@ -36,6 +36,7 @@ Warmup::~Warmup() = default;
 Progress Warmup::progress() { return measure(*tracker_).progress; }
 
 bool Warmup::wait(Goal goal, Deadline deadline) {
+  core_.start_reporting();  // A forked child takes up the work here, and has no reporter yet.
   const Lock lock(schedule_mutex);
   const auto has_reached = [&]() KPK_REQUIRES(schedule_mutex) {
     return tracker_->has_reached(goal) && (goal != Goal::kDone || !reporter_ || !reporter_->has_more_to_say());

@@ -50,6 +50,7 @@ class Warmup {
   };
 
   std::vector<Item> items_;
+  Core& core_;
   const std::shared_ptr<Tracker> tracker_;
   std::unique_ptr<Reporter> reporter_;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
@@ -104,6 +105,31 @@ int fork_and_wait(bool child_compiles) {
   return status == 0 ? 0 : 1;
 }
 
+/// The thread is inside kpack for nearly all of the time until the signal comes.
+[[noreturn]] void exit_in_handler() {
+  const kpack::Warmup warmup = start_compiling();
+  std::signal(SIGALRM, [](int /*signal*/) { std::exit(0); });  // NOLINT(bugprone-signal-handler)
+  ualarm(500, 0);
+  while (true) warmup.progress();
+}
+
+/// Looks up a kernel in each of two lives of the package, with one loader.
+int open_twice() {
+  const kpack::Loader loader;
+  for (int life = 0; life < 2; ++life) loader.open(setting("PACKAGE")).kernel("k0");
+  return 0;
+}
+
+/// Forks when it is told to, and then says so.
+int fork_on_request() {
+  const kpack::Warmup warmup = kpack::Loader().open(setting("PACKAGE")).warm_up({.kernels = {"*"}, .arch = "sm_90"});
+  std::cin.ignore();
+  if (fork() == 0) _exit(0);
+  std::cout << "forked\n" << std::flush;
+  std::cin.ignore();
+  return 0;
+}
+
 }  // namespace
 
 int main() try {
@@ -125,6 +151,12 @@ int main() try {
     late_user.package = kpack::Loader().open(setting("PACKAGE"));
     late_user.package->kernel("k0");
     return 0;
+  } else if (how == "exit-in-handler") {
+    exit_in_handler();
+  } else if (how == "open-twice") {
+    return open_twice();
+  } else if (how == "fork-on-request") {
+    return fork_on_request();
   } else if (how == "release") {
     return use_and_release();
   } else if (how == "fork-exit" || how == "fork-compile") {

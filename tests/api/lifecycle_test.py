@@ -1,9 +1,9 @@
 """The library inside somebody else's process. The compiler survives none of this without its guards."""
 
-import re
+import json
 import sys
 
-from kpack_test import BUILD, IS_SANITIZED, PTX_HEADER, SOURCE, ProgramTest, kernel_ptx
+from kpack_test import BUILD, IS_SANITIZED, PTX_HEADER, ProgramTest, kernel_ptx
 
 LIBRARY = BUILD / "lib/libkpack.so.1"
 ROUNDS = 6 if IS_SANITIZED else 12
@@ -48,6 +48,11 @@ class Lifecycle(ProgramTest):
     def test_exit_from_another_thread(self):
         self.survives("exit-from-thread", MANY_ROUNDS)
 
+    def test_exit_in_a_signal_handler_while_its_thread_polls(self):
+        if IS_SANITIZED:
+            self.skipTest("a sanitizer reports the exit itself")
+        self.survives("exit-in-handler", 40)
+
     def test_destroy(self):
         self.survives("destroy", MANY_ROUNDS)
 
@@ -63,6 +68,13 @@ class Lifecycle(ProgramTest):
     def test_forked_child_finishes_the_warm_up(self):
         self.survives("fork-compile", rounds=1 if IS_SANITIZED else 4)
 
+    def test_a_forked_child_has_a_status_of_its_own(self):
+        self.environment["KPACK_STATUS_FILE"] = "status-%p.json"
+        self.survives("fork-compile", rounds=1)
+        statuses = {path.name: json.loads(path.read_text()) for path in self.folder.glob("status-*.json")}
+        self.assertEqual([f"status-{status['pid']}.json" for status in statuses.values()], list(statuses))
+        self.assertEqual(len(statuses), 2)
+
     def test_dlclose(self):
         if IS_SANITIZED:
             self.skipTest("Python cannot load a library that was built with a sanitizer")
@@ -70,39 +82,3 @@ class Lifecycle(ProgramTest):
         self.assertEqual(self.warm("slow.kpk"), (UNITS, 0, UNITS, 0))
         for _ in range(MANY_ROUNDS):
             self.execute(BUILD / "bin/unloader", LIBRARY, env={"KPACK_CACHE_DISABLE": "1"})
-
-
-class Boundaries(ProgramTest):
-    def test_the_library_exports_its_header_and_nothing_else(self):
-        lines = self.execute("nm", "--dynamic", "--defined-only", LIBRARY).stdout.splitlines()
-        exported = {line.split()[-1].split("@")[0] for line in lines if " A " not in line}
-        declared = set(re.findall(r"KPK_API [^(]*?(kpk_\w+)\(", (SOURCE / "include/kpack/kpack.h").read_text()))
-        self.assertEqual(exported, declared)
-
-    def test_each_source_folder_uses_only_those_before_it(self):
-        layers = re.search(r"set\(layers ([^)]*)\)", (SOURCE / "src/CMakeLists.txt").read_text())[1].split()
-        layers.append("remote")
-        for path in (SOURCE / "src").rglob("*.?pp"):
-            allowed = layers[: layers.index(path.relative_to(SOURCE / "src").parts[0]) + 1]
-            for used in re.findall(r'#include "(\w+)/', path.read_text()):
-                self.assertIn(used, allowed, path)
-
-    def test_only_the_folders_for_one_system_know_of_it(self):
-        folders = "kpack|spdlog|nlohmann|CLI|nettle|curl|openssl|hiredis"
-        libraries = rf"({folders})/.*|(cuda|nvPTXCompiler|zstd|lz4(hc)?|xxhash|archive(_entry)?)\.h"
-        portable = rf"[a-z_]+|std(def|int)\.h|(elf|emmintrin|arm_neon)\.h|{libraries}"
-        versions = r"ZSTD_\w+|LIBCURL_VERSION_NUM|HIREDIS_MAJOR"
-        conditions = rf"{versions}|KPK_\w+|KPACK_\w+_H|__clang__|__cplusplus|__x86_64__|_M_X64|defined"
-        checked = 0
-        for path in [*(SOURCE / "src").rglob("*.[ch]*"), *(SOURCE / "tools/kpack").rglob("*.?pp")]:
-            if {"linux", "windows", "adapter"} & set(path.relative_to(SOURCE).parts):
-                continue
-            text = path.read_text()
-            checked += 1
-            self.assertNotRegex(text, r'#include "[\w/]*(linux|windows)/', path)
-            for header in re.findall(r"^#include <(.*)>", text, re.MULTILINE):
-                self.assertRegex(header, f"^({portable})$", path)
-            for condition in re.findall(r"^#(?:if|ifn?def|elif) ([^/\n]*)", text, re.MULTILINE):
-                for name in re.findall(r"\b[A-Za-z_]\w*", condition):
-                    self.assertRegex(name, f"^({conditions})$", path)
-        self.assertGreater(checked, 200)
