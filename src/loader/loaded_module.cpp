@@ -52,7 +52,7 @@ const RoutedModule& LoadedModule::routed() {
 }
 
 std::optional<LoadedModule::Place> LoadedModule::locate(std::string_view name, Timeout timeout) {
-  if (upgrade_ && upgrade_->covers(name)) return upgraded_->locate(name, timeout);
+  if (upgrade_ && upgrade_->decide(name)) return upgraded_->locate(name, timeout);
   // A caller that does not block asks again and again.
   const Span span(timeout.is_poll() ? nullptr : front_.loader.log().trace(), "look-up",
                   [&] { return cat(short_name(std::string(name)), " in ", module_.name); });
@@ -70,7 +70,7 @@ Recipes LoadedModule::recipes_for(std::string_view name) {
 
 void LoadedModule::load_all() {
   for (size_t index = 0; upgrade_ && index < upgrade()->unit_count(); ++index) {
-    if (upgrade_->covers(index)) upgraded_->load_unit(index);
+    if (upgrade_->decide(index)) upgraded_->load_unit(index);
   }
   const RoutedModule& first = routed();
   const std::vector<Ticket> all = request_all(first);

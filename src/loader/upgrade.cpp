@@ -7,14 +7,14 @@ namespace kpk {
 Upgrade::Upgrade(const RoutedModule& ptx, const Image& sass)
     : engine_(ptx.workspace().engine()), ptx_(ptx), sass_(read_cubin(sass.code.read())), decisions_(ptx.unit_count()) {}
 
-bool Upgrade::covers(std::string_view name) {
+bool Upgrade::decide(std::string_view name) {
   // The SASS may have kernels that the PTX lacks.
   const std::optional<size_t> unit =
       sass_.find_kernel(name) != nullptr ? ptx_.find_unit(name) : ptx_.unit_to_search(name);
-  return unit && covers(*unit);
+  return unit && decide(*unit);
 }
 
-bool Upgrade::covers(size_t unit) {
+bool Upgrade::decide(size_t unit) {
   Lock lock(mutex_);
   if (decisions_[unit]) return *decisions_[unit];
   lock.unlock();

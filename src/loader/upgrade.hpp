@@ -11,11 +11,11 @@ class Upgrade {
   /// `ptx` is by the route of choose_upgrade(), and must outlive this.
   Upgrade(const RoutedModule& ptx, const Image& sass);
 
-  /// Whether a unit is to come from the PTX: it was in the cache when first asked for. If not, it is compiled in the
-  /// background, and the answer stays no, since the SASS now holds its variables.
-  bool covers(size_t unit);
+  /// Returns whether a unit is to come from the PTX: it was in the cache when first asked for. If not, it is compiled
+  /// in the background, and the answer stays no, since the SASS now holds its variables.
+  bool decide(size_t unit);
   /// The same for a kernel or a variable.
-  bool covers(std::string_view name);
+  bool decide(std::string_view name);
 
  private:
   Engine& engine_;
