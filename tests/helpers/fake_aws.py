@@ -50,11 +50,12 @@ class Handler(BaseHTTPRequestHandler):
         self.answer(status, f"<Error><Code>{code}</Code><Message>{self.headers}</Message></Error>".encode())
 
     def signer(self, body):
-        """None unless the signature is right, and covers all that Amazon wants covered."""
+        """None unless the signature is right, and covers all that a strict service wants covered."""
         if not (parts := re.fullmatch(AUTHORIZATION, self.headers.get("Authorization", ""))):
             return None
         name, scope, signed, signature = parts.groups()
         required = {"host"} | {header.lower() for header in self.headers if header.lower().startswith("x-amz-")}
+        required |= {"content-type"} if "Content-Type" in self.headers else set()  # As Ceph does.
         lines = "".join(f"{header}:{self.headers[header]}\n" for header in signed.split(";"))
         request = "\n".join((self.command, self.path, "", lines, signed, hashlib.sha256(body).hexdigest()))
         text = "\n".join(
@@ -72,7 +73,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.serve_sts(dict(parse_qsl(body.decode())), signer)
         self.server.signers.append((signer, self.headers["x-amz-security-token"]))
         if self.server.statuses:
-            return self.refuse(self.server.statuses.pop(), "SlowDown")
+            status = self.server.statuses.pop()
+            return self.refuse(status, "RequestTimeout" if status == 400 else "SlowDown")
         if signer in self.server.revoked:
             return self.refuse(400, "ExpiredToken")
         if signer and self.command == "PUT":

@@ -97,6 +97,16 @@ class Credentials(RemoteTest):
 
     def test_a_busy_server_is_asked_again(self):
         self.use_web_identity()
-        for statuses in ([429, 500], [502, 503], [504]):
+        for statuses in ([429, 500], [502, 503], [504, 408], [400]):
             self.aws.statuses = statuses
             self.assertEqual((self.doctor(0)["outcome"], self.aws.statuses), ("ok", []))
+
+    def test_the_profiles_services_name_the_endpoint(self):
+        del self.environment["AWS_ENDPOINT_URL"]
+        profile = f"[default]\nservices = ours\nendpoint_url = {self.aws.url}/other\n"
+        profile += "aws_access_key_id = one\naws_secret_access_key = one-secret\n"
+        self.write(".aws/config", f"{profile}[services ours]\ns3 =\n  endpoint_url = {self.aws.url}/own\n")
+        self.doctor(0)
+        self.assertEqual({path.split("/")[1] for path in self.aws.objects}, {"own"})
+        self.write(".aws/config", profile)
+        self.costs_one_warning(r"\[services ours\], which is not in")

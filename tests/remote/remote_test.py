@@ -34,6 +34,17 @@ class Redis(RemoteTest):
         )
         self.assertLess(int(re.search(r"total_reads_processed:(\d+)", " ".join(self.ask("info", "stats")))[1]), 8)
 
+    def test_nothing_is_written_after_a_failed_greeting_and_database_0_needs_no_select(self):
+        self.serve(servers.redis, "redis://")
+        url = self.environment["KPACK_REMOTE"]
+        self.ask("acl", "setuser", "fleet", "on", ">right", "~kpack:*", "+get", "+set", "+pexpire")
+        fleet = url.replace("//", "//fleet@")
+        self.doctor(1, KPACK_REMOTE=f"{url}/99")
+        self.doctor(1, KPACK_REMOTE=fleet, KPACK_REMOTE_TOKEN="wrong")
+        self.doctor(0, KPACK_REMOTE=f"{url}?db=3")
+        self.assertEqual((self.ask("dbsize"), self.ask("-n", 3, "dbsize")), (["0"], ["1"]))
+        self.doctor(0, KPACK_REMOTE=f"{fleet}/0", KPACK_REMOTE_TOKEN="right")
+
     def test_tls_and_a_password(self):
         self.serve(servers.redis, "rediss://:p%40ss-secret@", "--requirepass", "p@ss-secret", tls=True)
         self.costs_one_warning("certificate")
@@ -162,6 +173,13 @@ class Http(RemoteTest):
             "secret", KPACK_REMOTE_TOKEN="old-secret", KPACK_REMOTE=self.environment["KPACK_REMOTE"] + "/?s=secret"
         )
 
+    def test_s3_trusts_the_certificates_that_amazons_tools_do(self):
+        self.serve(servers.nginx, "https://", tls=True)
+        self.environment |= {"AWS_ENDPOINT_URL": self.environment["KPACK_REMOTE"], "KPACK_REMOTE": "s3://kernels"}
+        self.environment |= servers.S3_KEYS
+        self.costs_one_warning("certificate")
+        self.doctor(0, AWS_CA_BUNDLE="server.crt")
+
     def test_a_replica_uploads_in_the_background_unless_it_only_reads(self):
         self.serve(servers.nginx, "http://")
         for env in ({"KPACK_REMOTE_READ_ONLY": "1"}, {"KPACK_REMOTE_KEY_FILE": "fleet.pub"}):
@@ -267,6 +285,12 @@ class WorkingSets(RemoteTest):
         self.use("b", KPACK_REMOTE_PROGRAM="another")
         self.use("b", FAKE_CUDA_DEVICES="89")
         self.assertEqual(self.with_server_gone_after(4, "a", "b", "c"), ["b"])  # With the plan and the variables.
+
+    def test_replicas_that_run_together_keep_each_others_lines(self):
+        steps = ("init", f"open={self.code}", "load=one", "kernel=a", "pause", "kernel=b")
+        with self.paused(*steps, env={"KPACK_CACHE_DIR": "first"}):
+            self.use("c", KPACK_STATUS_FILE="")
+        self.assertEqual(self.with_server_gone_after(5, "a", "b", "c"), [])
 
     def test_it_leaves_out_the_plans_of_modules_that_were_only_guessed_in(self):
         self.code = self.library(
