@@ -271,7 +271,7 @@ class Linked(AdapterTest):
         lines = self.execute("nm", "--dynamic", "--defined-only", BUILD / "lib/libkpack_adapter.so").stdout.splitlines()
         hooks = {
             line.split("(")[1].split(",")[0]
-            for line in (SOURCE / "src/adapter/hooks/hook_list.hpp").read_text().splitlines()
+            for line in (SOURCE / "src/adapter/hook_list.hpp").read_text().splitlines()
             if "  X(" in line
         }
         exports = {line.split()[-1] for line in lines if " kpk_" not in line}

@@ -89,7 +89,7 @@ class Deferred(AdapterTest):
             if types & set(re.findall(r"\w+", arguments))
         }
         self.assertLess({"cuLaunchKernel_ptsz", "cuGraphAddKernelNode", "cuGraphAddKernelNode_v2"}, declared.keys())
-        listed = (SOURCE / "src/adapter/hooks/hook_list.hpp").read_text().replace("\\\n", "")
+        listed = (SOURCE / "src/adapter/hook_list.hpp").read_text().replace("\\\n", "")
         kinds = dict(re.findall(r"X\((cu\w+), \w+, \d+,? *([^)]*)\)", listed))
         self.assertEqual(declared.keys() - kinds.keys(), set())
         for name, count in declared.items():

@@ -100,3 +100,20 @@ class Guesses(AdapterTest):
             self.until(lambda: self.status_file.exists() and "next<8, true>" in self.status()["compiling"])
         self.assertEqual(compiled_in(log()), ["first<8, false>"])
         self.assertIn("compile first<8, true> in libk.so#1", self.traced("compile"))
+
+
+class Remembered(AdapterTest):
+    def test_a_program_that_is_killed_has_all_its_kernels_remembered(self):
+        names = [f"k{i}" for i in range(20)]
+        library = self.library("libk.so", one=fatbin(ptx_image(*names)))
+        load = ("init", f"open={library}", "load=one")
+        self.environment["KPACK_SPLIT"] = "always"
+        self.warm(library)
+
+        def remembered():
+            self.run_steps(*load, env={"KPACK_STATUS_FILE": "later.json"})
+            return json.loads((self.folder / "later.json").read_text())["background"]["total"]
+
+        with self.paused(*load, *(f"kernel={name}" for name in names), "pause") as child:
+            self.until(lambda: remembered() >= len(names))
+            child.kill()

@@ -122,5 +122,16 @@ TEST_F(DiskCache, ASeedIsReadButNeverWritten) {
   EXPECT_THAT(entries_in(seed), SizeIs(1));
 }
 
+TEST_F(DiskCache, ReadingAnEntryOftenDoesNotMakeTheCacheSeemTooSmall) {
+  options.max_size = 10 * entry(0).size();
+  Cache cache = open();
+  cache.store(key(0), entry(0));
+  for (int i = 0; i < 100; ++i) ASSERT_TRUE(cache.find(key(0)));
+  cache.store(key(1), entry(1));
+  EXPECT_THAT(warnings.all(), IsEmpty());
+  for (int i = 2; i < 12; ++i) cache.store(key(i), entry(i));
+  EXPECT_THAT(warnings.all(), ElementsAre(HasSubstr("KPACK_CACHE_MAX_SIZE")));
+}
+
 }  // namespace
 }  // namespace kpk::test

@@ -17,7 +17,7 @@ target_compile_definitions(fake_driver PRIVATE FAKE_NVJITLINK="${KPACK_NVJITLINK
 target_link_libraries(fake_driver PRIVATE kpack::nvptx ${CMAKE_DL_LIBS})
 
 # Like the toolkit's stub, which not every toolkit has: each function of cuda.h fails with 34 and writes nothing.
-file(STRINGS "${KPACK_CUDA_INCLUDE_DIR}/cuda.h" lines REGEX "CUDAAPI +cu|#define +cu")
+file(STRINGS "${KPACK_CUDA_INCLUDE_DIR}/cuda.h" lines REGEX "CUDAAPI +cu|#define +cu|^cu")
 string(REGEX MATCHALL "cu[A-Z][A-Za-z0-9_]*" functions "${lines}")
 list(REMOVE_DUPLICATES functions)
 list(TRANSFORM functions REPLACE ".+" "int \\0(void) { return 34@semicolon@ }")

@@ -6,6 +6,7 @@ import signal
 import struct
 import sys
 import threading
+import time
 from types import SimpleNamespace
 from unittest import mock
 
@@ -86,6 +87,16 @@ class Python(ProgramTest):
             threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
             self.assertRaises(KeyboardInterrupt, wait)
         self.assertLess(len(list(self.cache.glob("v1/*/*.kpe"))), 30)
+
+    def test_a_look_up_makes_guesses_as_it_does_in_c(self):
+        names = [f"_Z1tILi{size}EEvPj" for size in range(3)]
+        loader = kpack.Loader(cache_dir=self.cache, jobs=16, guesses="auto", trace=self.folder / "trace.json")
+        package = loader.open_code(ptx_image(*names, steps=1500)[3])
+        package.kernel(names[0])
+        deadline = time.monotonic() + 60
+        while (self.folder / "trace.json").read_text().count('"cat":"compile"') < len(names):
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.01)
 
     def test_a_launch_is_checked_against_the_kernel(self):
         saxpy = self.loader.open(BUILD / "examples/saxpy.kpk").kernel("saxpy")
