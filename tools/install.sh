@@ -6,6 +6,7 @@ cuda_version=13.0.88
 toolkit_wheels=("nvidia-cuda-nvcc==$cuda_version" "nvidia-nvvm==$cuda_version" "nvidia-cuda-crt==$cuda_version"
   "nvidia-cuda-nvrtc==$cuda_version" "nvidia-nvjitlink==$cuda_version" nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85)
 python_tool_versions=(ruff==0.17.8 mypy==2.5.0)
+apt_patience=600             # Seconds to wait while another program holds one of apt's locks.
 llvm_versions=(22 21 20 19) # The newest that the system offers. Older ones format differently.
 
 deps=$PWD/.deps
@@ -21,7 +22,7 @@ has_header() { echo "#if !__has_include(<$1>)
 apt_get() {
   local sudo=()
   if ((EUID != 0)); then sudo=(sudo); fi
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@"
+  "${sudo[@]}" env LC_ALL=C DEBIAN_FRONTEND=noninteractive apt-get -qq "-oDPkg::Lock::Timeout=$apt_patience" "$@"
 }
 
 update_package_lists() {
@@ -30,7 +31,13 @@ update_package_lists() {
     echo "tools/dev installs packages only on Debian and Ubuntu. Install these and run it again: $*" >&2
     exit 1
   fi
-  apt_get update
+  # Unlike an install, an update does not wait for its lock by itself.
+  local said deadline=$((SECONDS + apt_patience))
+  until said=$(apt_get update 2>&1); do
+    if [[ $said != *"Could not get lock"* ]] || ((SECONDS > deadline)); then echo "$said" >&2 && exit 1; fi
+    echo "Waiting for another program that is using apt" >&2
+    sleep 5
+  done
   lists_updated=1
 }
 
