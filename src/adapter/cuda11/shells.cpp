@@ -5,6 +5,7 @@
 #include "adapter/modules/decide.hpp"
 #include "binary/cubin_edit.hpp"
 #include "compiler/driver_compiler.hpp"
+#include "driver/driver.hpp"
 #include "recipes/side_recipes.hpp"
 
 namespace kpk::adapter {

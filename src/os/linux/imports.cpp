@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "os/linux/import_slots.hpp"
