@@ -9,7 +9,7 @@ namespace kpk {
 namespace {
 
 /// Adds an obligation to the tracker, and removes it when the hold ends.
-Hold oblige(Core& core, Obligation obligation) {
+Hold oblige(Core& core, const Obligation& obligation) {
   const auto end = [tracker = core.tracker, obligation](void* /*nothing*/) {
     const Lock lock(schedule_mutex);
     tracker->remove(obligation);

@@ -23,7 +23,7 @@ class Requests : public testing::Test {
   Requests() {
     compiler.before = [this] {
       if (++attempts == 1) gate.pass();
-      if (failures > 0 && failures-- > 0) throw Error(failure);
+      if (failures-- > 0) throw Error(failure);
       compile_nicenesses.add(thread_niceness());
     };
   }

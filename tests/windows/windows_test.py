@@ -1,6 +1,7 @@
 """kpack.dll and kpack.exe under Wine, with NVIDIA's ptxas.exe and the fake driver."""
 
 import json
+import os
 import shutil
 import signal
 import zipfile
