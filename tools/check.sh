@@ -27,6 +27,17 @@ suites_in() {
   done | sort -u | paste -sd '|'
 }
 
+# A header is linted as a part of its own source file, or else of one that includes it.
+source_for() {
+  if [[ $1 != *.hpp ]]; then
+    echo "$1"
+  elif [[ -f ${1%.hpp}.cpp ]]; then
+    echo "${1%.hpp}.cpp"
+  else
+    grep -rlF --include='*.cpp' --exclude-dir=windows "${1##*/}\"" "${1%%/*}" | sed -n 1p
+  fi
+}
+
 # check_scripts FILE...
 check_scripts() {
   local python
@@ -56,7 +67,8 @@ check() {
     "$clang_format" -i "${cpp[@]}"
     build_for_check "${cpp[@]}"
     # `tools/dev lint` has the files that this build does not compile.
-    mapfile -t linted < <(printf '%s\n' "${cpp[@]}" | grep -E '^(src|tests|tools/kpack)/.*\.(c|[ch]pp)$' | grep -v windows)
+    mapfile -t linted < <(for file in "${cpp[@]}"; do source_for "$file" || true; done |
+      grep -E '^(src|tests|tools/kpack)/.*\.c(pp)?$' | grep -v windows | sort -u)
     if ((${#linted[@]} > 0)); then printf '%s\n' "${linted[@]}" | tidy build-check; fi
     for file in "${cpp[@]}"; do read -ra more <<<"$(test_folders_of "$file")" && folders+=("${more[@]}"); done
     suites=$(suites_in "${folders[@]}")
