@@ -81,14 +81,7 @@ std::string command_line(const std::vector<std::string>& command) {
 
 Handle spawn(const std::vector<std::string>& command, const SpawnOptions& options) {
   const std::string& name = command.at(0);
-  // Left to itself, Windows would look for a bare name in the current folder too.
-  std::string program = has_folder(name) ? name : "";
-  for (const std::string& folder : absolute_folders_in("PATH")) {
-    const std::string path = join_path(folder, lower(name).ends_with(".exe") ? name : name + ".exe");
-    if (program.empty() && file_status(path)) program = path;
-  }
-  if (!file_status(program))
-    fail(ErrorKind::kNotFound, "cannot run ", name, ": ", describe_error(ERROR_FILE_NOT_FOUND));
+  if (!file_status(name)) fail(ErrorKind::kNotFound, "cannot run ", name, ": ", describe_error(ERROR_FILE_NOT_FOUND));
 
   std::array<Handle, 3> streams;
   std::vector<HANDLE> inherited;
@@ -109,9 +102,11 @@ Handle spawn(const std::vector<std::string>& command, const SpawnOptions& option
   start.StartupInfo.hStdOutput = streams[1].get();
   start.StartupInfo.hStdError = streams[2].get();
   start.lpAttributeList = attributes.get();
-  const std::wstring file = to_system_path(program);
+  const std::wstring file = to_system_path(name);
   const std::wstring folder = options.is_helper ? to_system_path(temporary_folder()) : L"";
-  std::wstring line = widen(command_line(command) + options.verbatim);
+  std::vector<std::string> words = command;
+  words[0] = replace_all(name, "/", "\\");  // A program may take a slash in its own path for the start of an option.
+  std::wstring line = widen(command_line(words) + options.verbatim);
   const DWORD console = options.is_helper ? DETACHED_PROCESS : options.job != nullptr ? CREATE_NO_WINDOW : 0;
   PROCESS_INFORMATION started{};
   if (CreateProcessW(file.c_str(), line.data(), nullptr, nullptr, inherited.empty() ? FALSE : TRUE,

@@ -20,7 +20,7 @@ struct SpawnOptions {
   std::string verbatim{};
 };
 
-/// Throws if it cannot be started.
+/// `command` starts with a path. Throws if it cannot be started.
 Handle spawn(const std::vector<std::string>& command, const SpawnOptions& options);
 
 /// As programs that start from main() take it apart again.
