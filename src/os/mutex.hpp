@@ -26,7 +26,9 @@ class KPK_THREAD_SAFETY(capability("mutex")) Mutex {
   /// exit cannot do without is therefore held with the thread's signals blocked, which costs two system calls.
   enum class Signals { kAllowed, kBlocked };
 
-  constexpr Mutex() = default;
+  Mutex() = default;
+  /// A template, so that it is constexpr wherever std::mutex allows that. MinGW's does not.
+  template <class = void>
   constexpr explicit Mutex(Signals signals) : signals_(signals) {}
 
   void lock() KPK_THREAD_SAFETY(acquire_capability()) {
