@@ -49,7 +49,7 @@ check_scripts() {
   if printf '%s\n' "$@" | grep -E '\.sh$|^tools/dev$|^\.ci/run$' >/dev/null; then lint_shell; fi
 }
 
-# The fixtures take nvcc and the optimised tool, so they are made again only when their own sources change.
+# What nvcc makes for the tests is copied from build/.
 build_for_check() {
   if [[ ! -f build-check/build.ninja ]] || printf '%s\n' "$@" | grep '\.cuh\?$' >/dev/null; then build --target fixtures; fi
   [[ -f build-check/build.ninja ]] || cmake --preset check "-DCMAKE_CXX_COMPILER_LAUNCHER=$launcher"
