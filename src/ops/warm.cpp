@@ -7,16 +7,11 @@
 #include "loader/package.hpp"
 #include "os/files.hpp"
 #include "os/thread.hpp"
+#include "prefetch/module_source.hpp"
 #include "prefetch/template_copies.hpp"
 
 namespace kpk::ops {
 namespace {
-
-/// A seed must be complete by itself, so no other cache is read.
-void use_no_other_cache(Settings& settings) {
-  settings.cache_disabled = false;
-  settings.cache = {.shared = settings.cache.shared};
-}
 
 Request request_for(const WarmOptions& options, const Package& package) {
   Request request{.profile = read_profiles(options.profiles)};
@@ -28,7 +23,7 @@ Request request_for(const WarmOptions& options, const Package& package) {
 /// A profile may name kernels of other libraries, or of code in memory. Any other name that matches nothing is stale.
 size_t count_stale(const Profile& profile, const Package& package, const Survey& survey) {
   const auto is_elsewhere = [&](const Selector& line) {
-    const std::string owner = stem_of(line.module.substr(0, line.module.find('#')));
+    const std::string owner = source_named_by(line);
     return (owner == kInMemory || owner.ends_with(".so")) &&
            std::ranges::none_of(survey.files,
                                 [&](const Survey::File& file) { return glob_matches(owner, stem_of(file.name)); });
@@ -99,7 +94,8 @@ struct WarmPlan {
 
 WarmResult warm(const WarmOptions& options, Settings settings, const Steps& steps) {
   if (!options.seed.empty()) {
-    use_no_other_cache(settings);
+    // A seed must be complete by itself, so no other cache is read and nothing is evicted.
+    settings.cache_disabled = false;
     settings.cache = {absolute_path(options.seed), {}, kUnlimited, kUnlimited, settings.cache.shared, true};
   } else if (settings.is_cache_disabled_by_cuda && settings.remote.url.empty()) {
     fail(ErrorKind::kInvalidArgument, "there is no cache to fill, because CUDA_CACHE_DISABLE is set. Unset it, set ",
@@ -127,8 +123,8 @@ WarmResult warm(const WarmOptions& options, Settings settings, const Steps& step
 
 WarmCheck check_warm(const WarmOptions& options, Settings settings, const Steps& steps) {
   if (!options.seed.empty()) {
-    use_no_other_cache(settings);
-    settings.cache.seed_directories = {absolute_path(options.seed)};
+    settings.cache_disabled = false;
+    settings.cache = {.seed_directories = {absolute_path(options.seed)}, .shared = settings.cache.shared};
   }
   const WarmPlan plan(options, settings, steps);
   const Engine& engine = plan.loader->engine();
