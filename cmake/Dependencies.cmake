@@ -3,7 +3,7 @@
 set(deps "${PROJECT_SOURCE_DIR}/.deps")
 string(CONCAT remedy "In a checkout, tools/dev build installs it. Otherwise install a CUDA toolkit and, on Debian or "
   "Ubuntu: libzstd-dev liblz4-dev libxxhash-dev libspdlog-dev nlohmann-json3-dev libiberty-dev, and unless "
-  "KPACK_LIBRARY_ONLY is on, libcli11-dev libarchive-dev.")
+  "KPACK_LIBRARY_ONLY is on, libcli11-dev libarchive-dev nettle-dev zlib1g-dev libbz2-dev liblzma-dev.")
 
 # find_path, find_library or find_program, with a message that says what to do.
 function(kpack_find kind variable what)

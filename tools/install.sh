@@ -104,7 +104,8 @@ install_build_tools() {
     has_header:nlohmann/json.hpp:nlohmann-json3-dev has_header:gtest/gtest.h:libgtest-dev \
     has_header:gmock/gmock.h:libgmock-dev has_header:benchmark/benchmark.h:libbenchmark-dev \
     has_header:libiberty/demangle.h:libiberty-dev has_header:archive.h:libarchive-dev \
-    has_file:/usr/share/i18n/locales/de_DE:locales
+    has_header:nettle/sha2.h:nettle-dev has_header:zlib.h:zlib1g-dev has_header:bzlib.h:libbz2-dev \
+    has_header:lzma.h:liblzma-dev has_file:/usr/share/i18n/locales/de_DE:locales
   install_remote_libraries
   install_cuda
 }
