@@ -87,6 +87,8 @@ void Adapter::after_init() {
   if (steps_aside()) return;
   int nobody = 0;
   if (process_.compare_exchange_strong(nobody, process_id())) prefetcher_.awaited().start_clock();
+  front_.workspace.set_binds_variables(settings().deferring != Deferring::kNever &&
+                                       !must_load_all(loading_mode(), settings()));
   const std::vector<Device> devices = distinct_devices();
   for (const Device& device : devices) engine_.store().fetch_ahead(device.arch.number);
   if (const uint64_t loads = loads_so_far(); loads_seen_.exchange(loads) != loads) prefetcher_.look_ahead(devices);
@@ -132,20 +134,46 @@ ServedModule::Place Adapter::locate(ServedModule& module, std::string_view name)
   return module.locate(name);
 }
 
-ServedModule::Place Adapter::locate(DataModules& data, std::string_view kernel, CUcontext context) {
+ServedModule::Place Adapter::locate(DataModules& data, std::string_view name, CUcontext context) {
   const WaitTimer timer(*this);
-  LoadedModule::Place place = data.locate(kernel, context);
-  return {place.unit->handle, std::move(place.name)};
+  LoadedModule::Place place = data.locate(name, context);
+  return {place.unit->handle, std::move(place.name), context != nullptr};
 }
 
-ServedModule::Place Adapter::locate_variable(TrackedModule& split, std::string_view name) {
-  ServedModule& served = *split.served;
+bool Adapter::settle_separate_variables(ServedModule& module, std::string_view kernel) {
+  const WaitTimer timer(*this);
+  return module.data_modules() != nullptr && module.data_modules()->settle_separate_variables(kernel);
+}
+
+ServedModule::Place Adapter::load_code_of(TrackedModule& split, std::string_view variable, CUcontext context) {
+  DataModules& data = *split.served->data_modules();
+  const ScopedRelaxedCapture relaxed;
+  const ScopedContext current(context);
+  const std::string* const kernel = data.kernel_beside(variable);
+  // A load that is held up is remembered by this name, and only a kernel's is sure to load the code.
+  ServedModule::Place place = locate(data, kernel != nullptr ? *kernel : variable, context);
+  place.name = variable;
+  if (kernel != nullptr) remember(split, *kernel);
+  return place;
+}
+
+ServedModule::Place Adapter::locate_variable(const std::shared_ptr<TrackedModule>& split, std::string_view name,
+                                             CUcontext context, const void* caller) {
+  using enum DataModules::Needs;
+  ServedModule& served = *split->served;
   ServedModule::Place place = locate(served, name);
-  const std::optional<size_t> unit = split.deferred ? served.ptx().find_unit(name) : std::nullopt;
-  if (!unit || (served.data_modules() != nullptr && served.data_modules()->may_be_separate(*unit))) return place;
+  DataModules* const data = served.data_modules();
+  if (data != nullptr && context != nullptr && data->module_of(name) != nullptr) {
+    const DataModules::Needs needs = data->needs_of(name);
+    if (needs == kAddress) return load_code_of(*split, name, context);
+    if (needs == kContents && !blank_tables_.leave_blank(split, name, context, caller))
+      load_code_of(*split, name, context);
+  }
+  const std::optional<size_t> unit = split->deferred ? served.ptx().find_unit(name) : std::nullopt;
+  if (!unit || (data != nullptr && data->may_be_separate(*unit))) return place;
   // A profile can name the unit only by a kernel, though the program may never launch one.
   const std::vector<std::string>& kernels = served.ptx().plan()->units[*unit].kernels;
-  if (!kernels.empty()) remember(split, kernels[0]);
+  if (!kernels.empty()) remember(*split, kernels[0]);
   return place;
 }
 
@@ -166,6 +194,7 @@ Hold Adapter::watch_load(const std::string& module, std::string_view name) {
 
 void Adapter::forget(CUcontext ended) {
   load_ahead_.forget(ended);
+  blank_tables_.forget(ended);
   handles_.forget(ended);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "adapter/cuda11/blank_tables.hpp"
 #include "adapter/cuda11/old_runtimes.hpp"
 #include "adapter/handles.hpp"
 #include "adapter/load_ahead.hpp"
@@ -28,6 +29,7 @@ class Adapter {
   Handles& handles() { return handles_; }
   LoadAhead& load_ahead() { return load_ahead_; }
   OldRuntimes& old_runtimes() { return old_runtimes_; }
+  BlankTables& blank_tables() { return blank_tables_; }
   const Log& log() const { return loader_->log(); }
 
   // Around the program's cuInit.
@@ -51,8 +53,13 @@ class Adapter {
 
   // As in ServedModule. The time counts as the program's wait.
   ServedModule::Place locate(ServedModule& module, std::string_view name);
-  ServedModule::Place locate(DataModules& data, std::string_view kernel, CUcontext context);
-  ServedModule::Place locate_variable(TrackedModule& split, std::string_view name);
+  ServedModule::Place locate(DataModules& data, std::string_view name, CUcontext context);
+  bool settle_separate_variables(ServedModule& module, std::string_view kernel);
+  /// For `caller`, which asks about `context`. That may be null.
+  ServedModule::Place locate_variable(const std::shared_ptr<TrackedModule>& split, std::string_view name,
+                                      CUcontext context, const void* caller);
+  /// Loads the code that a variable of a device link needs, as DataModules::needs_of() says.
+  ServedModule::Place load_code_of(TrackedModule& split, std::string_view variable, CUcontext context);
   void load_all(ServedModule& module);
   /// The driver has failed a call about `tracked`, which may be null. Returns `result`.
   CUresult note_failure(const TrackedModule* tracked, CUresult result);
@@ -83,7 +90,7 @@ class Adapter {
   std::optional<CUresult> handle_request(Api api, TrackedModule& tracked, LoadRequest request,
                                          const LoadOptions& options);
   std::optional<CUresult> serve_by_kind(TrackedModule& tracked, const LoadRequest& request, const LoadOptions& options);
-  ServedModule::Loading choose_loading(const TrackedModule& tracked, const LoadOptions& options);
+  ServedModule::Loading choose_loading(TrackedModule& tracked, const LoadOptions& options);
   std::optional<CUresult> leave_to_driver(const TrackedModule& tracked, const std::string& reason);
   CUresult serve(TrackedModule& tracked, const Module& module, const Decision& decision, CUcontext context,
                  const LoadOptions& options);
@@ -105,6 +112,7 @@ class Adapter {
   LoadAhead load_ahead_{*loader_, known_use_};
   Handles handles_;
   OldRuntimes old_runtimes_{*this, front_};
+  BlankTables blank_tables_;
   std::atomic<uint64_t> deferred_ = 0;
   std::atomic<uint64_t> loads_seen_ = 0;       ///< Of libraries, when the Prefetcher was last told.
   std::atomic<int> process_ = 0;               ///< The one in which CUDA was initialised.

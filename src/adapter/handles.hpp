@@ -20,6 +20,8 @@ struct TrackedModule {
   bool needs_compiler = false;              ///< The driver would compile it, if it got the program's own image.
   std::optional<ServedModule> served;       ///< Empty if the driver has the program's own image.
   std::optional<DeferredKernels> deferred;  ///< Empty if a look-up gives the driver's own handle.
+  /// Its handles are deferred only so that its code can be bound. A kernel is loaded whenever the driver would load it.
+  bool is_deferred_to_bind = false;
   /// Where the GPUs need different images: the library that takes this one's place on each other kind.
   std::map<Arch, std::shared_ptr<TrackedModule>> parts;
   /// Shared by threads that load from the module although the program has not asked them to, and so may unload it.

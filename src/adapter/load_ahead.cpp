@@ -71,7 +71,7 @@ void LoadAhead::after_promise(const Module& module, const std::string& kernel, C
   Use& use = use_of(module, context);
   const bool is_new = use.contexts[context].promised.insert(kernel).second;
   add_work(use, context, work);
-  if (is_new && work.empty() && danger_of(use).waiting != Waiting::kNever)
+  if (is_new && work.empty() && (danger_of(use).waiting != Waiting::kNever || module->is_deferred_to_bind))
     work.push_back({module, danger_of(use), false, use.is_all_due, false, {kernel}});
   lock.unlock();
   load(std::move(work), context);
@@ -92,7 +92,8 @@ void LoadAhead::before_launch(const Module& module, const std::string& kernel, C
   settle_all(context);
   // The handle of a library's kernel is good on every GPU. Later, a load into another one's context could itself be
   // held up.
-  for (size_t device = 0; is_first && !module->deferred && device < all_devices().size(); ++device)
+  for (size_t device = 0;
+       is_first && (!module->deferred || module->is_deferred_to_bind) && device < all_devices().size(); ++device)
     settle_all(active_primary_context(static_cast<int>(device)));
 }
 
@@ -121,7 +122,9 @@ void LoadAhead::after_context_made(CUcontext context, int device) {
 std::vector<std::string> LoadAhead::names_for(const Work& work, const ServedModule* served) {
   const TrackedModule& module = *work.module;
   std::vector<std::string> names;
-  if (work.danger.waiting != Waiting::kNever) {
+  if (module.is_deferred_to_bind) {
+    names = work.promised;
+  } else if (work.danger.waiting != Waiting::kNever) {
     const std::vector<std::string>& promised = work.is_all_promised ? module.served->module().kernels : work.promised;
     const bool are_all_due = work.danger.waiting == Waiting::kForOthers || work.danger.has_waiting_kernel;
     names = are_all_due ? promised : known_.kernels_among(promised, module.name, module.library.get());

@@ -33,11 +33,28 @@ struct InContext {
   bool has_only_variables;
 };
 
+bool needs_code_now(TrackedModule& part, const std::string& variable) {
+  using enum DataModules::Needs;
+  const DataModules::Needs needs = part.served->data_modules()->needs_of(variable);
+  return needs == kAddress || (needs == kContents && !BlankTables::may_stay_blank(part));
+}
+
+/// Where the driver can be asked about a kernel. One of a device link's finer units costs less than its whole unit.
+ServedModule::Place library_of_kernel(TrackedModule& part, const std::string& name) {
+  const std::optional<size_t> unit = part.deferred ? part.served->ptx().find_unit(name) : std::nullopt;
+  const bool is_finer = unit && part.served->ptx().bound(*unit) != nullptr &&
+                        Adapter::get().settle_separate_variables(*part.served, name);
+  return is_finer ? Adapter::get().locate(*part.served->data_modules(), name, nullptr) : place_of(part, name);
+}
+
 /// `context` is current.
 InContext load_unit_into_context(TrackedModule& module, const std::string& name, Symbol symbol, CUcontext context) {
   TrackedModule& part = current_part(module);
   DataModules* const data = part.served ? part.served->data_modules() : nullptr;
-  if (symbol == Symbol::kKernel && data != nullptr && data->settle_separate_variables(name)) {
+  const bool is_separate = symbol == Symbol::kKernel
+                               ? part.served && Adapter::get().settle_separate_variables(*part.served, name)
+                               : data != nullptr && data->module_of(name) != nullptr;
+  if (is_separate && (symbol == Symbol::kKernel || needs_code_now(part, name))) {
     ServedModule::Place bound = Adapter::get().locate(*data, name, context);
     return {static_cast<CUmodule>(bound.handle), std::move(bound.name), false};
   }
@@ -47,7 +64,7 @@ InContext load_unit_into_context(TrackedModule& module, const std::string& name,
     const Hold watch = Adapter::get().watch_load(module.name, name);
     check_look_up(driver().cuLibraryGetModule(&real, static_cast<CUlibrary>(place.handle)), name);
   }
-  return {real, std::move(place.name), data != nullptr && data->module_of(name) != nullptr};
+  return {real, std::move(place.name), is_separate};
 }
 
 CUfunction function_at(const InContext& place, const std::string& name) {
@@ -59,7 +76,7 @@ CUfunction function_at(const InContext& place, const std::string& name) {
 }  // namespace
 
 CUkernel load_real_kernel(const std::shared_ptr<TrackedModule>& module, const std::string& name, const Device& device) {
-  const ServedModule::Place place = place_of(module->part_for(device.arch), name);
+  const ServedModule::Place place = library_of_kernel(module->part_for(device.arch), name);
   CUkernel kernel = nullptr;
   check_look_up(driver().cuLibraryGetKernel(&kernel, static_cast<CUlibrary>(place.handle), place.name.c_str()), name);
   note_handle(kernel, module, nullptr, name, place.name);
@@ -107,8 +124,7 @@ CUmodule module_of(CUlibrary library) {
 }
 
 bool has_one_real_kernel(TrackedModule& module, const std::string& name) {
-  DataModules* const data = module.served->data_modules();
-  return module.parts.empty() && (data == nullptr || !data->settle_separate_variables(name));
+  return module.parts.empty() && !Adapter::get().settle_separate_variables(*module.served, name);
 }
 
 HandleRecord record_of(CUfunction function) {

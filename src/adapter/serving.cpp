@@ -17,6 +17,14 @@ bool has_managed_variables(const Decision& decision) {
   return decision.shared.ptx != nullptr && contains(decision.shared.ptx->read_ptx(), ".managed");
 }
 
+/// Whether it is a device link in which a kernel or a variable would otherwise cost the compile of others.
+bool gains_by_binding(const ServedModule& served) {
+  const RoutedModule& ptx = served.ptx();
+  return served.is_library() && std::ranges::any_of(ptx.plan()->bindings, [&](const ptx::Binding& binding) {
+           return ptx.bound(binding.unit) != nullptr;
+         });
+}
+
 }  // namespace
 
 void Adapter::identify(TrackedModule& tracked, const void* fatbin) {
@@ -92,7 +100,7 @@ std::optional<CUresult> Adapter::serve_by_kind(TrackedModule& tracked, const Loa
 }
 
 /// Even with deferred handles, LoadAhead loads everything at once if the user has asked for eager loading.
-ServedModule::Loading Adapter::choose_loading(const TrackedModule& tracked, const LoadOptions& options) {
+ServedModule::Loading Adapter::choose_loading(TrackedModule& tracked, const LoadOptions& options) {
   using enum ServedModule::Loading;
   const LoadingMode mode = loading_mode();
   const bool is_eager = options.is_for_shell || mode != LoadingMode::kLazy;
@@ -102,7 +110,10 @@ ServedModule::Loading Adapter::choose_loading(const TrackedModule& tracked, cons
                               !tracked.parts.empty() || settings().deferring == Deferring::kAlways;
   if (wants_to_defer && start_intercepting(options.is_for_shell ? Listeners::kOldRuntimes : Listeners::kEveryone))
     return kAtFirstUse;
-  return is_eager ? kAtOnce : kAtLookUp;
+  if (is_eager) return kAtOnce;
+  // A kernel that is bound to variables is a function of one context, so only a deferred handle can stand for it.
+  tracked.is_deferred_to_bind = gains_by_binding(*tracked.served) && start_intercepting(Listeners::kEveryone);
+  return tracked.is_deferred_to_bind ? kAtFirstUse : kAtLookUp;
 }
 
 /// Empty if the driver is to have the module, and otherwise the program's error.
@@ -133,7 +144,10 @@ CUresult Adapter::serve(TrackedModule& tracked, const Module& module, const Deci
       served.is_split() ? choose_loading(tracked, options) : ServedModule::Loading::kAtOnce;
   if (loading == ServedModule::Loading::kAtFirstUse) {
     tracked.deferred.emplace();
-    if (tracked.library && !has_used_kernel_) prefetcher_.note_eager_load(tracked.library, distinct_devices());
+    if (!tracked.is_deferred_to_bind && served.ptx().image().needs_link()) prefetcher_.request_variables(served.ptx());
+    if (!tracked.is_deferred_to_bind && tracked.library && !has_used_kernel_)
+      prefetcher_.note_eager_load(tracked.library, distinct_devices());
+    prepare_pending();
   }
   try {
     tracked.handle = served.open(options, loading);

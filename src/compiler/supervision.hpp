@@ -17,6 +17,8 @@ struct Supervision {
   uint64_t bytes_to_keep = kUnlimited;  ///< What a thread's heap may keep of that for its next compile.
   /// Called several times a second.
   std::function<void()> on_tick = [] {};
+  /// Asked as often. A compile in another process stands still for as long as this is true.
+  std::function<bool()> must_pause = [] { return false; };
   /// Called if the compiler is about to run in this process, where a crash is the host's. It may throw.
   std::function<void()> before_compile_in_host = [] {};
   ForkGate allow_fork = [](const std::function<void()>& block) { block(); };

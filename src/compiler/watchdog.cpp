@@ -26,9 +26,14 @@ void Watchdog::operator()(const std::function<void()>& block) {
   if (worker_.has_former_privileges()) fail(ErrorKind::kCancelled, "the program has changed its user meanwhile");
   worker_.offer_to_oom_killer();
   supervision_.on_tick();
+  set_paused(supervision_.must_pause());
   // Ticks are counted, not seconds, so that time in which the host was frozen too does not count.
-  if (++ticks_ % kTicksPerLook == 0) look();
+  if (!is_paused_ && ++ticks_ % kTicksPerLook == 0) look();
   supervision_.allow_fork(block);
+}
+
+void Watchdog::set_paused(bool is_paused) {
+  if (std::exchange(is_paused_, is_paused) != is_paused) worker_.set_paused(is_paused);
 }
 
 void Watchdog::look() {

@@ -11,11 +11,15 @@ namespace kpk {
 class Watchdog {
  public:
   Watchdog(const ChildProcess& worker, const CompileInput& input, const Supervision& supervision);
+  ~Watchdog() { set_paused(false); }
+  Watchdog(const Watchdog&) = default;
+  Watchdog& operator=(const Watchdog&) = delete;
 
   void operator()(const std::function<void()>& block);
 
  private:
   void look();
+  void set_paused(bool is_paused);
 
   const ChildProcess& worker_;
   const std::atomic<bool>* cancelled_;
@@ -25,6 +29,7 @@ class Watchdog {
   Seconds last_{};
   unsigned ticks_ = 0;
   unsigned idle_looks_ = 0;
+  bool is_paused_ = false;
 };
 
 /// For a process that has gone without an answer.

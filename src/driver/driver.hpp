@@ -47,6 +47,10 @@ namespace kpk {
   X(cuFuncSetAttribute)                          \
   X(cuFuncSetCacheConfig)                        \
   X(cuKernelSetCacheConfig)                      \
+  X(cuMemcpyDtoDAsync)                           \
+  X(cuStreamCreate)                              \
+  X(cuStreamDestroy)                             \
+  X(cuStreamSynchronize)                         \
   X(cuStreamIsCapturing)                         \
   X(cuStreamGetCtx)                              \
   X(cuLibraryGetKernel)                          \

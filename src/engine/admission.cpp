@@ -15,11 +15,17 @@ Budget within_free_memory(Budget budget, uint64_t free_bytes) {
 Grant admit(const Demand& candidate, std::span<const Demand* const> running, double queued_cost, const Budget& budget) {
   unsigned busy = 0;
   unsigned soon_free = 0;
+  unsigned later = 0;
   uint64_t memory = candidate.memory;
   double cost = queued_cost;
   for (const Demand* other : running) {
     memory += other->memory;
     if (other->priority > candidate.priority) continue;  // Work of lower priority does not count against the CPUs.
+    // Nor does what is needed later, but at most one such task for each CPU is kept waiting half done.
+    if (candidate.goes_before(*other) && later + other->threads <= budget.jobs) {
+      later += other->threads;
+      continue;
+    }
     busy += other->threads;
     soon_free += other->quick ? other->threads : 0;
     cost += other->cost;
@@ -30,6 +36,7 @@ Grant admit(const Demand& candidate, std::span<const Demand* const> running, dou
   const bool fits = memory <= budget.memory - (is_demand ? 0 : budget.memory / 4);
   const bool alone = is_demand ? busy == 0 : running.empty();
   if (busy >= budget.jobs || (!fits && !alone && candidate.memory > 0)) return {};
+  if (busy + later >= budget.jobs) return {.threads = 1, .displaces = true};
 
   // A unit's share is its part of the work, in CPUs. Predictions are good to a factor of two.
   constexpr double kShareWorthThreads = 0.5;
@@ -42,7 +49,13 @@ Grant admit(const Demand& candidate, std::span<const Demand* const> running, dou
   // A fifth of a large compile runs on one thread, so it needs more than its share to end with the rest. Threads
   // that the budget counted would leave their CPUs idle for that fifth. A budget of every CPU need not count them.
   if (budget.jobs >= budget.cpus) return {1, threads_for(4 * share) - 1};
-  return {std::min(threads_for(1.5 * share), budget.jobs - busy + soon_free)};
+  return {std::min(threads_for(1.5 * share), budget.jobs - busy - later + soon_free)};
+}
+
+bool is_displaced(const Demand& task, std::span<const Demand* const> compiling, const Budget& budget) {
+  unsigned before = 0;
+  for (const Demand* other : compiling) before += other->goes_before(task) ? other->threads : 0;
+  return task.priority == Priority::kNeeded && before >= budget.jobs;
 }
 
 }  // namespace kpk

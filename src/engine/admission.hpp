@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "base/quantity.hpp"
 
@@ -34,15 +35,25 @@ struct Demand {
   double cost = 0;           ///< Predicted seconds.
   unsigned max_threads = 1;  ///< How many it could use.
   unsigned threads = 0;      ///< How many it has. 0 until it starts.
+  /// For a profile's unit: the place of its line. Other work has 0, and so goes first.
+  uint32_t rank = 0;
+
+  bool goes_before(const Demand& other) const {
+    return std::pair(priority, rank) < std::pair(other.priority, other.rank);
+  }
 };
 
 struct Grant {
   unsigned threads = 0;        ///< 0 if the task must wait.
   unsigned spare_threads = 0;  ///< It may use these too, and they do not count against the budget.
+  bool displaces = false;      ///< Its CPU is one that a unit from later in the profile has.
   bool operator==(const Grant&) const = default;
 };
 
 /// `queued_cost` is that of all queued tasks of the candidate's priority, itself included.
 Grant admit(const Demand& candidate, std::span<const Demand* const> running, double queued_cost, const Budget& budget);
+
+/// Whether a needed compile that has started is to pause, since those that go before it now take all the CPUs.
+bool is_displaced(const Demand& task, std::span<const Demand* const> compiling, const Budget& budget);
 
 }  // namespace kpk

@@ -38,13 +38,13 @@ Store& Engine::store() const { return core_->store; }
 
 WorkerProgram& Engine::worker_program() const { return core_->producer.worker_program(); }
 
-Ticket Engine::request(const SharedRecipe& recipe, Priority priority, Intent intent) {
-  const Want want{priority, intent};
+Ticket Engine::request(const SharedRecipe& recipe, Want want) {
+  const Intent intent = want.intent;
   const bool may_prepare = intent != Intent::kAhead && intent != Intent::kGuess && !Executor::is_inside_task();
   Lock lock(schedule_mutex);
   const std::shared_ptr<Unit> unit = core_->unit_for(recipe);
   // Demand is prepared at each miss, since the GPU that the driver's compiler is to use may have changed.
-  if (may_prepare && !unit->is_over() && (priority == Priority::kDemand || !unit->is_prepared())) {
+  if (may_prepare && !unit->is_over() && (want.priority == Priority::kDemand || !unit->is_prepared())) {
     lock.unlock();
     if (intent == Intent::kPoll || !unit->read_local_here()) core_->prepare(*unit);
     lock.lock();
@@ -107,6 +107,18 @@ bool Engine::has_code(const Recipe& recipe, Check check) const {
     return check == Check::kExists ? core_->store.cache().contains(key) : core_->store.get(key) != nullptr;
   };
   return is_cached(recipe.key) || std::ranges::any_of(recipe.other_keys, is_cached);
+}
+
+bool Engine::fetch_if_cached(const Recipe& recipe) {
+  if (has_code(recipe, Check::kExists)) return true;
+  Store& store = core_->store;
+  const CacheKey missed = CacheKey::of({"not remote", recipe.key.hash.hex()});
+  if (store.remote() == nullptr || (recipe.may_compile && store.cache().contains(missed))) return false;
+  if (!Executor::is_inside_task()) store.open_remote(recipe.options.target.number);
+  if (!store.is_open()) return false;
+  if (store.get(recipe.key, Store::Tier::kRemote)) return true;
+  if (!store.remote()->store().has_failed()) store.update_hint(missed, [](const std::string& /*old*/) { return "-"; });
+  return false;
 }
 
 void Engine::post(Work work, Priority priority) {

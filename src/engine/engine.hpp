@@ -67,7 +67,10 @@ class Engine {
   Engine& operator=(const Engine&) = delete;
 
   /// The engine remembers the unit and its code for as long as the caller keeps `recipe`.
-  [[nodiscard]] Ticket request(const SharedRecipe& recipe, Priority priority, Intent intent = Intent::kWait);
+  [[nodiscard]] Ticket request(const SharedRecipe& recipe, Priority priority, Intent intent = Intent::kWait) {
+    return request(recipe, Want{priority, intent});
+  }
+  [[nodiscard]] Ticket request(const SharedRecipe& recipe, Want want);
   /// The same for each, in their order.
   [[nodiscard]] std::vector<Ticket> request(const Recipes& recipes, Priority priority, Intent intent = Intent::kWait);
   /// Prepares the units that were requested ahead and cannot go on without, if there are any and `may_prepare` agrees.
@@ -82,6 +85,9 @@ class Engine {
   enum class Check { kExists, kIsSound };
   /// Whether the unit has its code, or the local cache has.
   bool has_code(const Recipe& recipe, Check check) const;
+  /// The same for code that is not worth compiling, but would save other compiles. It also fetches it from the remote
+  /// cache, which is asked only once from this disk unless compiling is forbidden.
+  bool fetch_if_cached(const Recipe& recipe);
 
   void post(Work work, Priority priority);
   /// Waits until posted work has made `is_done` true, or the process exits. That is called under the engine's lock, so

@@ -162,8 +162,16 @@ std::shared_ptr<Task> Executor::take() {
   queue_.remove(task);
   task->budget = budget;  // The host's other processes share the reduced one.
   task->threads = grant.threads;
-  task->spare_threads = grant.spare_threads;
+  task->grant = grant;
   return task;
+}
+
+bool Executor::is_displaced(const Task& task) const {
+  std::vector<const Demand*> compiling;
+  for (const std::shared_ptr<Task>& other : running_) {
+    if (other->is_compiling) compiling.push_back(other.get());
+  }
+  return kpk::is_displaced(task, compiling, task.budget);
 }
 
 /// A low priority does not keep a compile from the other hyperthread of a core that the program uses, nor from
@@ -176,7 +184,7 @@ unsigned Executor::jobs_for(const Task& task) {
     for (const Runner& runner : runners_) own += runner.thread->cpu_time() + runner.worker.cpu_time();
     return process_cpu_time() - own;
   });
-  // A program that waits for its kernels is about to be busy, and a compile cannot be paused.
+  // A program that waits for its kernels is about to be busy, and a background compile runs to its end.
   const bool is_waiting =
       std::ranges::any_of(running_, [](const auto& other) { return other->priority != Priority::kBackground; });
   const unsigned few = std::min(task.budget.jobs, task.budget.jobs_beside_program);

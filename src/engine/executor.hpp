@@ -27,6 +27,9 @@ class Executor {
   /// For a task that has not started.
   void withdraw(const std::shared_ptr<Task>& task) KPK_REQUIRES(schedule_mutex);
 
+  /// For a task that is compiling: whether it is to pause, as admission.hpp says.
+  bool is_displaced(const Task& task) const KPK_REQUIRES(schedule_mutex);
+
   /// Whether the calling thread is running a task of any executor's.
   static bool is_inside_task() { return is_inside_task_; }
 

@@ -44,7 +44,7 @@ Outcome take_memory(LockFile& file, const Demand& demand, const Budget& budget) 
 }  // namespace
 
 HostSlots::Slot HostSlots::try_take(const std::string& folder, Access access, const Demand& demand,
-                                    const Budget& budget) {
+                                    const Budget& budget, bool has_cpu) {
   if (folder.empty()) return {demand.threads};
   const Lock lock(mutex_);
   if (file_name_.empty()) {
@@ -53,6 +53,7 @@ HostSlots::Slot HostSlots::try_take(const std::string& folder, Access access, co
   }
   Slot slot{0, LockFile::open(cat(folder, '/', file_name_), access)};
   Outcome outcome = slot.locks ? Outcome::kBusy : Outcome::kBroken;
+  if (has_cpu && slot.locks) slot.threads = demand.threads;
   // Ranks that are pinned to different CPUs do not compete for them.
   for (size_t i = 0; i < budget.jobs && slot.threads < demand.threads && outcome != Outcome::kBroken; ++i) {
     outcome = take_cpu(*slot.locks, i < cpus_.size() ? cpus_[i] : kFirstSpareCpu + i, demand.priority);

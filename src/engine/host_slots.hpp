@@ -17,7 +17,9 @@ class HostSlots {
   };
 
   /// Never blocks. If the holders have all stopped, or locks do not work, it grants what is asked for.
-  Slot try_take(const std::string& folder, Access access, const Demand& demand, const Budget& budget);
+  /// `has_cpu` is for a compile that takes over the CPU of another in this process.
+  Slot try_take(const std::string& folder, Access access, const Demand& demand, const Budget& budget,
+                bool has_cpu = false);
 
  private:
   Mutex mutex_;

@@ -24,7 +24,7 @@ Produced Producer::compile(const Recipe& recipe, const CompileTurn& turn) {
     const std::optional<Priority> priority = turn.priority();
     if (!priority) return {kUnwanted};
     demand.priority = *priority;
-    slot = slots_.try_take(lock_folder, store_.cache().access(), demand, turn.budget);
+    slot = slots_.try_take(lock_folder, store_.cache().access(), demand, turn.budget, turn.grant.displaces);
     if (slot.threads > 0) break;
     // The process that holds the slots may be compiling this very unit.
     if (const Entry entry = turn.trusts_cache ? store_.get(recipe.key) : nullptr) return {kCached, entry};
@@ -75,11 +75,12 @@ Entry Producer::run_compiler(const Recipe& recipe, const CompileTurn& turn, cons
                                 // Together, the threads' heaps may keep an eighth of the budget.
                                 .bytes_to_keep = turn.budget.memory / 8 / turn.budget.jobs,
                                 .on_tick = on_tick,
+                                .must_pause = turn.must_pause,
                                 .before_compile_in_host = before_compile_in_host,
                                 .allow_fork = allow_fork};
-  const std::string cubin =
-      turn.worker.compile(*recipe.compiler, note.is_left_over() ? program_after_crash_ : worker_program_,
-                          {text.view, recipe.options, slot.threads + turn.spare_threads, &turn.cancelled}, supervision);
+  const std::string cubin = turn.worker.compile(
+      *recipe.compiler, note.is_left_over() ? program_after_crash_ : worker_program_,
+      {text.view, recipe.options, slot.threads + turn.grant.spare_threads, &turn.cancelled}, supervision);
   const Seconds took = Clock::now() - start;
   note.clear();
 

@@ -15,7 +15,7 @@ struct CompileTurn {
   /// What the caller has been admitted with. The host's other processes may leave it fewer threads.
   Demand demand;
   Budget budget;
-  unsigned spare_threads = 0;
+  Grant grant;
   bool trusts_cache = true;
   LeaseWait& lease_wait;
 
@@ -25,6 +25,7 @@ struct CompileTurn {
   std::function<std::optional<Priority>()> priority;
   /// Called as the compile starts. Says whether it is to run at the lowest priority.
   std::function<bool()> on_start;
+  std::function<bool()> must_pause;  ///< As in Supervision.
 };
 
 struct Produced {

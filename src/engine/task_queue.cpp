@@ -5,7 +5,8 @@
 namespace kpk {
 
 bool TaskQueue::Earlier::operator()(const std::shared_ptr<Task>& a, const std::shared_ptr<Task>& b) const {
-  return std::tuple(a->priority, !a->quick, a->order, a.get()) < std::tuple(b->priority, !b->quick, b->order, b.get());
+  return std::tuple(a->priority, !a->quick, a->rank, a->order, a.get()) <
+         std::tuple(b->priority, !b->quick, b->rank, b->order, b.get());
 }
 
 void TaskQueue::add(std::shared_ptr<Task> task, Clock::time_point now) {

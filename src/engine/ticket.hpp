@@ -23,6 +23,7 @@ enum class Intent {
 struct Want {
   Priority priority;
   Intent intent;
+  uint32_t rank = 0;  ///< As in Demand.
 };
 
 struct Code {

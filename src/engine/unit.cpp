@@ -52,6 +52,9 @@ void Unit::add_want(Want want) {
   ++wants_[static_cast<size_t>(want.priority)];
   if (want.intent == Intent::kGuess) ++guesses_;
   if (is_yielding(want)) ++yielding_wants_;
+  const bool is_sooner = want.priority == Priority::kNeeded && want.rank < rank_;
+  if (is_sooner) rank_ = want.rank;
+  if (is_sooner && priority_ == Priority::kNeeded) apply(life::Event::kWant);
   follow_wants();
 }
 
@@ -134,7 +137,7 @@ void Unit::perform(Action action) {
     case Action::kForward: {
       const bool yields = wants_[static_cast<size_t>(Priority::kBackground)] == yielding_wants_;
       const Intent intent = yields ? Intent::kSomeday : Intent::kAhead;
-      want_pieces(phase_ == Phase::kBlocked ? std::optional(Want{*priority_, intent}) : std::nullopt, false);
+      want_pieces(phase_ == Phase::kBlocked ? std::optional(Want{*priority_, intent, rank()}) : std::nullopt, false);
       look_at_pieces();
       break;
     }
@@ -191,6 +194,7 @@ std::shared_ptr<Unit::Attempt> Unit::make_attempt() {
   attempt->step = step_;
   attempt->priority = priority;
   attempt->order = order_;
+  attempt->rank = rank();
   attempt->budget = step_ == Step::kRemote ? Budget{kRemoteLookUps} : core_.budget;
   // The local look-ups go before all compiles, so that progress knows early how much is left to compile.
   attempt->quick = step_ == Step::kLocal;
@@ -229,6 +233,7 @@ void Unit::raise() {
     apply(life::Event::kStarve);
     return;
   }
+  if (attempt.priority >= *priority_) attempt.rank = rank();
   if (attempt.priority <= *priority_) return;
   const int worker = attempt.worker_id;
   const bool is_demoted = attempt.is_compiling && attempt.priority == Priority::kBackground;

@@ -66,6 +66,7 @@ class Unit : public std::enable_shared_from_this<Unit> {
   void queue() KPK_REQUIRES(schedule_mutex);
   std::shared_ptr<Attempt> make_attempt() KPK_REQUIRES(schedule_mutex);
   void drop(Attempt& attempt) KPK_REQUIRES(schedule_mutex);
+  uint32_t rank() const KPK_REQUIRES(schedule_mutex) { return priority_ == Priority::kNeeded ? rank_ : 0; }
   void raise() KPK_REQUIRES(schedule_mutex);
   void want_pieces(std::optional<Want> want, bool stops) KPK_REQUIRES(schedule_mutex);
   void look_at_pieces() KPK_REQUIRES(schedule_mutex);
@@ -100,6 +101,7 @@ class Unit : public std::enable_shared_from_this<Unit> {
   /// The highest want, as the phase knows it. Empty if there is none, or once waiting is over.
   std::optional<Priority> priority_ KPK_GUARDED_BY(schedule_mutex);
   uint64_t order_ KPK_GUARDED_BY(schedule_mutex) = 0;
+  uint32_t rank_ KPK_GUARDED_BY(schedule_mutex) = UINT32_MAX;  ///< The lowest at which it has been needed.
 
   /// Those that are queued or running. The scheduler owns them.
   std::vector<Attempt*> attempts_ KPK_GUARDED_BY(schedule_mutex);
@@ -120,7 +122,6 @@ class Unit : public std::enable_shared_from_this<Unit> {
 struct Unit::Attempt : Task {
   life::Step step = life::Step::kLocal;
   std::atomic<int> worker_id = 0;
-  bool is_compiling KPK_GUARDED_BY(schedule_mutex) = false;
 };
 
 /// What has come of an Attempt.

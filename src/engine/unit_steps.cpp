@@ -162,12 +162,16 @@ Unit::Report Unit::compile(Attempt& attempt, Worker& worker) {
     show();
     return attempt.priority == Priority::kBackground;
   };
+  const auto must_pause = [&] {
+    const Lock held(schedule_mutex);
+    return core_.scheduler.compute().is_displaced(attempt);
+  };
   std::optional<Recipe> link;
   if (recipe_.list_pieces)
     link.emplace(recipe_).read_text = [&] { return join_cubins(pieces, recipe_.options.target); };
-  const CompileTurn turn{worker,        demand,     attempt.budget,    attempt.spare_threads,
+  const CompileTurn turn{worker,        demand,     attempt.budget,    attempt.grant,
                          trusts_cache_, lease_wait, attempt.cancelled, attempt.worker_id,
-                         priority,      on_start};
+                         priority,      on_start,   must_pause};
   const Produced produced = core_.producer.compile(link ? *link : recipe_, turn);
 
   lock.lock();

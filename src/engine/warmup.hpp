@@ -13,6 +13,7 @@ class Reporter;
 struct Order {
   SharedRecipe recipe;
   Priority priority;
+  uint32_t rank = 0;  ///< Of the profile's line that has named it.
 };
 
 /// Units that are requested together, and their progress. It is like a ticket for each that has been detached, so

@@ -59,13 +59,24 @@ std::vector<std::string> names_due(const ptx::Plan& plan, ptx::Waiting waiting) 
   const std::vector<bool> is_large = units_with_large_variables(plan);
   std::vector<std::string> names;
   for (size_t i = 0; i < plan.units.size(); ++i) {
-    const ptx::Unit& unit = plan.units[i];
-    if (waiting == ptx::Waiting::kForOthers && !unit.kernels.empty()) names.push_back(unit.kernels[0]);
     const auto is_due = [&](const std::string& variable) {
       return is_large[i] || (waiting != ptx::Waiting::kNever && !ptx::is_compilers_own(variable));
     };
-    if (const auto variable = std::ranges::find_if(unit.variables, is_due); variable != unit.variables.end())
-      names.push_back(*variable);
+    const auto add = [&](const ptx::Unit& unit) {
+      if (waiting == ptx::Waiting::kForOthers && !unit.kernels.empty()) names.push_back(unit.kernels[0]);
+      if (const auto variable = std::ranges::find_if(unit.variables, is_due); variable != unit.variables.end())
+        names.push_back(*variable);
+    };
+    const ptx::Binding* const binding = plan.binding_of(i);
+    add(binding != nullptr ? binding->data : plan.units[i]);
+    if (binding == nullptr) continue;
+    // Where the binding is not used, these names all lead to the one unit. A table's does not always lead to its code.
+    for (const ptx::Unit& unit : binding->units) {
+      add(unit);
+      const auto is_own = [&](const std::string& name) { return !binding->has_data(name) && is_due(name); };
+      if (const auto own = std::ranges::find_if(unit.variables, is_own); own != unit.variables.end())
+        names.push_back(*own);
+    }
   }
   return names;
 }

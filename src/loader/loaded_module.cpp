@@ -7,16 +7,28 @@
 namespace kpk {
 namespace {
 
-std::vector<RouteSpec> list_steps(const Module& module, const std::vector<Device>& devices,
+std::vector<RouteSpec> list_steps(const Workspace& workspace, const Module& module, const std::vector<Device>& devices,
                                   const LoadedModule::Options& options, const Rules& rules) {
   const std::vector<Choice> choices = rank_routes(module, devices, rules);
   if (choices.empty()) fail(ErrorKind::kNoImage, explain_no_route(module, devices[0], rules));
+  const RouteSpec first = options.is_whole || options.bound_unit
+                              ? RouteSpec{.is_whole = options.is_whole, .bound_unit = options.bound_unit}
+                              : choose_cut(workspace, module, devices, choices[0]);
   std::vector<RouteSpec> steps;
+  const auto add = [&](Choice choice) -> RouteSpec& {
+    steps.push_back(first);
+    steps.back().choice = choice;
+    return steps.back();
+  };
   for (const Choice& choice : choices) {
-    if (options.tries_other_images || choice.image == choices[0].image) steps.push_back({choice, options.is_whole});
+    if (options.tries_other_images || choice.image == choices[0].image) add(choice);
   }
   if (!options.on_driver_jit || !choices[0].compiles()) return steps;
-  for (const bool is_whole : {true, false}) steps.push_back({{Route::kDriver, choices[0].image}, is_whole, true});
+  for (const bool is_whole : {true, false}) {
+    RouteSpec& by_driver = add({Route::kDriver, choices[0].image});
+    by_driver.is_whole = is_whole;
+    by_driver.is_driver_jit = true;
+  }
   return steps;
 }
 
@@ -28,7 +40,7 @@ LoadedModule::LoadedModule(Front& front, const Module& module, std::vector<Devic
       module_(module),
       devices_(std::move(devices)),
       options_(std::move(options)),
-      steps_(list_steps(module, devices_, options_, rules)) {
+      steps_(list_steps(front.workspace, module, devices_, options_, rules)) {
   const Lock loading(load_mutex_);
   const Way& first = way_for(0);
   routed_ = &first.routed;

@@ -26,6 +26,7 @@ class LoadedModule {
     Destination destination;
     bool is_whole = false;
     bool tries_other_images = false;
+    std::optional<size_t> bound_unit;  ///< As in RouteSpec.
     /// If given, it allows the fourth way, and is told why that is taken.
     std::function<void(const std::string& reason)> on_driver_jit;
     WatchLoad watch_load;  ///< May be empty.

@@ -19,10 +19,11 @@ struct Planned {
 };
 
 Cost cost_of(const Planned& module, const ptx::Unit& unit, unsigned jobs) {
-  if (!module.choice.image->needs_link()) return {1, predicted(unit), predicted(unit)};
+  const Image& image = *module.choice.image;
+  if (!image.needs_link()) return {1, predicted(unit), predicted(unit)};
   const double seconds = predict_link_seconds(unit.instructions);
-  // The driver's compiler takes the pieces one after another.
-  const size_t pieces = module.choice.route == Route::kPtx ? split_fatbins(module.source->read(0).view).size() : 1;
+  size_t pieces = unit.slices.empty() ? split_fatbins(image.code.read_shared().view).size() : unit.slices.size();
+  if (module.choice.route != Route::kPtx) pieces = 1;  // The driver's compiler takes them one after another.
   return {1, seconds, seconds / static_cast<double>(std::min<size_t>(pieces, jobs))};
 }
 

@@ -74,6 +74,8 @@ class ChildProcess {
   Channel channel() const { return Channel(socket_); }
 
   void kill();
+  /// Stops it, or lets it go on. On Windows this does nothing.
+  void set_paused(bool is_paused) const;
   /// Whether it has ended and left no zombie.
   bool has_ended();
   /// Kills it and waits for its end.

@@ -27,7 +27,7 @@ constexpr std::string_view kOnlyLtoIr =
 
 /// The SASS that a device link made of the same code: it has no PTX, and some of the same kernels.
 Module* find_linked(std::span<Module> modules, const Image& link_set) {
-  const std::vector<std::string> kernels = plan_link_set(link_set.read_ptx()).units[0].kernels;
+  const std::vector<std::string> kernels = plan_link_set(link_set.read_ptx()).uncut().units[0].kernels;
   const auto found = std::ranges::find_if(modules, [&](const Module& module) {
     if (std::ranges::any_of(module.images, &Image::is_ptx) || !module.images[0].is_known()) return false;
     return std::ranges::any_of(read_cubin(module.images[0].code.read()).kernels, [&](const CubinKernel& kernel) {

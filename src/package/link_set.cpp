@@ -7,8 +7,7 @@
 #include "binary/elf.hpp"
 #include "binary/fatbin.hpp"
 #include "package/import.hpp"
-#include "ptx/outline.hpp"
-#include "ptx/split.hpp"
+#include "ptx/link_split.hpp"
 
 namespace kpk {
 namespace {
@@ -98,14 +97,32 @@ std::string clean_link_set(std::string_view link_set) {
 }
 
 ptx::Plan plan_link_set(std::string_view clean_set) {
-  std::vector<std::string_view> texts;
-  for (const Image& piece : pieces_of({clean_set})) texts.push_back(c_string_at(piece.code.stored.view, 0));
-  ptx::Plan plan = ptx::plan_link(texts);
-  ptx::Unit& whole = plan.units[0];
-  whole.hash = hash128(clean_set);
-  whole.bytes = clean_set.size();
-  whole.spans = {{0, clean_set.size()}};
+  const std::vector<Image> images = pieces_of({clean_set});
+  std::vector<ptx::Piece> pieces;
+  for (const Image& image : images) pieces.push_back({c_string_at(image.code.stored.view, 0), image.options});
+  ptx::Plan plan = ptx::split_link(pieces);
+  plan.link_hash = hash128(clean_set);
+  const auto add_hash = [&](ptx::Unit& unit) {
+    const auto text_of = [&](size_t piece) { return SharedBytes{pieces[piece].text}; };
+    unit.hash = unit.slices.empty() ? plan.link_hash : hash128(cut_link_set(images, unit.slices, text_of));
+    if (unit.slices.empty()) unit.bytes = clean_set.size();
+  };
+  std::ranges::for_each(plan.units, add_hash);
+  for (ptx::Binding& binding : plan.bindings) {
+    add_hash(binding.data);
+    std::ranges::for_each(binding.units, add_hash);
+  }
   return plan;
+}
+
+std::string cut_link_set(const std::vector<Image>& pieces, const std::vector<ptx::Slice>& slices,
+                         const std::function<SharedBytes(size_t piece)>& text_of) {
+  std::string bytes;
+  for (const ptx::Slice& part : slices) {
+    if (part.piece >= pieces.size()) fail(ErrorKind::kFormat, "a plan names a piece that its link does not have");
+    bytes += write_piece(pieces[part.piece], Blob::raw({ptx::slice_text(text_of(part.piece).view, part)}));
+  }
+  return bytes;
 }
 
 }  // namespace kpk

@@ -1,6 +1,7 @@
 // Relocatable device code (-rdc), whose pieces become one module that is linked for each GPU.
 #pragma once
 
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -29,7 +30,10 @@ std::vector<Image> pieces_of(const SharedBytes& link_set);
 /// The same link set with clean, uncompressed PTX: the form that is hashed, packaged and compiled.
 std::string clean_link_set(std::string_view link_set);
 
-/// A single unit, with the names of all pieces.
 ptx::Plan plan_link_set(std::string_view clean_set);
+
+/// The link set of one unit, which has a piece for each slice. `text_of` gives a piece's clean PTX.
+std::string cut_link_set(const std::vector<Image>& pieces, const std::vector<ptx::Slice>& slices,
+                         const std::function<SharedBytes(size_t piece)>& text_of);
 
 }  // namespace kpk

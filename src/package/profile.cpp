@@ -41,6 +41,7 @@ Profile parse_profile(std::string_view file) {
   for (const std::string_view line : split(text, "\r\n")) {
     Selector selector = Selector::parse(without_comment(line));
     limits::check(selector.name.size(), limits::kNameBytes, "bytes in a name");
+    selector.rank = static_cast<uint32_t>(profile.size() + 1);
     if (!selector.name.empty() && seen.insert(selector.text()).second) profile.push_back(std::move(selector));
   }
   return profile;

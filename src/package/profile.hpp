@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,10 +14,11 @@ constexpr std::string_view kInMemory = "memory";
 struct Selector {
   std::string name;
   std::string module;  ///< Empty for any.
+  uint32_t rank = 0;   ///< Its place in a profile, counted from 1, or 0 if it is from none.
 
   static Selector parse(std::string_view text);
   std::string text() const;
-  bool operator==(const Selector&) const = default;
+  bool operator==(const Selector& other) const { return name == other.name && module == other.module; }
 };
 
 /// The kernels that a run used, in order of first use.

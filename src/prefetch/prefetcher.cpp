@@ -120,11 +120,12 @@ void Prefetcher::scan_source(const Source& source, const std::vector<Device>& de
   const auto scan = [this, source, devices, visit = std::move(visit)](size_t index) {
     const Rules& rules = workspace_.rules();
     try {
-      const Module module = source->module(index);
+      const Module module = source->module_with_pieces(index);
       for (const SharedChoice& shared : choose_for_each_kind(module, devices, rules)) {
         if (shared.ptx == nullptr || shared.sass != nullptr) continue;
         const ModuleCopy copy(workspace_, module, module.name, shared);
-        visit({workspace_, copy.module, shared.devices, {rank_routes(copy.module, shared.devices, rules)[0]}});
+        const Choice choice = rank_routes(copy.module, shared.devices, rules)[0];
+        visit({workspace_, copy.module, shared.devices, choose_cut(workspace_, copy.module, shared.devices, choice)});
         copy.source->free_text();
       }
     } catch (const Error& error) {
@@ -187,12 +188,12 @@ void Prefetcher::add_from_memory(const RoutedModule& module) {
 }
 
 /// The unit lasts for good. It also keeps its module's plan, which the program is about to need.
-void Prefetcher::request(const SharedRecipe& recipe, Priority priority) {
-  engine_.request(recipe, priority, Intent::kAhead).detach();
+void Prefetcher::request(const SharedRecipe& recipe, Priority priority, uint32_t rank) {
+  engine_.request(recipe, Want{priority, Intent::kAhead, rank}).detach();
 }
 
 void Prefetcher::request(const std::vector<Order>& orders) {
-  for (const Order& order : orders) request(order.recipe, order.priority);
+  for (const Order& order : orders) request(order.recipe, order.priority, order.rank);
 }
 
 }  // namespace kpk

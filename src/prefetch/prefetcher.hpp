@@ -34,6 +34,8 @@ class Prefetcher {
   /// For a source whose runtime is about to load all its modules, one after another, and wait for each. This has them
   /// all compiled together.
   void prepare_all(const Source& source, const std::vector<Device>& devices);
+  /// For a module whose variables are all about to be asked for, one after another.
+  void request_variables(const RoutedModule& module);
   /// For a module that no search could have found.
   void add_from_memory(const RoutedModule& module);
 
@@ -57,8 +59,7 @@ class Prefetcher {
   /// Scans in parallel, and calls `visit` for each image that kpack compiles. `then` follows the last.
   void scan_source(
       const Source& source, const std::vector<Device>& devices, VisitModule visit, std::function<void()> then = [] {});
-  void request_variables(const RoutedModule& module);
-  void request(const SharedRecipe& recipe, Priority priority);
+  void request(const SharedRecipe& recipe, Priority priority, uint32_t rank = 0);
   void request(const std::vector<Order>& orders);
 
   const Workspace& workspace_;

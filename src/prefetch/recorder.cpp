@@ -31,6 +31,10 @@ std::string Recorder::addition(std::string_view unread, const Selector& kernel) 
 void Recorder::add_unit_of(const RoutedModule& module, std::string_view name) {
   const std::optional<size_t> unit = module.is_cut() ? module.find_unit(name) : std::nullopt;
   if (!unit) return;
+  if (const RoutedModule* const bound = module.bound(*unit)) {
+    add_unit_of(*bound, name);
+    return;
+  }
   const std::vector<std::string>& kernels = module.plan()->units[*unit].kernels;
   if (!kernels.empty()) add({kernels[0], module.module().name});
 }

@@ -91,8 +91,10 @@ class RunningSearch : public std::enable_shared_from_this<RunningSearch> {
     const Choice choice = is_upgrade ? choose_upgrade(copy.module, shared.devices[0], workspace.rules())
                                      : rank_routes(copy.module, shared.devices, workspace.rules())[0];
     WorkList list(search_.unit_priority);
-    const std::vector<size_t> lines = add_matches({workspace, copy.module, shared.devices, {choice}}, index, list,
-                                                  is_upgrade ? WorkList::Use::kUpgrade : WorkList::Use::kNow);
+    const RoutedModule routed(workspace, copy.module, shared.devices,
+                              choose_cut(workspace, copy.module, shared.devices, choice));
+    const std::vector<size_t> lines =
+        add_matches(routed, index, list, is_upgrade ? WorkList::Use::kUpgrade : WorkList::Use::kNow);
     if (!list.orders().empty()) search_.on_found(list.orders());
     return lines;
   }
@@ -113,6 +115,7 @@ std::vector<size_t> add_matches(const RoutedModule& module, const LineIndex& lin
   std::vector<size_t> matched;
   for (const LineIndex::Match& match : lines.match(module.module().kernels)) {
     matched.push_back(match.line);
+    list.set_rank(lines.lines()[match.line].rank);
     list.add_kernel(module, match.kernel, use);
   }
   return matched;
@@ -142,6 +145,7 @@ void SearchedCatalogue::add_profile(const Profile& lines, WorkList& list) {
   }
   workspace_.engine().wait_for_work([&] { return found->searches_ended == sources_.size(); });
   const Lock lock(found->mutex);
+  std::ranges::stable_sort(found->orders, {}, &Order::rank);
   list.merge(found->orders);
 }
 

@@ -9,14 +9,19 @@ void WorkList::add_unit(const RoutedModule& module, size_t unit, Priority priori
   for (const SharedRecipe& recipe : module.recipes(unit)) {
     if (!recipes_.insert(recipe.get()).second) continue;
     keys_.insert(recipe->key);
-    orders_.push_back({recipe, priority});
+    orders_.push_back({recipe, priority, rank_});
   }
 }
 
 bool WorkList::add_kernel(const RoutedModule& module, std::string_view kernel, Use use) {
   const std::optional<size_t> unit = module.find_unit(kernel);
-  if (unit) add_unit(module, *unit, use == Use::kUpgrade ? Priority::kBackground : priority_);
-  return unit.has_value();
+  if (!unit) return false;
+  if (const RoutedModule* const bound = use == Use::kNow ? module.bound(*unit) : nullptr) {
+    add_unit(*bound, bound->unit_count() - 1, priority_);
+    return add_kernel(*bound, kernel);
+  }
+  add_unit(module, *unit, use == Use::kUpgrade ? Priority::kBackground : priority_);
+  return true;
 }
 
 void WorkList::add_module(const RoutedModule& module) {

@@ -40,6 +40,7 @@ class WorkList {
 
   /// For what is added from now on.
   void set_priority(Priority priority) { priority_ = priority; }
+  void set_rank(uint32_t rank) { rank_ = rank; }
   Priority priority() const { return priority_; }
   const std::vector<Order>& orders() const { return orders_; }
 
@@ -47,6 +48,7 @@ class WorkList {
   void add_unit(const RoutedModule& module, size_t unit, Priority priority);
 
   Priority priority_;
+  uint32_t rank_ = 0;
   std::vector<Order> orders_;
   std::set<const Recipe*> recipes_;
   std::set<CacheKey> keys_;

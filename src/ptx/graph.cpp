@@ -45,7 +45,7 @@ bool is_callee(std::string_view body, size_t start) {
 
 class GraphBuilder {
  public:
-  explicit GraphBuilder(const Outline& outline) : outline_(outline) {}
+  GraphBuilder(const Outline& outline, Scope scope) : outline_(outline), scope_(scope) {}
 
   Graph run() && {
     graph_.reason = outline_.reason;
@@ -55,7 +55,7 @@ class GraphBuilder {
     for (user_ = 0; user_ < graph_.symbols.size(); ++user_) scan_symbol();
     if (graph_.reason.empty()) {
       find_escaping_literals();
-      find_readers_of_any_constant();
+      if (scope_ == Scope::kModule) find_readers_of_any_constant();
     }
     return std::move(graph_);
   }
@@ -138,6 +138,7 @@ class GraphBuilder {
     if (added) graph_.symbols.push_back({.name = item.name, .kind = item.kind});
     Symbol& symbol = graph_.symbols[found->second];
     symbol.items.push_back(index);
+    if (symbol.kind == Kind::kExternVariable) symbol.kind = item.kind;
     if (!item.body.empty()) {
       symbol.kind = item.kind;
       symbol.has_body = true;
@@ -201,7 +202,8 @@ class GraphBuilder {
       statement_end_ = statement.end;
       scan_static_variables(statement, word == ".shared");
     } else if (word == ".callprototype" || word == ".calltargets") {
-      keep_whole("makes an indirect call");
+      user().calls_indirectly = true;
+      if (scope_ == Scope::kModule) keep_whole("makes an indirect call");
     } else if (word == ".const" || word == ".extern" || word == ".file" || word == ".section") {
       keep_whole(cat("has ", word, " in its body"));
     } else if (word == ".align" || is_linkage(word)) {
@@ -236,12 +238,14 @@ class GraphBuilder {
     if (found == by_name_.end() || is_opcode(body, start, end)) return;
     const Symbol& used = graph_.symbols[found->second];
     if (is_code(used.kind) && (used.kind == Kind::kKernel || !is_callee(body, start))) {
-      keep_whole(cat("takes the address of ", printable(used.name)));
+      user().addresses_taken.push_back(found->second);
+      if (scope_ == Scope::kModule) keep_whole(cat("takes the address of ", printable(used.name)));
     }
     use(found->second);
   }
 
   const Outline& outline_;
+  const Scope scope_;
   Graph graph_;
   std::unordered_map<std::string_view, uint32_t> by_name_;
   /// For each variable declared in a body: the first function to do so, and whether others may too.
@@ -254,6 +258,6 @@ class GraphBuilder {
 
 }  // namespace
 
-Graph build_graph(const Outline& outline) { return GraphBuilder(outline).run(); }
+Graph build_graph(const Outline& outline, Scope scope) { return GraphBuilder(outline, scope).run(); }
 
 }  // namespace kpk::ptx

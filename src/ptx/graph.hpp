@@ -23,6 +23,9 @@ struct Symbol {
   bool is_constant = false;  ///< A `.const` variable.
   /// It has the name and the shape that compilers give a string. Unless it has state, it may be repeated.
   bool is_literal = false;
+  // These two are for a piece of a link. Either keeps any other module whole.
+  bool calls_indirectly = false;
+  std::vector<uint32_t> addresses_taken;  ///< Of functions and kernels.
   /// Why it ties together kernels that would otherwise be apart, or empty.
   std::string reason;
 };
@@ -35,6 +38,6 @@ struct Graph {
   bool can_renumber = true;
 };
 
-Graph build_graph(const Outline& outline);
+Graph build_graph(const Outline& outline, Scope scope = Scope::kModule);
 
 }  // namespace kpk::ptx

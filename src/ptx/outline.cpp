@@ -42,7 +42,7 @@ bool starts_item(std::string_view token) {
 
 class OutlineReader {
  public:
-  explicit OutlineReader(std::string_view text) : text_(text), in_(text) {}
+  OutlineReader(std::string_view text, Scope scope) : text_(text), scope_(scope), in_(text) {}
 
   Outline run() && {
     outline_.header = parse_header(in_);
@@ -252,6 +252,7 @@ class OutlineReader {
       if (token == ",") read_further_name(is_listed);
     }
     if (initialiser != 0) item.body = text_.substr(initialiser - 1, in_.offset() - initialiser);
+    if (external && scope_ == Scope::kPiece) item.kind = Item::Kind::kExternVariable;
     if (external && item.kind == Item::Kind::kShared) item.kind = Item::Kind::kCommon;
     if (external && item.kind == Item::Kind::kVariable) {
       keep_whole(cat("its variable ", printable(item.name), " is defined in another module"));
@@ -303,6 +304,7 @@ class OutlineReader {
   }
 
   std::string_view text_;
+  Scope scope_;
   Cursor in_;
   size_t start_ = 0;
   size_t range_bytes_ = 0;           ///< In the names that ranges have declared.
@@ -335,6 +337,6 @@ Header read_header(std::string_view text) {
   return parse_header(in);
 }
 
-Outline read_outline(std::string_view text) { return OutlineReader(text).run(); }
+Outline read_outline(std::string_view text, Scope scope) { return OutlineReader(text, scope).run(); }
 
 }  // namespace kpk::ptx

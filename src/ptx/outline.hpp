@@ -28,7 +28,9 @@ struct Item {
     kExternFunction,
     kVariable,  ///< `.global` or `.const`: one copy for the whole module.
     kShared,    ///< `.shared`: one copy for each block of each launch.
-    kFile,      ///< Named by its number.
+    /// In a piece of a link only: a variable of any space that another piece defines, or dynamic shared memory.
+    kExternVariable,
+    kFile,  ///< Named by its number.
     kStringsOpen,
     kString,  ///< A label in `.debug_str`, with its bytes.
     kStringsClose,
@@ -59,7 +61,10 @@ struct Outline {
 /// The size that type modifiers such as ".v2.u32" give, or 0 if there is no type among them.
 uint64_t size_of_type(std::string_view modifiers);
 
+/// Whether a text is a module by itself, or one piece of a device link, which may name what other pieces define.
+enum class Scope { kModule, kPiece };
+
 /// Throws if clean `text` is not PTX or is cut short.
-Outline read_outline(std::string_view text);
+Outline read_outline(std::string_view text, Scope scope = Scope::kModule);
 
 }  // namespace kpk::ptx

@@ -4,13 +4,11 @@
 #include <array>
 #include <map>
 #include <numeric>
-#include <set>
 #include <unordered_map>
 #include <utility>
 
-#include "base/limits.hpp"
 #include "base/text.hpp"
-#include "ptx/graph.hpp"
+#include "ptx/cutting.hpp"
 #include "ptx/normalise.hpp"
 
 namespace kpk::ptx {
@@ -18,27 +16,6 @@ namespace {
 
 using Kind = Item::Kind;
 using SymbolList = std::vector<uint32_t>;
-
-constexpr uint64_t kWorkOfAStep = 16;
-
-bool is_kernel(const Symbol& symbol) { return symbol.kind == Kind::kKernel && symbol.has_body; }
-bool is_device_function(const Symbol& symbol) { return symbol.kind == Kind::kFunction && symbol.has_body; }
-bool is_variable(const Symbol& symbol) { return symbol.kind == Kind::kVariable && !symbol.is_literal; }
-
-const char* end_of(std::string_view text) { return text.data() + text.size(); }
-
-class DisjointSets {
- public:
-  explicit DisjointSets(size_t count) : parent_(count) { std::iota(parent_.begin(), parent_.end(), 0); }
-  uint32_t find(uint32_t member) {
-    while (parent_[member] != member) member = parent_[member] = parent_[parent_[member]];
-    return member;
-  }
-  void join(uint32_t a, uint32_t b) { parent_[find(a)] = find(b); }
-
- private:
-  std::vector<uint32_t> parent_;
-};
 
 class Splitter {
  public:
@@ -65,9 +42,9 @@ class Splitter {
     Plan plan;
     choose_naming(plan);
     for (const SymbolList& roots : graph_.reason.empty() ? partition() : std::vector<SymbolList>()) {
-      if (!is_over_budget()) plan.units.push_back(cut_unit(roots, plan.units.size()));
+      if (!budget_.is_spent()) plan.units.push_back(cut_unit(roots, plan.units.size()));
     }
-    if (is_over_budget()) graph_.reason = "its kernels share so much code that each would repeat most of it";
+    if (budget_.is_spent()) graph_.reason = WorkBudget::kReason;
     if (graph_.reason.empty() && roots_.empty() && std::ranges::any_of(graph_.symbols, is_device_function))
       graph_.reason = "it has only device functions";
     if (!graph_.reason.empty()) {
@@ -96,13 +73,6 @@ class Splitter {
     }
   }
 
-  /// Keeps the time and the plan linear in the size of the text.
-  bool is_over_budget() const {
-    constexpr uint64_t kMostRepeats = 64;
-    constexpr uint64_t kAllowance = uint64_t{64} << 20;
-    return work_ > kMostRepeats * text_.size() + kAllowance;
-  }
-
   void choose_naming(Plan& plan) const {
     if (!outline_.reason.empty()) return;
     // The host looks symbols up by name, and the plan records new names for literals only.
@@ -120,7 +90,7 @@ class Splitter {
     ++visit_;
     for (const uint32_t root : roots) seen_[root] = visit_;
     for (size_t i = 0; i < roots.size(); ++i) {
-      work_ += kWorkOfAStep * (1 + graph_.symbols[roots[i]].uses.size());
+      budget_.add_steps(1 + graph_.symbols[roots[i]].uses.size());
       for (const uint32_t used : graph_.symbols[roots[i]].uses) {
         if (std::exchange(seen_[used], visit_) != visit_) roots.push_back(used);
       }
@@ -133,7 +103,7 @@ class Splitter {
     DisjointSets sets(graph_.symbols.size());
     std::vector<bool> is_reached(graph_.symbols.size());
     for (const uint32_t root : roots_) {
-      if (is_over_budget()) return {};
+      if (budget_.is_spent()) return {};
       // A variable's own uses are enough, since each of them is a root too, or a literal, which uses nothing.
       const Symbol& symbol = graph_.symbols[root];
       for (const uint32_t reached : is_kernel(symbol) ? reach({root}) : symbol.uses) {
@@ -157,20 +127,7 @@ class Splitter {
 
   Unit describe(const SymbolList& members) const {
     Unit unit;
-    for (const uint32_t id : members) {
-      const Symbol& symbol = graph_.symbols[id];
-      unit.instructions += symbol.instructions;
-      for (const uint32_t index : symbol.items) {
-        const Item& item = outline_.items[index];
-        if (!item.body.empty()) unit.data_bytes += std::min(item.bytes, limits::kImageBytes);
-        if (is_variable(symbol)) unit.variable_bytes += std::min(item.bytes, limits::kImageBytes);
-      }
-      if (is_kernel(symbol)) {
-        unit.kernels.emplace_back(symbol.name);
-        unit.parameters.push_back(parameter_kinds(outline_.items[symbol.items.back()]));
-      }
-      if (is_variable(symbol)) unit.variables.emplace_back(symbol.name);
-    }
+    for (const uint32_t id : members) add_symbol(unit, outline_, graph_.symbols[id]);
     return unit;
   }
 
@@ -209,24 +166,14 @@ class Splitter {
     size_t filler_count = 0;
     for (const uint32_t index : items_in_order(members, fillers)) {
       const Item& item = outline_.items[index];
-      work_ += kWorkOfAStep + (std::ranges::binary_search(fillers, index) ? 0 : item.text.size());
+      budget_.add_text(std::ranges::binary_search(fillers, index) ? 0 : item.text.size());
       if (std::ranges::binary_search(fillers, index)) {
         add_filler(unit, item, filler_count++);
       } else {
-        add_span(unit, item.text.data(), end_of(item.text));
+        add_span(unit.spans, text_, item.text.data(), end_of(item.text));
       }
     }
     return unit;
-  }
-
-  void add_span(Unit& unit, const char* begin, const char* end) const {
-    const Span span{static_cast<uint64_t>(begin - text_.data()), static_cast<uint64_t>(end - begin)};
-    Span* const last = unit.spans.empty() ? nullptr : &unit.spans.back();
-    if (last != nullptr && last->offset != Span::kFillerName && last->offset + last->size == span.offset) {
-      last->size += span.size;
-    } else {
-      unit.spans.push_back(span);
-    }
   }
 
   /// The compiler chooses instructions by a constant's offset. So in a unit with constants, the module's
@@ -241,10 +188,9 @@ class Splitter {
   }
 
   void add_filler(Unit& unit, const Item& item, size_t number) const {
-    add_span(unit, item.text.data(), item.name.data());
+    add_span(unit.spans, text_, item.text.data(), item.name.data());
     unit.spans.push_back({Span::kFillerName, number});
-    add_span(unit, end_of(item.name), item.body.empty() ? end_of(item.text) : item.body.data());
-    if (!item.body.empty()) add_span(unit, end_of(item.body), end_of(item.text));
+    add_rest_without_initialiser(unit.spans, text_, item);
   }
 
   /// The module's order, except for literals and external functions. nvcc declares those where any
@@ -278,7 +224,7 @@ class Splitter {
   std::map<std::string_view, size_t> home_of_;  ///< The first unit that has each literal.
   std::vector<uint32_t> seen_;                  ///< Equal to visit_ for what the latest reach() found.
   uint32_t visit_ = 0;
-  uint64_t work_ = 0;  ///< In bytes of text.
+  WorkBudget budget_{text_.size()};
 };
 
 }  // namespace
@@ -292,34 +238,17 @@ std::string_view whole_module_option(std::string_view ptxas_options) {
   return {};
 }
 
+bool moves_addresses(std::string_view ptxas_options) {
+  static constexpr auto kWords = std::to_array<std::string_view>(
+      {"position-independent", "-pic", "relocs", "debug", "sanitize", "Ofast", "opt-level=0", "opt-level 0", "-O0"});
+  return std::ranges::any_of(kWords, [&](std::string_view word) { return contains(ptxas_options, word); });
+}
+
 Plan split_module(std::string_view text, std::string_view ptxas_options) {
   Splitter splitter(text, ptxas_options);
   Plan plan = splitter.run();
   plan.waiting = find_waiting_kernels({&splitter.outline(), 1});
   return plan;
-}
-
-Plan plan_link(const std::vector<std::string_view>& pieces) {
-  Unit whole{.reason = "the module needs a device link"};
-  std::map<std::string, ParameterKinds> kernels;  // A template's instance can be in several pieces.
-  std::set<std::string> variables;
-  std::vector<Outline> outlines;
-  for (const std::string_view piece : pieces) {
-    Splitter splitter(piece, {});
-    for (const Unit& unit : splitter.run().units) {
-      whole.instructions += unit.instructions;
-      whole.variable_bytes += unit.variable_bytes;
-      for (size_t i = 0; i < unit.kernels.size(); ++i) kernels.emplace(unit.kernels[i], unit.parameters[i]);
-      variables.insert(unit.variables.begin(), unit.variables.end());
-    }
-    outlines.push_back(splitter.outline());
-  }
-  for (const auto& [name, parameters] : kernels) {
-    whole.kernels.push_back(name);
-    whole.parameters.push_back(parameters);
-  }
-  whole.variables.assign(variables.begin(), variables.end());
-  return {.units = {std::move(whole)}, .waiting = find_waiting_kernels(outlines)};
 }
 
 }  // namespace kpk::ptx

@@ -29,11 +29,6 @@ GlobalAccess accesses_in(std::string_view body) {
   return sum;
 }
 
-/// The functions that the driver supplies, none of which waits for the program.
-bool is_system_call(std::string_view name) {
-  return name == "vprintf" || name == "malloc" || name == "free" || name == "__assertfail";
-}
-
 class CallGraph {
  public:
   explicit CallGraph(std::span<const Outline> modules) : functions_(1), callers_(1) {

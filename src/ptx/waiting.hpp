@@ -27,6 +27,11 @@ enum class Waiting : uint8_t {
 /// It leaves out the kernels that never wait.
 using WaitingKernels = std::map<std::string, Waiting, std::less<>>;
 
+/// Whether it is one of the functions that the driver supplies. None of them waits for the program.
+inline bool is_system_call(std::string_view name) {
+  return name == "vprintf" || name == "malloc" || name == "free" || name == "__assertfail";
+}
+
 /// Of one module, or of all the pieces of a device link.
 WaitingKernels find_waiting_kernels(std::span<const Outline> modules);
 

@@ -20,6 +20,10 @@ std::vector<Recipe> list_pieces(const Recipe& whole) {
     pieces.push_back(piece_recipe(*whole.compiler, image, {whole.options.target.number}, label, whole.module,
                                   whole.options.is_reproducible));
     pieces.back().may_compile = whole.may_compile;
+    if (whole.options.kernels.empty() && whole.instructions == 0) {  // Mere variables are no unit.
+      pieces.back().label.clear();
+      pieces.back().instructions = 0;
+    }
     pieces.back().other_compilers = whole.other_compilers;
   }
   return pieces;
@@ -42,7 +46,7 @@ Recipe piece_recipe(const Compiler& compiler, const Image& ptx, Arch device, std
   } catch (const Error& error) {
     refuse_ptx(recipe.label, ' ', error.what());
   }
-  for (const ptx::Item& item : ptx::read_outline(text.view).items) {
+  for (const ptx::Item& item : ptx::read_outline(text.view, ptx::Scope::kPiece).items) {
     if (item.kind == ptx::Item::Kind::kKernel && !item.body.empty()) recipe.options.kernels.emplace_back(item.name);
   }
   recipe.key = recipe.compiler->key_for(hash128(text.view), recipe.options);

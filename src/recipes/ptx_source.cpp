@@ -1,6 +1,7 @@
 #include "recipes/ptx_source.hpp"
 
 #include "os/mapping.hpp"
+#include "package/link_set.hpp"
 #include "package/pack.hpp"
 #include "ptx/split.hpp"
 
@@ -55,10 +56,39 @@ SharedBytes PtxSource::read(size_t unit) {
   };
   auto texts = std::make_shared<Texts>(Texts{text(), {}});
   free_text();
-  if (image_.needs_link()) return {*texts->module, texts};  // These are fatbins, to which nothing may be added.
   const ptx::Plan& cuts = known_plan(Afterwards::kFreeText);
   texts->unit = ptx::compiler_input(*texts->module, cuts, cuts.units[unit]);
   return {texts->unit, texts};
+}
+
+SharedBytes PtxSource::read_link(Hash128 hash, const std::vector<ptx::Slice>& slices) {
+  Lock lock(decode_mutex_);
+  std::shared_ptr<const std::string> clean = text_.lock();
+  lock.unlock();
+  // The pieces of a program's link are compressed one by one, and those of a package's together.
+  if (!clean && (slices.empty() || image_.code.encoding != Encoding::kRaw)) clean = text();
+  free_text();
+  if (slices.empty()) return {*clean, clean};
+
+  const std::vector<Image> pieces = pieces_of(clean ? SharedBytes{*clean, clean} : image_.code.verify());
+  const auto text_of = [&](size_t piece) {
+    return clean ? SharedBytes{c_string_at(pieces[piece].code.stored.view, 0)} : piece_text(piece, pieces[piece]);
+  };
+  std::string set = cut_link_set(pieces, slices, text_of);
+  if (hash128(set) != hash) fail(ErrorKind::kFormat, "the PTX does not match its plan; build the package again");
+  return SharedBytes::own(std::move(set));
+}
+
+SharedBytes PtxSource::piece_text(size_t number, const Image& piece) {
+  Lock lock(decode_mutex_);
+  std::shared_ptr<const std::string> text = piece_texts_[number].lock();
+  lock.unlock();
+  if (!text) text = std::make_shared<const std::string>(piece.read_ptx());
+  lock.lock();
+  piece_texts_[number] = text;
+  lock.unlock();
+  engine_.keep_while_busy(text);
+  return {*text, text};
 }
 
 std::shared_ptr<const std::string> PtxSource::text() {

@@ -30,14 +30,17 @@ class PtxSource {
   const ptx::Plan& plan_for_guesses() { return known_plan(Afterwards::kFreeText); }
   void free_text();
 
-  /// The text to compile for a unit.
+  /// The text to compile for a unit of plan().
   SharedBytes read(size_t unit);
+  /// The link set to compile for a unit of a device link. It decodes only the pieces that the unit has a slice of.
+  SharedBytes read_link(Hash128 hash, const std::vector<ptx::Slice>& slices);
   /// The whole module, clean.
   std::shared_ptr<const std::string> text();
 
  private:
   const ptx::Plan& known_plan(Afterwards afterwards);
   ptx::Plan find_plan(Afterwards afterwards);
+  SharedBytes piece_text(size_t number, const Image& piece);
 
   Engine& engine_;
   const Image image_;
@@ -48,6 +51,7 @@ class PtxSource {
 
   Mutex decode_mutex_;
   std::weak_ptr<const std::string> text_ KPK_GUARDED_BY(decode_mutex_);
+  std::map<size_t, std::weak_ptr<const std::string>> piece_texts_ KPK_GUARDED_BY(decode_mutex_);
 
   Mutex text_mutex_;
   std::shared_ptr<const std::string> kept_text_ KPK_GUARDED_BY(text_mutex_);

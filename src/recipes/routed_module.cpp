@@ -6,6 +6,7 @@
 #include "compiler/driver_compiler.hpp"
 #include "compiler/linker.hpp"
 #include "ptx/clean.hpp"
+#include "ptx/split.hpp"
 #include "recipes/device_link.hpp"
 
 namespace kpk {
@@ -23,10 +24,22 @@ const Compiler& compiler_for(const Module& module, const Device& device, const C
   return driver_compiler();
 }
 
+bool is_cached_anywhere(Engine& engine, const Recipes& recipes) {
+  return std::ranges::all_of(recipes, [&](const SharedRecipe& recipe) { return engine.fetch_if_cached(*recipe); });
+}
+
 }  // namespace
 
+RouteSpec choose_cut(const Workspace& workspace, const Module& module, const std::vector<Device>& devices,
+                     Choice choice) {
+  if (!choice.compiles() || !choice.image->needs_link()) return {choice};
+  const RoutedModule uncut(workspace, module, devices, {.choice = choice, .is_link_uncut = true});
+  const bool is_one_unit = uncut.source()->plan().units.size() == 1;
+  return {.choice = choice, .is_link_uncut = !is_one_unit && is_cached_anywhere(workspace.engine(), uncut.recipes(0))};
+}
+
 RoutedModule::RoutedModule(const Workspace& workspace, const Module& module, const std::vector<Device>& devices,
-                           RouteSpec spec, Purpose purpose)
+                           RouteSpec spec, Purpose purpose, std::shared_ptr<PtxSource> source)
     : workspace_(workspace), module_(module), devices_(devices), spec_(spec) {
   const Rules& rules = workspace.rules();
   for (const Device& device : devices) {
@@ -42,9 +55,14 @@ RoutedModule::RoutedModule(const Workspace& workspace, const Module& module, con
   }
   if (!spec.choice.compiles()) return;
 
-  source_ = workspace.source_for(image());
+  source_ = source ? std::move(source) : workspace.source_for(image());
   plan_ = with_context(printable(module.name),
                        [&] { return purpose == Purpose::kUse ? &source_->plan() : &source_->plan_for_guesses(); });
+  if (spec.bound_unit) {
+    plan_ = &other_cut_.emplace(plan_->bound(*plan_->binding_of(*spec.bound_unit)));
+  } else if (image().needs_link() && (spec.is_whole || spec.is_link_uncut)) {
+    plan_ = &other_cut_.emplace(plan_->uncut());
+  }
   if (!is_cut()) return;
   for (size_t i = 0; i < plan_->units.size(); ++i) {
     for (const std::string& name : plan_->units[i].kernels) unit_by_name_.emplace(name, i);
@@ -75,6 +93,11 @@ RoutedModule::Draft RoutedModule::draft_unit(size_t unit) const {
                 .bytes = planned.bytes,
                 .instructions = planned.instructions,
                 .data_bytes = planned.data_bytes};
+  if (image().needs_link()) {
+    recipe.read_text = [source = source_, hash = planned.hash, slices = planned.slices] {
+      return source->read_link(hash, slices);
+    };
+  }
   for (const std::string& name : planned.kernels) recipe.options.kernels.push_back(plan_->compiled_name(name));
   return {std::move(recipe), planned.hash};
 }
@@ -135,6 +158,39 @@ Recipes RoutedModule::recipes(size_t unit) const {
   for (const Target& target : targets_) made.push_back(workspace_.own(for_target(draft, target), target.ordinal));
   recipes_[unit] = made;
   return made;
+}
+
+bool RoutedModule::can_bind() const {
+  constexpr uint32_t kFirstWithSecondForm = 100;
+  constexpr uint32_t kFirstToolkit = 1300;
+  return !targets_.empty() && std::ranges::all_of(targets_, [](const Target& target) {
+    const CompilerFacts facts = target.compiler->facts();
+    return facts.is_built_in && target.equivalents.empty() && facts.toolkit >= kFirstToolkit &&
+           target.options.target.number < kFirstWithSecondForm &&
+           !ptx::moves_addresses(join(target.options.ptxas, " "));
+  });
+}
+
+bool RoutedModule::is_worth_binding(size_t unit) const {
+  if (!is_cut() || plan_->binding_of(unit) == nullptr || !workspace_.binds_variables()) return false;
+  if (can_bind()) return !is_cached_anywhere(workspace_.engine(), recipes(unit));
+  workspace_.log().info("in ", printable(module_.name), ", ", count_of(plan_->units[unit].kernels.size(), "kernel"),
+                        " and their variables are one unit, since this compiler's code for ", devices_[0].describe(),
+                        " cannot be bound to variables elsewhere");
+  return false;
+}
+
+const RoutedModule* RoutedModule::bound(size_t unit) const {
+  Lock lock(mutex_);
+  if (const auto known = bound_.find(unit); known != bound_.end()) return known->second.get();
+  lock.unlock();
+  std::unique_ptr<const RoutedModule> made;
+  if (is_worth_binding(unit)) {
+    const RouteSpec spec{.choice = spec_.choice, .bound_unit = unit};
+    made = std::make_unique<const RoutedModule>(workspace_, module_, devices_, spec, Purpose::kUse, source_);
+  }
+  lock.lock();
+  return bound_.try_emplace(unit, std::move(made)).first->second.get();
 }
 
 void RoutedModule::supersede(std::optional<size_t> unit) const {

@@ -2,6 +2,9 @@
 //
 // This is where cache keys come from. A unit's key is the hash of its own text, with the compiler and the options, so
 // it is the same in whatever module or release the unit lies. Nothing here compiles or loads.
+//
+// A device link has three cuts, as ptx/link_split.cpp says: its plan's units; the finer ones of a binding; and all its
+// pieces as one unit.
 #pragma once
 
 #include <unordered_map>
@@ -16,10 +19,13 @@ struct RouteSpec {
   bool is_whole = false;         ///< The PTX is not cut, and keeps all its names.
   bool is_driver_jit = false;    ///< The driver is given the PTX itself, so there is no recipe and no cache.
   bool is_reproducible = false;  ///< As in CompileOptions.
+  bool is_link_uncut = false;    ///< A device link is one unit, though its names are listed.
+  /// If given, the module stands for just this unit of a device link, as its binding cuts it.
+  std::optional<size_t> bound_unit;
 
   /// Whether a unit of one may stand among loaded units of the other, without any variable existing twice.
   bool has_same_units(const RouteSpec& other) const {
-    return choice.image == other.choice.image && is_whole == other.is_whole;
+    return choice.image == other.choice.image && is_whole == other.is_whole && is_link_uncut == other.is_link_uncut;
   }
 };
 
@@ -37,8 +43,9 @@ class RoutedModule {
   enum class Purpose { kUse, kGuesses };
 
   /// `devices` are of different architectures, and the image fits them all. Scans PTX that has no stored plan.
+  /// A `source` of the image saves hashing that.
   RoutedModule(const Workspace& workspace, const Module& module, const std::vector<Device>& devices, RouteSpec spec,
-               Purpose purpose = Purpose::kUse);
+               Purpose purpose = Purpose::kUse, std::shared_ptr<PtxSource> source = nullptr);
 
   const Workspace& workspace() const { return workspace_; }
   const std::vector<Device>& devices() const { return devices_; }
@@ -67,6 +74,13 @@ class RoutedModule {
   /// their code.
   Recipes recipes(size_t unit) const;
 
+  /// Whether the code can be given other addresses for its variables. From sm_100 on, a cubin has a second form, from
+  /// which the driver may make the code again.
+  bool can_bind() const;
+  /// A unit of a device link as its binding cuts it, with the data as the last unit. Null if it has no binding, if the
+  /// workspace or the code cannot use that, or if the unit is cached as it is. The answer never changes.
+  const RoutedModule* bound(size_t unit) const;
+
   /// For a unit that is to come another way, or with none for all: their failures no longer count against `ready`.
   void supersede(std::optional<size_t> unit = {}) const;
 
@@ -78,6 +92,7 @@ class RoutedModule {
   };
 
   bool is_its_only_unit() const;
+  bool is_worth_binding(size_t unit) const;
   Draft draft_unit(size_t unit) const;
   Draft draft_whole() const;
   Recipe for_target(Draft draft, const Target& target) const;
@@ -88,11 +103,18 @@ class RoutedModule {
   const RouteSpec spec_;
   std::vector<Target> targets_;
   std::shared_ptr<PtxSource> source_;
+  std::optional<ptx::Plan> other_cut_;  ///< Of a device link, in place of the source's plan.
   const ptx::Plan* plan_ = nullptr;
   std::unordered_map<std::string_view, size_t> unit_by_name_;
 
   mutable Mutex mutex_;
-  mutable std::map<size_t, Recipes> recipes_ KPK_GUARDED_BY(mutex_);  ///< By unit.
+  // These go by unit.
+  mutable std::map<size_t, Recipes> recipes_ KPK_GUARDED_BY(mutex_);
+  mutable std::map<size_t, std::unique_ptr<const RoutedModule>> bound_ KPK_GUARDED_BY(mutex_);
 };
+
+/// The way by which `choice` is cut. A device link stays uncut if a cache has it so, since that costs no compile.
+RouteSpec choose_cut(const Workspace& workspace, const Module& module, const std::vector<Device>& devices,
+                     Choice choice);
 
 }  // namespace kpk

@@ -8,21 +8,6 @@
 namespace kpk {
 namespace {
 
-/// Whether the code takes all its addresses from one table, and the driver loads that code as it is. From sm_100 on, a
-/// cubin also has a second form, from which the driver may make the code again.
-bool can_bind(const RoutedModule::Target& target) {
-  constexpr uint32_t kFirstWithSecondForm = 100;
-  constexpr uint32_t kFirstToolkit = 1300;
-  const auto moves_addresses = [](const std::string& option) {
-    return contains(option, "position-independent") || contains(option, "relocs") || contains(option, "debug") ||
-           contains(option, "sanitize") || contains(option, "Ofast") || contains(option, "opt-level=0");
-  };
-  const CompilerFacts facts = target.compiler->facts();
-  return facts.is_built_in && target.equivalents.empty() && facts.toolkit >= kFirstToolkit &&
-         target.options.target.number < kFirstWithSecondForm &&
-         std::ranges::none_of(target.options.ptxas, moves_addresses);
-}
-
 /// Gives the recipe the target's compiler, and its key for a text with this hash.
 SharedRecipe complete(const RoutedModule& module, const RoutedModule::Target& target, Hash128 text, Recipe recipe) {
   recipe.key = target.compiler->key_for(text, recipe.options);
@@ -60,15 +45,18 @@ SharedRecipe validation_recipe(const RoutedModule& module) {
 
 std::vector<std::string> compiled_variables(const RoutedModule& module, size_t unit) {
   std::vector<std::string> names;
-  for (const std::string& name : module.plan()->units[unit].variables) names.push_back(module.compiled_name(name));
+  const ptx::Binding* const binding = module.plan()->binding_of(unit);
+  for (const std::string& name : (binding != nullptr ? binding->data : module.plan()->units[unit]).variables)
+    names.push_back(module.compiled_name(name));
   return names;
 }
 
 Recipes data_module_recipes(const RoutedModule& module, size_t unit) {
+  if (const RoutedModule* const bound = module.bound(unit)) return bound->recipes(bound->unit_count() - 1);
   const ptx::Unit& planned = module.plan()->units[unit];
   // The kernels bring a copy of the variables along, for which there may be no room by then.
   if (planned.variables.empty() || planned.kernels.empty() || planned.has_large_variables() ||
-      module.image().needs_link() || !std::ranges::all_of(module.targets(), can_bind)) {
+      module.image().needs_link() || !module.can_bind()) {
     return {};
   }
   // Kernels that are cached cost less to load than their variables would to compile.

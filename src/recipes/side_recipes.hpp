@@ -15,7 +15,7 @@ SharedRecipe validation_recipe(const RoutedModule& module);
 /// A unit's variables without its kernels, for each architecture. The kernels' code can later be bound to their
 /// addresses. Empty where it could not, or where the kernels are cached.
 Recipes data_module_recipes(const RoutedModule& module, size_t unit);
-/// The names that the unit's variables have in its code.
+/// The names that those variables have in the code.
 std::vector<std::string> compiled_variables(const RoutedModule& module, size_t unit);
 
 /// A small text of kpack's own, by nvPTXCompiler. `name` is for messages.

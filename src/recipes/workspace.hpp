@@ -21,6 +21,10 @@ class Workspace {
   const Rules& rules() const { return rules_; }
   std::shared_ptr<PtxSource> source_for(Image image) const { return sources_.source_for(std::move(image)); }
 
+  /// Whether its front expects to load code into each context, where that can be bound to shared variables.
+  bool binds_variables() const { return binds_variables_; }
+  void set_binds_variables(bool binds) { binds_variables_ = binds; }
+
   /// Makes it the recipe's owner. `ordinal` is the GPU that the code is for, or negative.
   SharedRecipe own(Recipe recipe, int ordinal) const {
     recipe.owner = this;
@@ -32,6 +36,7 @@ class Workspace {
   Engine& engine_;
   PtxSources& sources_;
   const Rules rules_;
+  std::atomic<bool> binds_variables_ = false;
 };
 
 }  // namespace kpk

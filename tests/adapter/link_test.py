@@ -29,8 +29,8 @@ class DeviceLinks(AdapterTest):
         pieces = link_pieces()
         self.run_steps(*self.steps(pieces))
         # The link is remembered, so a piece may be compiled both in the background and on demand.
-        compiled = self.compiled(*self.steps([pieces[0], pieces[1].replace(b"= 3", b"= 4")]))
-        self.assertEqual(set(compiled), {"near", "piece 2 of 2"})
+        compiled = self.compiled(*self.steps([pieces[0].replace(b"%tid.x", b"%tid.y"), pieces[1]]))
+        self.assertEqual(set(compiled), {"near", "piece 1 of 2"})
 
     def test_warm_needs_no_gpu_and_a_profile_starts_the_link_ahead(self):
         steps = self.steps(link_pieces())

@@ -74,19 +74,19 @@ class OldRuntime(AdapterTest):
             (fatbin(self.sass_image(80, "near")), "near vfar"),
             pieces=link_pieces(OLD),
         )
-        steps = (f"open={library}", "call=old_launch:a")
+        steps = (f"open={library}", "call=old_launch:a", "call=old_launch:near")
         self.assertEqual(self.compiled(*steps, flags=("--record", "p")), ["a", "near", "piece 1 of 2", "piece 2 of 2"])
         shutil.rmtree(self.cache)
         self.warm(library, "--profile", "p", "--seed", "seed")
         env = {"KPACK_POLICY": "no-compile", "KPACK_CACHE_SEED_DIRS": "seed"}
-        self.assertEqual(self.compiled(*steps, "call=old_launch:near", env=env), [])
+        self.assertEqual(self.compiled(*steps, env=env), [])
 
     def test_explain_says_what_an_old_runtime_costs(self):
         linked = (fatbin(self.sass_image(80, "near")), "")
         library = self.registering_library("libk.so", module("a", isa=(6, 5), arch=75), linked, pieces=link_pieces(OLD))
         ancient, link = (each["remarks"] for each in self.json("explain", library, "--device", "sm_90")["modules"])
         self.assertIn("cannot reach such a runtime", ancient[0])
-        self.assertIn("waits for the link at every cold start", link[0])
+        self.assertIn("may wait at a cold start", link[0])
 
     def test_each_device_and_a_reset_get_their_own_functions(self):
         library = self.registering_library("libk.so", module_with_variable(), module("a"))

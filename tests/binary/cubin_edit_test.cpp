@@ -29,9 +29,19 @@ TEST(CubinEdit, ABoundVariableHasItsAddressInTheTableAndNoRelocation) {
   }
 }
 
-TEST(CubinEdit, AnAddressInsideAnInstructionIsRefused) {
-  const std::string cubin = cubin_with_two_variables(90, {"--compile-only"});
-  EXPECT_THAT(error_of([&] { bind_variables(cubin, {{"one", 8}}); }), HasSubstr("other than through its table"));
+TEST(CubinEdit, AnAddressInsideAnInstructionIsWrittenInItsTwoHalves) {
+  for (const uint32_t arch : {80U, 89U, 90U}) {
+    const std::string cubin = cubin_with_two_variables(arch, {"--compile-only"});
+    const std::string bound = bind_variables(cubin, {{"one", 0x7F1234567800}});
+    const std::string_view before = ElfFile(cubin).find_section(".text.k")->data;
+    const std::string_view after = ElfFile(bound).find_section(".text.k")->data;
+    std::vector<uint32_t> changed;
+    for (size_t at = 0; at < after.size(); at += sizeof(uint32_t)) {
+      if (read_at<uint32_t>(after, at) != read_at<uint32_t>(before, at))
+        changed.push_back(read_at<uint32_t>(after, at));
+    }
+    EXPECT_THAT(changed, testing::UnorderedElementsAre(0x7F12U, 0x34567800U)) << arch;
+  }
 }
 
 TEST(CubinEdit, AVariableShrinksAndNeverGrows) {

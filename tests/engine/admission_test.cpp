@@ -19,6 +19,26 @@ TEST(Admission, OnlyWorkOfEqualOrHigherPriorityTakesACore) {
   EXPECT_EQ(admit_beside(needed, {{.priority = Priority::kDemand, .threads = 4}}), Grant{});
 }
 
+TEST(Admission, AnEarlierLineOfAProfileTakesTheCoreOfALaterOne) {
+  const auto line = [](uint32_t rank, unsigned threads) {
+    return Demand{.priority = Priority::kNeeded, .threads = threads, .rank = rank};
+  };
+  EXPECT_EQ(admit_beside(line(1, 0), {line(2, 3)}), Grant{1});
+  EXPECT_EQ(admit_beside(line(1, 0), {line(2, 4)}), (Grant{.threads = 1, .displaces = true}));
+  EXPECT_EQ(admit_beside(line(3, 0), {line(2, 4)}), Grant{});
+  EXPECT_EQ(admit_beside(line(1, 0), {line(3, 4), line(2, 4)}), Grant{});
+}
+
+TEST(Admission, OnlyTheLastInLinePausesAndOnlyWhileEveryCoreIsTaken) {
+  const Demand demand{.priority = Priority::kDemand, .threads = 3};
+  const Demand first{.priority = Priority::kNeeded, .threads = 1, .rank = 1};
+  const Demand second{.priority = Priority::kNeeded, .threads = 1, .rank = 2};
+  const std::vector<const Demand*> all{&demand, &first, &second};
+  EXPECT_TRUE(is_displaced(second, all, kFourJobs));
+  EXPECT_FALSE(is_displaced(first, all, kFourJobs));
+  EXPECT_FALSE(is_displaced(second, std::span(all).subspan(1), kFourJobs));
+}
+
 TEST(Admission, TheDefaultBudgetShrinksWithTheFreeMemory) {
   EXPECT_EQ(within_free_memory({.memory = 1000, .follows_free_memory = true}, 400).memory, 300U);
   EXPECT_EQ(within_free_memory({.memory = 1000, .follows_free_memory = true}, 4000).memory, 1000U);

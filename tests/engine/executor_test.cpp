@@ -145,8 +145,8 @@ TEST_F(Executors, WithEveryCpuInTheBudgetALargeUnitsThreadsHoldNoOtherBack) {
   const Task& small = add("small", Priority::kNeeded, 0, 22, 1);
   for (const char* name : {"a", "b", "c"}) add(name, Priority::kNeeded);
   expect_running(4);
-  EXPECT_EQ(large.threads + large.spare_threads, 4U);
-  EXPECT_EQ(small.threads + small.spare_threads, 1U);
+  EXPECT_EQ(large.threads + large.grant.spare_threads, 4U);
+  EXPECT_EQ(small.threads + small.grant.spare_threads, 1U);
 }
 
 TEST_F(Executors, TheBackgroundHoldsBackWhileAKernelIsAwaited) {

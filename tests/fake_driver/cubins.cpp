@@ -64,6 +64,7 @@ void add_symbols(const char* file, const std::vector<Section>& sections, const E
     const std::string& section = sections[symbol.st_shndx].name;
     if (section.starts_with(".nv.global") || section == ".nv.constant3")
       cubin.variable_sizes[names + symbol.st_name] = symbol.st_size;
+    if (section == ".nv.global.init") cubin.initialised.insert(names + symbol.st_name);
   }
 }
 

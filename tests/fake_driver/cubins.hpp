@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct Cubin {
   bool is_relocatable = false;
   std::map<std::string, Kernel> kernels;
   std::map<std::string, uint64_t> variable_sizes;
+  std::set<std::string> initialised;  ///< Those of the variables in global memory that have an initialiser.
 };
 
 bool is_cubin(const void* image);

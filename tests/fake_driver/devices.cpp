@@ -227,6 +227,23 @@ CUresult cuCtxGetCurrent(CUcontext* context) {
   return on_device(0, [&](State&) { *context = current(); });
 }
 
+CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
+  *stream = reinterpret_cast<CUstream>(current());
+  return current() != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuStreamDestroy(CUstream /*stream*/) { return CUDA_SUCCESS; }
+
+CUresult cuStreamSynchronize(CUstream /*stream*/) { return CUDA_SUCCESS; }
+
+// A variable is one word here, whatever its size.
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t /*bytes*/, CUstream /*stream*/) {
+  return call([&](State&) {
+    *reinterpret_cast<uint64_t*>(to) = *reinterpret_cast<const uint64_t*>(from);
+    return CUDA_SUCCESS;
+  });
+}
+
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   *status = CU_STREAM_CAPTURE_STATUS_NONE;
   return meets_capture(stream) ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : CUDA_SUCCESS;

@@ -299,7 +299,8 @@ CUresult cuModuleEnumerateFunctions(CUfunction* functions, unsigned capacity, CU
 CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* size, CUmodule module, const char* name) {
   return with_module(module, [&](const Cubin& cubin) {
     if (!cubin.variable_sizes.contains(name)) return CUDA_ERROR_NOT_FOUND;
-    *address = std::bit_cast<CUdeviceptr>(&module->variables[name]);
+    const uint64_t contents = cubin.initialised.contains(name) ? 1 : 0;
+    *address = std::bit_cast<CUdeviceptr>(&module->variables.try_emplace(name, contents).first->second);
     if (size != nullptr) *size = cubin.variable_sizes.at(name);
     return CUDA_SUCCESS;
   });

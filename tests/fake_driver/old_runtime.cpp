@@ -120,5 +120,13 @@ int old_print_address(const char* variable) {
   return 0;
 }
 
+/// Fails if the variable lacks its initial contents.
+// NOLINTNEXTLINE(readability-identifier-naming)
+int cudaMemcpyFromSymbol(const char* variable) {
+  uint64_t address = 0;
+  TRY(find(variable, address));
+  return *reinterpret_cast<const uint64_t*>(address) == 1 ? 0 : 1;
+}
+
 #pragma GCC visibility pop
 }

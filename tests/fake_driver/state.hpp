@@ -38,7 +38,7 @@ struct CUmod_st {
   CUctx_st* context;
   int generation;
   std::map<std::string, CUkern_st> functions;
-  std::map<std::string, uint64_t> variables;
+  std::map<std::string, uint64_t> variables;  ///< Each holds 1 if it has an initialiser.
   /// The kernels whose code has been sent to the GPU, and for each whether it is still queued behind a running one.
   std::map<std::string, bool> sent;
 };

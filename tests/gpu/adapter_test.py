@@ -162,6 +162,20 @@ class Adapter(AdapterOnGpu):
             self.assertEqual((run.stdout, self.report()["left_to_driver"]), ("ok\n", []))
             self.assertEqual("call" in compiled_in(run.stderr), is_cold and self.report()["modules_served"] > 0)
 
+    def test_a_kernel_of_a_device_link_costs_only_its_own_code(self):
+        sources = (SOURCE / "tests/cases/cut_link").glob("*.cu")
+        flags = ("-rdc=true", "-gencode=arch=compute_75,code=[sm_75,compute_75]", f"-L{BUILD / 'tests/cudart'}")
+        self.execute(NVCC, *flags, "-o", "linked", *sources)
+        expected = self.execute("./linked").stdout
+        can_bind = COMPILER != "driver" and int(self.json("doctor")["devices"][0]["arch"][3:]) < 100
+        for number, env in enumerate(({}, DEFERRED, EAGER, {"KPACK_DEFER": "never"})):
+            own = NO_JIT | env | {"KPACK_CACHE_DIR": str(self.cache / str(number))}
+            cold, warm = (self.kpack("run", "--", "./linked", env=own) for _ in range(2))
+            self.assertEqual((cold.stdout, warm.stdout, compiled_in(warm.stderr)), (expected, expected, []))
+            kernels = [name for name in compiled_in(cold.stderr) if not name.startswith("piece")]
+            if can_bind and self.report()["modules_served"] > 0 and env in ({}, DEFERRED):
+                self.assertEqual(kernels, ["apply", "read_square", "scale", "take_count", "write_square"])
+
     def test_a_seed_from_the_ptxas_of_cuda_12_serves_where_that_is_missing(self):
         ptxas = SOURCE / ".deps/cuda12/nvidia/cuda_nvcc/bin/ptxas"
         if not (ptxas.exists() and CUDA_11.exists()) or COMPILER != "auto":

@@ -28,4 +28,6 @@ for runtime in static shared; do
   nvcc "--cudart=$runtime" -shared -o "$output/lib${runtime}_plugin.so" "$output/objects/plugin.o"
   nvcc "--cudart=$runtime" -rdc=true '-gencode=arch=compute_80,code=[sm_80,compute_80]' -o "$output/$runtime/device_link" \
     "$tests"/cases/linked/*.cu
+  nvcc "--cudart=$runtime" -rdc=true '-gencode=arch=compute_80,code=[sm_80,compute_80]' -o "$output/$runtime/cut_link" \
+    "$tests"/cases/cut_link/*.cu
 done

@@ -3,6 +3,7 @@
 #include "helpers/helpers.hpp"
 #include "package/pack.hpp"
 #include "ptx/clean.hpp"
+#include "ptx/link_split.hpp"
 #include "ptx/split.hpp"
 
 namespace kpk::test {
@@ -58,7 +59,7 @@ TEST(Waiting, AWaitInAnotherPieceOfALinkCounts) {
       ptx::clean(cat(kPtxHeader, ".extern .func far();\n", kernel_ptx("k", "call far;\n"), kernel_ptx("other")));
   const std::string callee = ptx::clean(cat(kPtxHeader, ".visible .func far()\n{\n.reg .b32 %r2;\n.reg .b64 %rd1;\n",
                                             loop_on("ld.volatile.u32 %r2, [%rd1];"), "ret;\n}\n"));
-  const ptx::Plan plan = ptx::plan_link({caller, callee});
+  const ptx::Plan plan = ptx::split_link(std::vector<ptx::Piece>{{caller}, {callee}});
   EXPECT_EQ(plan.waiting_of("k"), Waiting::kPossibly);
   EXPECT_EQ(plan.waiting_of("other"), Waiting::kNever);
 }

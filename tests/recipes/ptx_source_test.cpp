@@ -13,7 +13,11 @@ TEST(PtxSource, ThePiecesOfALinkReachTheCompilerAsWholeFatbins) {
   };
   Engine engine{{}};
   const Image link_set = make_link_sets({piece("a"), piece("b")}).at(0);
-  EXPECT_THAT(split_fatbins(PtxSources(engine).source_for(link_set)->read(0).view), SizeIs(2));
+  const std::shared_ptr<PtxSource> source = PtxSources(engine).source_for(link_set);
+  const ptx::Plan& plan = source->plan();
+  EXPECT_THAT(split_fatbins(source->read_link(plan.link_hash, {}).view), SizeIs(2));
+  EXPECT_THAT(split_fatbins(source->read_link(plan.units[1].hash, plan.units[1].slices).view), SizeIs(1));
+  EXPECT_THAT(error_of([&] { source->read_link(plan.units[0].hash, plan.units[1].slices); }), HasSubstr("its plan"));
 }
 
 TEST(PtxSource, ADecodedModuleIsKeptWhileThereIsWorkAndFreedAfterIt) {

@@ -44,8 +44,10 @@ bool has_different_gpus() {
 bool is_foreseen(const void* caller, bool may_be_cuda_11) {
   const Deferring setting = Adapter::settings().deferring;
   if (setting != Deferring::kAuto) return setting == Deferring::kAlways;
-  return make_once([] { return will_defer_eager_loading() || has_different_gpus(); }) ||
-         (may_be_cuda_11 && caller != nullptr && Libraries::of_process().holds_old_runtime(caller));
+  if (make_once([] { return will_defer_eager_loading() || has_different_gpus(); })) return true;
+  Libraries& libraries = Libraries::of_process();
+  return caller != nullptr && !is_part_of_adapter(caller) &&
+         ((may_be_cuda_11 && libraries.holds_old_runtime(caller)) || libraries.may_load_device_link(caller));
 }
 
 bool hook_exports() {

@@ -90,15 +90,21 @@ CUresult get_by_name(Handle given, const char* name, Outputs... outputs) {
     const HandleRecord record = adapter.handles().find(handle);
     ServedModule* const split = record.split();
     if (split == nullptr || name == nullptr) return pass<Hook>(outputs..., handle, name);
-    const ServedModule::Place place = adapter.locate_variable(*record.owner, name);
+    CUcontext user = Where == InContexts::kCurrent ? context_of(record) : nullptr;
+    const ServedModule::Place place = adapter.locate_variable(record.owner, name, user, Hooked<Hook>::caller());
     auto real = static_cast<Handle>(place.handle);
     const ScopedRelaxedCapture relaxed;
     const ScopedContext context(record.context);
-    if (Where == InContexts::kCurrent) adapter.load_ahead().after_use(record.owner, context_of(record));
+    if (Where == InContexts::kCurrent) adapter.load_ahead().after_use(record.owner, user);
     const Hold watch = adapter.watch_load(record.owner->name, name);
     if constexpr (std::is_same_v<Handle, CUmodule>) {
-      if (split->is_library())
+      if (split->is_library() && !place.is_bound)
         driver().check(driver().cuLibraryGetModule(&real, static_cast<CUlibrary>(place.handle)), "find a module");
+    } else if constexpr (sizeof...(Outputs) == 2) {
+      if (place.is_bound)
+        return driver().cuModuleGetGlobal(outputs..., static_cast<CUmodule>(place.handle), place.name.c_str());
+    } else if (place.is_bound) {
+      return CUDA_ERROR_NOT_FOUND;  // It is a variable, and this asks for a function.
     }
     return pass<Hook>(outputs..., real, place.name.c_str());
   });

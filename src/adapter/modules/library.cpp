@@ -116,6 +116,30 @@ bool Libraries::holds_old_runtime(const void* address) {
   }
 }
 
+bool Libraries::may_load_device_link(const void* address) {
+  const std::optional<LoadedObject> asker = object_containing(address);
+  if (!asker) return false;
+  const std::pair now(asker->base, loads_so_far());
+  Lock lock(mutex_);
+  if (without_link_ == now) return false;
+  lock.unlock();
+
+  const std::string name(base_name(asker->path));
+  std::vector<LoadedObject> users{*asker};
+  if (name.starts_with("libcudart")) {
+    users = loaded_objects();
+    std::erase_if(users, [&](const LoadedObject& user) { return !is_linked_with(user.base, name.c_str()); });
+  }
+  try {
+    if (std::ranges::any_of(users, [&](const LoadedObject& user) { return find(user)->has_ptx_pieces(); })) return true;
+  } catch (const Error&) {
+    return false;
+  }
+  lock.lock();
+  without_link_ = now;
+  return false;
+}
+
 void Libraries::read_files() {
   loads_ = loads_so_far();
   files_ = files_of_loaded_objects();

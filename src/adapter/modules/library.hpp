@@ -91,6 +91,8 @@ class Libraries {
 
   /// Whether the code at `address` is in the shared runtime of CUDA 11, or in a library that has the static one.
   bool holds_old_runtime(const void* address);
+  /// Whether the code at `address` is in a library with the PTX of a device link, or in the shared runtime of one.
+  bool may_load_device_link(const void* address);
   /// Null for an address that lies in none.
   std::shared_ptr<Library> containing(const void* address);
   /// Those that are loaded now and have fatbins, or are is_unreadable_cuda_11().
@@ -116,6 +118,8 @@ class Libraries {
   // These two go by the address that an object is loaded at.
   std::map<uintptr_t, Known> known_ KPK_GUARDED_BY(mutex_);
   std::map<uintptr_t, MappedFile> files_ KPK_GUARDED_BY(mutex_);
+  /// Where may_load_device_link() has last found none, and loads_so_far() then. A runtime asks dozens of times.
+  std::pair<uintptr_t, uint64_t> without_link_ KPK_GUARDED_BY(mutex_);
   uint64_t loads_ KPK_GUARDED_BY(mutex_) = 0;    ///< When `files_` was read.
   uint64_t unloads_ KPK_GUARDED_BY(mutex_) = 0;  ///< When `known_` was last checked.
 };

@@ -33,8 +33,9 @@ class ServedModule {
   // For a split module.
 
   struct Place {
-    void* handle;      ///< A library or a module. The proxy for an unknown name, so that the driver answers.
-    std::string name;  ///< As it is known there.
+    void* handle;           ///< A library or a module. The proxy for an unknown name, so that the driver answers.
+    std::string name;       ///< As it is known there.
+    bool is_bound = false;  ///< The handle is of a module in one context, though the program holds a library.
   };
   /// Compiles and loads the unit of a kernel or variable.
   Place locate(std::string_view name);

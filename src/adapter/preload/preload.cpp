@@ -86,6 +86,9 @@ KPK_EXPORT(dlsym, dlsym, 0)
 KPK_HOOKS(KPK_EXPORT)
 KPK_WATCHED(KPK_EXPORT)
 KPK_HANDLE_HOOKS(KPK_EXPORT)
+// This library needs the real dlvsym, so that has no export here. Imports of it are pointed at this one instead.
+KPK_EXPORT(kpk_dlvsym, dlvsym, 0)
+extern "C" [[gnu::visibility("hidden")]] void kpk_dlvsym();
 // NOLINTEND(readability-identifier-naming)
 
 namespace {
@@ -110,6 +113,22 @@ constinit std::atomic<void (*)()> on_library = nullptr;
 /// Set if the program has opened this library itself. It then binds each library's imports to the exports here.
 constinit std::atomic<void (*)()> bind_library = nullptr;
 constinit std::atomic<bool> is_only_tried = false;
+constinit std::atomic<bool> has_symbol_function = false;
+constinit std::atomic<void (*)()> on_symbol_function = nullptr;
+
+/// Whether it is a function of the CUDA runtime's through which a program can reach a variable, as cudaMemcpyToSymbol.
+bool is_symbol_function(const char* name) {
+  // No library call before this test: allocators and sanitizers use dlsym to find those.
+  if (name == nullptr || name[0] != 'c' || name[1] != 'u' || name[2] != 'd' || name[3] != 'a') return false;
+  return std::strstr(name, "Symbol") != nullptr;
+}
+
+/// Somebody is about to get hold of the function of this name.
+void note_function(const char* name) {
+  if (!is_symbol_function(name)) return;
+  has_symbol_function = true;
+  if (void (*const listener)() = on_symbol_function) listener();
+}
 
 /// The C library's dlsym, with RTLD_NEXT counted from this library.
 void* libc_dlsym(void* handle, const char* symbol) {
@@ -277,6 +296,15 @@ void correct_import(const kpk::ImportSlot& slot) {
   dlerror();
 }
 
+void watch_import(const kpk::ImportSlot& slot) {
+  note_function(slot.symbol);
+  const bool is_dlvsym = slot.symbol[0] == 'd' && slot.symbol[1] == 'l' && std::strcmp(slot.symbol, "dlvsym") == 0;
+  if (!is_dlvsym || kpk::segment_holding(slot.object, PT_LOAD, reinterpret_cast<uintptr_t>(kHooks.data())) != nullptr)
+    return;
+  if (slot.is_lazy() || slot.function() == reinterpret_cast<void*>(dlvsym))
+    slot.set(reinterpret_cast<void*>(kpk_dlvsym));
+}
+
 void correct_imports_of_object_at(const void* address) {
   dl_phdr_info found{.dlpi_addr = reinterpret_cast<uintptr_t>(address)};
   const auto take_if_holds = [](dl_phdr_info* object, size_t /*size*/, void* data) {
@@ -286,7 +314,11 @@ void correct_imports_of_object_at(const void* address) {
     return 1;
   };
   // Not from inside the callback, where dlsym would take the dynamic linker's locks in the wrong order.
-  if (dl_iterate_phdr(take_if_holds, &found) != 0) kpk::visit_import_slots(found, correct_import);
+  if (dl_iterate_phdr(take_if_holds, &found) == 0) return;
+  kpk::visit_import_slots(found, [](const kpk::ImportSlot& slot) {
+    correct_import(slot);
+    watch_import(slot);
+  });
 }
 
 /// The library in front of this one that may have kept the program's calls from it, or null.
@@ -317,7 +349,10 @@ const char* library_in_the_way() {
 /// `first` and `second` are the arguments of the export `symbol`, and `caller` is where it returns to.
 extern "C" [[gnu::used]] void* kpk_choose(void* first, const char* second, const char* symbol, const void* caller) {
   const Hook* const hook = find_hook(symbol);
-  if (hook == nullptr) return choose_dlsym(first, second, caller);
+  if (hook == nullptr) {
+    note_function(second);
+    return symbol[0] == 'd' ? choose_dlsym(first, second, caller) : reinterpret_cast<void*>(dlvsym);
+  }
   void* unknown = nullptr;
   hook->target->compare_exchange_strong(unknown, choose_target(*hook));
   void* const target = *hook->target;
@@ -343,6 +378,21 @@ extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
 // The rest is for libkpack.
 
 extern "C" [[gnu::visibility("default")]] void kpk_watch_libraries(void (*listener)()) { on_library = listener; }
+
+/// Says whether anybody may have got a function that takes a symbol. From now on `listener` is called before anybody
+/// does.
+extern "C" [[gnu::visibility("default")]] bool kpk_watch_symbol_functions(void (*listener)()) {
+  // An object that lacks the usual start-up code has not been seen yet.
+  const auto look_at = [](dl_phdr_info* object, size_t /*size*/, void* /*data*/) {
+    kpk::visit_import_slots(*object, [](const kpk::ImportSlot& slot) {
+      if (is_symbol_function(slot.symbol)) has_symbol_function = true;
+    });
+    return 0;
+  };
+  if (on_symbol_function == nullptr) dl_iterate_phdr(look_at, nullptr);
+  on_symbol_function = listener;
+  return has_symbol_function || bind_library != nullptr;
+}
 
 extern "C" [[gnu::visibility("default")]] void kpk_bind_late(void (*bind)()) { bind_library = bind; }
 

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include <array>
+#include <csignal>
 
 #include "os/close_on_fork.hpp"
 #include "os/linux/descriptor.hpp"
@@ -169,6 +170,12 @@ bool ChildProcess::reap(bool waits) {
 
 // The keeper does the killing, which the host may have lost the right to.
 void ChildProcess::kill() { shutdown(system_->control.own.get(), SHUT_WR); }
+
+// The keeper does this too, since only it knows whether the ID is still the program's.
+void ChildProcess::set_paused(bool is_paused) const {
+  const auto signal = static_cast<char>(is_paused ? SIGSTOP : SIGCONT);
+  send(system_->control.own.get(), &signal, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
 
 bool ChildProcess::has_former_privileges() const { return system_->privileges != process_privileges(); }
 

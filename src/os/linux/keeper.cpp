@@ -94,7 +94,10 @@ int wait_for_program(const Keeper& keeper, int program) {
     // A child of the host's may have kept the socket open, so the host's end is also looked for now and then.
     timespec patience{0, 200'000'000};
     system_call(SYS_ppoll, address_of(watched), 2, address_of(&patience), 0);
-    if (watched[0].revents != 0 || system_call(SYS_getppid) != keeper.host) {
+    char signal = 0;
+    if (watched[0].revents != 0 && system_call(SYS_read, keeper.control, address_of(&signal), 1) == 1) {
+      system_call(SYS_kill, program, signal);
+    } else if (watched[0].revents != 0 || system_call(SYS_getppid) != keeper.host) {
       system_call(SYS_kill, -program, SIGKILL);  // Its group has whatever it has started itself.
       system_call(SYS_kill, program, SIGKILL);
       system_call(SYS_wait4, program, address_of(&status), 0);

@@ -33,7 +33,8 @@ struct Keeper {
   int streams[kMostStreams] = {-1, -1, -1, -1, -1};
   int descriptor_limit = 0;  ///< The host has no descriptor from this one up.
 
-  /// The keeper's end of a socket. Once the other is closed or shut down, it kills the program.
+  /// The keeper's end of a socket. Each byte that it reads is a signal for the program. Once the other end is closed or
+  /// shut down, it kills the program.
   int control = -1;
   int host = 0;
 

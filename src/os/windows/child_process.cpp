@@ -140,6 +140,7 @@ void ChildProcess::kill() {
 // NOLINTBEGIN(readability-convert-member-functions-to-static): they are not on Linux.
 bool ChildProcess::has_former_privileges() const { return false; }
 void ChildProcess::offer_to_oom_killer() const {}
+void ChildProcess::set_paused(bool /*is_paused*/) const {}
 // NOLINTEND(readability-convert-member-functions-to-static)
 
 Seconds ChildProcess::cpu_time() const { return read_times(GetProcessTimes, to_handle(handle_)).cpu; }
