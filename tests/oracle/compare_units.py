@@ -13,6 +13,8 @@ from pathlib import Path
 
 from generator import generate
 from judge import Judge, Refused, Tools, run
+from link_generator import generate_link
+from link_judge import LinkJudge
 
 BUILD = Path(os.environ["TEST_BUILD_DIR"])
 DEPS = Path(__file__).resolve().parents[2] / ".deps"
@@ -30,6 +32,23 @@ def judge_text(text, target="sm_90", options=(), tools=TOOLS):
 def judge_seed(seed, tools=TOOLS):
     module = generate(seed)
     return judge_text(module.text, module.target, module.options, tools)
+
+
+def judge_link_seed(seed, tools=TOOLS):
+    """Raises Refused if ptxas or nvlink does not take the whole link."""
+    link = generate_link(seed)
+    with tempfile.TemporaryDirectory() as name:
+        pieces = []
+        for number, text in enumerate(link.pieces):
+            (file := Path(name, f"{number}.ptx")).write_bytes(text.encode())
+            pieces.append({"file": str(file), "options": " ".join(["--compile-only", *link.options]), "arch": 75})
+        return LinkJudge(tools, pieces, link.target, Path(name)).judge()
+
+
+def judge_link_in(path, target, every):
+    with tempfile.TemporaryDirectory() as name:
+        pieces = json.loads(run(TOOLS.cut_units, "--pieces", path, name))
+        return LinkJudge(TOOLS, pieces, target, Path(name)).judge(every=every)
 
 
 def images_in(path):
@@ -52,7 +71,10 @@ def attempt(job):
 
 def jobs_for(arguments):
     if not arguments.files:
-        return ((f"seed {seed}", judge_seed, seed) for seed in itertools.count(arguments.first))
+        judge = judge_link_seed if arguments.links else judge_seed
+        return ((f"seed {seed}", judge, seed) for seed in itertools.count(arguments.first))
+    if arguments.links:
+        return ((str(path), judge_link_in, path, arguments.device, arguments.every) for path in arguments.files)
     every = (
         (f"{path}#{number}", judge_text, text, arguments.device, options)
         for path in arguments.files
@@ -64,13 +86,18 @@ def jobs_for(arguments):
 def main():
     parser = argparse.ArgumentParser(prog="tools/dev oracle", description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="PTX or binaries; with none, generated modules")
+    parser.add_argument("--links", action="store_true", help="judge device links, and not modules")
     parser.add_argument("--seconds", type=float, default=3600, help="stop after this long")
     parser.add_argument("--first", type=int, default=0, help="the first seed, or the first module of the files")
-    parser.add_argument("--every", type=int, default=1, help="take every so many modules of the files")
+    parser.add_argument("--every", type=int, default=1, help="take every so many modules, or bound units")
     parser.add_argument("--device", default="sm_90", help="the architecture for the files")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--show", type=int, metavar="SEED", help="print a generated module")
     arguments = parser.parse_args()
+    if arguments.show is not None and arguments.links:
+        link = generate_link(arguments.show)
+        print(f"// {link.target} {' '.join(link.options)}", *link.pieces, sep="\n")
+        return 0
     if arguments.show is not None:
         module = generate(arguments.show)
         print(f"// {module.target} {' '.join(module.options)}\n{module.text}", end="")

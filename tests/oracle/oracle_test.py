@@ -1,7 +1,10 @@
 """Units against whole modules, as ptxas compiles both; and that the judge sees each kind of wrong cut."""
 
-from compare_units import TOOLS, images_in, judge_seed, judge_text
+import contextlib
+
+from compare_units import TOOLS, images_in, judge_link_seed, judge_seed, judge_text
 from judge import Cut, Judge, Refused
+from link_judge import LinkJudge
 from kpack_test import BUILD, PTX_HEADER, SOURCE, ProgramTest
 
 
@@ -30,6 +33,14 @@ class Units(ProgramTest):
         self.assertGreater(len(verdicts), 140)
         self.assertGreater(sum(each.units > 2 for each in verdicts.values()), 60)
         self.assertGreater(sum(each.copies for each in verdicts.values()), 10)
+
+    def test_generated_links(self):
+        verdicts = {}
+        for seed in range(40):
+            with contextlib.suppress(Refused):  # A few have a callee with more registers than its kernel may use.
+                verdicts[seed] = judge_link_seed(seed)
+        self.assertEqual({seed: each.differences for seed, each in verdicts.items() if each.differences}, {})
+        self.assertGreater(sum(each.units > 3 for each in verdicts.values()), 20)
 
     def test_the_cases(self):
         for source in sorted((SOURCE / "tests/cases").glob("*.cu")):
@@ -89,3 +100,27 @@ class WrongCuts(ProgramTest):
             ("ret; }", "nonsense; }", "it is refused"),
         ):
             self.assertIn(difference, self.differences(module, ("a g h", module.replace(before, after))))
+
+
+class WrongCutsOfLinks(ProgramTest):
+    def differences(self, pieces, *units):
+        """Each unit is its kernel, its variables and its slices."""
+
+        def files(texts):
+            paths = [self.write(f"{abs(hash(text))}.ptx", PTX_HEADER + text) for text in texts]
+            return [{"file": str(path), "options": "--compile-only"} for path in paths]
+
+        cut = [{"kernels": [name], "variables": own, "slices": files(texts)} for name, own, texts in units]
+        return "\n".join(LinkJudge(TOOLS, files(pieces), "sm_90", self.folder).judge(cut).differences)
+
+    def test_a_copied_variable(self):
+        data = ".visible .global .u32 g = 1;\n"
+        a, b = (".extern .global .u32 g;\n" + kernel(name, "ld.global.u32 %r1, [g];") for name in "ab")
+        self.assertIn(
+            "g: it is in units [0, 1]", self.differences([data, a, b], ("a", ["g"], [data, a]), ("b", [], [data, b]))
+        )
+
+    def test_a_call_by_an_address_that_another_unit_has_taken(self):
+        taker = ".visible .func f() { ret; }\n" + kernel("a", "mov.u64 %rd2, f; st.global.u64 [%rd1+8], %rd2;")
+        caller = kernel("b", "ld.global.u64 %rd2, [%rd1+8]; t: .callprototype _ (); call %rd2, (), t;")
+        self.assertIn("in different units", self.differences([taker, caller], ("a", [], [taker]), ("b", [], [caller])))
