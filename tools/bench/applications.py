@@ -53,6 +53,19 @@ def xgboost(folder: Path) -> Application:
     return from_command("XGBoost 1.7", sys.executable, folder / "train.py", folder / "xgboost/lib/libxgboost.so")
 
 
+def stacks(folder: Path) -> list[Application]:
+    """Those that stacks/prepare.sh has made there. `flash` runs in this Python, which must have PyTorch 2.11."""
+    scripts = Path(__file__).with_name("stacks")
+    search = f"LD_LIBRARY_PATH={folder / 'keras/lib'}:{os.environ.get('LD_LIBRARY_PATH', '')}"
+    tensorflow_settings = ("env", search, "TF_CPP_MIN_LOG_LEVEL=2", "TF_FORCE_GPU_ALLOW_GROWTH=true")
+    commands: dict[str, tuple[Path | str, ...]] = {
+        "flash": (sys.executable, "-B", scripts / "flash_attention.py", folder / "flash/_vllm_fa2_C.abi3.so"),
+        "torch": (folder / "torch/bin/python", "-B", scripts / "torch_models.py"),
+        "keras": (*tensorflow_settings, folder / "keras/bin/python", "-B", scripts / "keras_models.py"),
+    }
+    return [from_command(name, *command) for name, command in commands.items() if (folder / name).exists()]
+
+
 def measure_with_kpack(application: Application, scratch: Path, repeats: int) -> Starts:
     """The three kinds of start take turns, since a shared machine's speed drifts."""
     runs: dict[str, list[Timing]] = {"kpack_cold": [], "kpack_profile": [], "kpack_warm": []}

@@ -34,6 +34,7 @@ from targets import (
     ratio,
     results_row,
     retarget_rows,
+    stack_rows,
     start_rows,
     tensorflow_rows,
     tenth_rows,
@@ -190,6 +191,8 @@ def run(given: argparse.Namespace, scratch: Path) -> Iterator[Row]:
     if given.program and given.file and package != given.file and "retarget" not in given.skip:
         program = shlex.split(given.program)
         yield from copy_rows(given.file.name, *retarget.measure_program(program, given.file, scratch, 3 * REPEATS))
+    for stack in applications.stacks(given.stacks.resolve()) if given.stacks else []:
+        yield from stack_rows(stack.name, applications.measure_with_kpack(stack, scratch, REPEATS))
     if given.tensorflow:
         yield from tensorflow(given.tensorflow.resolve(), scratch, "retarget" not in given.skip)
     if "gpu" not in given.skip and on_gpu:
@@ -206,7 +209,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     parser.add_argument("file", nargs="?", type=Path, help="a package or a library; by default one is generated")
     parser.add_argument("--program", metavar="COMMAND", help="also time this program's start, as start.py does")
-    for name in ("llama", "tensorflow", "xgboost"):
+    for name in ("llama", "stacks", "tensorflow", "xgboost"):
         parser.add_argument(f"--{name}", type=Path, metavar="DIR", help=f"also time what {name}/prepare.sh has made")
     parser.add_argument("--skip", action="append", default=[], choices=PARTS, help="leave a part out; repeats")
     parser.add_argument("--output", type=Path, default=PROGRAMS.parent, help="the results' folder; build/ by default")

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 KPACK = str(Path(__file__).resolve().parents[2] / "build/bin/kpack")
@@ -26,6 +26,8 @@ class Timing:
     compiled: int
     longest: float  # The seconds that the slowest unit took to compile.
     spread: str = ""  # Of a median: the range of its runs.
+    waited: float = 0  # The seconds that the program's calls spent in kpack.
+    steps: dict[str, float] = field(default_factory=dict)  # When each of several steps ended.
 
 
 def compile_costs(caches: Path) -> list[float]:
@@ -50,7 +52,8 @@ def run_once(command: list[str], caches: Path, **variables: str) -> Timing:
     progress = json.loads(status.read_text()) if command[0] == KPACK else {}
     counts = [progress[kind] for kind in ("needed", "background") if kind in progress]
     compiled = sum(each["done"] - each["cached"] for each in counts)
-    return Timing(result["first_token"], result["logits"], compiled, max(compile_costs(caches), default=0))
+    longest, waited = max(compile_costs(caches), default=0), progress.get("adapter", {}).get("waited_seconds", 0)
+    return Timing(result["first_token"], result["logits"], compiled, longest, "", waited, result.get("steps", {}))
 
 
 def median_of(timings: list[Timing]) -> Timing:
@@ -58,7 +61,7 @@ def median_of(timings: list[Timing]) -> Timing:
     typical = next(timing for timing in timings if timing.seconds == middle)
     logits = ",".join(sorted({timing.logits for timing in timings}))
     spread = f"{min(each.seconds for each in timings):.3g} to {max(each.seconds for each in timings):.3g} s"
-    return Timing(middle, logits, typical.compiled, typical.longest, spread)
+    return replace(typical, logits=logits, spread=spread)
 
 
 def measure(program: list[str], scratch: Path, repeats: int) -> dict[str, Timing]:

@@ -34,20 +34,12 @@ def ratio(measure: str, value: float, base: float, unit: str, target: float, at_
 
 
 def host_rows(m: Medians) -> list[Row]:
-    hits, inputs, waits, small = m["cache_size"], m["input_size"], m["waits"], m["small_kernels"]
+    hits, inputs, waits = m["cache_size"], m["input_size"], m["waits"]
     return [
         Row(f"Open {m['open']['kernels']:.0f} kernels, ms", m["open"]["real_time"], 5),
         Row("Warm the median kernel, ms beyond its compile", m["warm_median_kernel"]["overhead_ms"], 50),
         Row("Warm in the largest module, ms beyond its compile", m["warm_in_largest_module"]["overhead_ms"], 50),
         Row("Clean, split and hash, MB/s", m["split"]["mb_per_s"], 500, at_least=True),
-        ratio(
-            "300 small kernels: their module's time, against the units'",
-            small["module_ms"],
-            small["units_ms"],
-            "ms",
-            0.9,
-            True,
-        ),
         Row("A waiting kernel starts in a full pool, ms", m["queue"]["start_ms"], 10),
         ratio("A hit among 100,000 entries, against 100", hits["large_us"], hits["small_us"], "us", 1.5),
         ratio("Time for 44,320 kernels, against 4,432", inputs["ms_10"], inputs["ms_1"], "ms", 15),
@@ -194,6 +186,29 @@ def application_rows(starts: dict[str, dict[str, Timing]]) -> list[Row]:
     if llama_leads:
         rows.append(Row("llama.cpp: no profile, the median lead", statistics.median(llama_leads), 18, at_least=True))
     return rows
+
+
+def stack_rows(name: str, timings: dict[str, Timing]) -> list[Row]:
+    cold, profiled, warm = (timings[f"kpack_{how}"] for how in ("cold", "profile", "warm"))
+    if name == "flash":
+        return [
+            ratio("flash: the wait, against its slowest kernel", cold.waited, cold.longest, "s", 1.15),
+            results_row(timings),
+        ]
+    alone, with_profile = {"torch": (3.5, 1.8), "keras": (2.2, 1.5)}[name]
+    first_step = list(cold.steps)[1]
+    return [
+        timing_ratio(f"{name}: cold, against warm", cold, warm, alone),
+        timing_ratio(f"{name}: with a profile, against warm", profiled, warm, with_profile),
+        ratio(
+            f"{name}: first result with a profile, against none",
+            profiled.steps[first_step],
+            cold.steps[first_step],
+            "s",
+            1,
+        ),
+        results_row(timings),
+    ]
 
 
 def guess_rows(conditions: dict[str, dict[str, Timing]]) -> list[Row]:

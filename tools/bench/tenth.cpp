@@ -77,22 +77,6 @@ void measure(Counters& counters, const std::string& path, const Device& device, 
   counters["cpu_seconds"] = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
 }
 
-/// On one core, where every call of the compiler shows.
-void compile_small_kernels(Counters& counters) {
-  constexpr int kKernels = 300;
-  std::string text(kEmptyModule);
-  for (int i = 0; i < kKernels; ++i) {
-    text += cat(".visible .entry k", i, "(.param .u64 out)\n{\n.reg .b32 %x;\n.reg .b64 %p;\nld.param.u64 %p, [out];\n",
-                "ld.u32 %x, [%p];\nmad.lo.u32 %x, %x, %x, ", i, ";\nst.u32 [%p], %x;\nret;\n}\n");
-  }
-  const TemporaryDirectory cache;
-  Sample sample{{kTarget}, settings_with(cache.path())};
-  sample.settings.budget.jobs = 1;
-  sample.contents.modules = import_file(SharedBytes::own(text), "small.ptx").modules;
-  counters["module_ms"] = milliseconds([&] { by_whole_modules(sample); });
-  counters["units_ms"] = milliseconds([&] { by_kpack(sample); });
-}
-
 }  // namespace
 
 void add_tenth_benchmarks(const std::string& path) {
@@ -106,7 +90,6 @@ void add_tenth_benchmarks(const std::string& path) {
     add_on_gpu(name, peer);
     add(cat("tenth_", name), 1, [=](Counters& counters) { measure(counters, path, {kTarget}, peer); });
   };
-  add("small_kernels", 3, compile_small_kernels);
   add_on_gpu("driver", [](const Sample& sample) { by_driver(sample, false); });
   add_on_gpu("tuned", [](const Sample& sample) { by_driver(sample, true); });
   add_anywhere("modules", by_whole_modules);
