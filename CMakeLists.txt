@@ -9,6 +9,8 @@ string(TOLOWER "${CMAKE_SYSTEM_NAME}" KPACK_SYSTEM)  # What the folders of code 
 include(CMakeDependentOption)
 cmake_dependent_option(KPACK_WITH_NVPTXCOMPILER "Link nvPTXCompiler. Without it, all PTX goes to the driver's compiler." ON
   "NOT WIN32" OFF)
+cmake_dependent_option(KPACK_WITH_BUNDLED_COMPILERS "Fetch and ship the newest nvPTXCompiler too, for the newest PTX" ON
+  "KPACK_WITH_NVPTXCOMPILER" OFF)
 option(KPACK_LIBRARY_ONLY "Build the libraries without the tool, which alone needs libarchive, nettle and CLI11" OFF)
 option(KPACK_BUILD_TESTS "Build the tests; without nvPTXCompiler or the tool, those that need neither" ${PROJECT_IS_TOP_LEVEL})
 cmake_dependent_option(KPACK_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL} "NOT WIN32;NOT KPACK_LIBRARY_ONLY" OFF)
@@ -47,6 +49,9 @@ include(cmake/BuildPackage.cmake)
 include(cmake/KpackAddPackage.cmake)
 
 add_subdirectory(src)
+if(KPACK_WITH_BUNDLED_COMPILERS)
+  include(cmake/BundledCompilers.cmake)
+endif()
 if(NOT KPACK_LIBRARY_ONLY)
   add_subdirectory(tools/kpack)
 endif()

@@ -10,6 +10,7 @@ namespace kpk {
 namespace {
 
 constexpr uint32_t kOldestOfCuda13 = 75;
+constexpr uint32_t kIsaLag = 400;
 
 constexpr auto kArchs = std::to_array<ArchFacts>({
     {35, "Kepler", 500, 1108, false, "K20,K40,GTX 780"},
@@ -95,8 +96,12 @@ bool toolkit_targets(uint32_t toolkit, Arch arch) {
 
 uint32_t newest_isa(uint32_t toolkit) {
   // The ISA is the toolkit's version less four, except that 12.6 brought no new one.
-  constexpr uint32_t kLag = 400;
-  return toolkit - kLag - (toolkit >= 1206 && toolkit < 1300 ? 1 : 0);
+  return toolkit - kIsaLag - (toolkit >= 1206 && toolkit < 1300 ? 1 : 0);
+}
+
+uint32_t toolkit_of_isa(uint32_t isa) {
+  const uint32_t usual = isa + kIsaLag;
+  return newest_isa(usual) < isa ? usual + 1 : usual;
 }
 
 std::optional<uint32_t> cuda_of_driver(uint64_t branch) {

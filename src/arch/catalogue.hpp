@@ -42,6 +42,9 @@ bool toolkit_targets(uint32_t toolkit, Arch arch);
 /// The newest PTX ISA that a toolkit, or a driver for it, reads.
 uint32_t newest_isa(uint32_t toolkit);
 
+/// The first toolkit that reads this ISA.
+uint32_t toolkit_of_isa(uint32_t isa);
+
 /// The newest CUDA that a driver of this branch, such as 550, supports. Empty for one older than CUDA 11, and 0
 /// for one that is newer than the tables.
 std::optional<uint32_t> cuda_of_driver(uint64_t branch);

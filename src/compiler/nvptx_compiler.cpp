@@ -60,7 +60,7 @@ std::string read_log(const Handle& compiler) {
   }
   std::string remedy;
   if (result == NVPTXCOMPILE_ERROR_UNSUPPORTED_PTX_VERSION) {
-    remedy = "\nBuild kpack with the toolkit that made this PTX, or add SASS for the device to the package.";
+    remedy = "\nThis PTX is too new for it. For a newer compiler: pip install --no-deps --upgrade nvidia-cuda-nvcc";
   } else if (contains(log, "gpu-name")) {
     remedy = cat("\nBuild kpack with a toolkit that knows ", target.sm_name(), ", or add SASS for it to the package.");
   } else if (contains(log, "Unresolved extern")) {

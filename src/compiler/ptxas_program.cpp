@@ -65,7 +65,8 @@ std::string PtxasProgram::compile_watched(const CompileInput& input, const Super
   const MemoryFile log;
   const MemoryFile text(input.text);
   const MemoryFile output;
-  std::vector<std::string> command{path_, text.name_in_child(3), "--output-file=" + output.name_in_child(4)};
+  std::vector<std::string> command{path_};
+  if (!is_bundled_) command.insert(command.end(), {text.name_in_child(3), "--output-file=" + output.name_in_child(4)});
   std::ranges::move(ptxas_arguments(input, toolkit_), std::back_inserter(command));
   ChildProcess program(command, {&log, &log, &text, &output});
   if (supervision.is_low_priority) set_niceness(program.id(), kLowestPriority);

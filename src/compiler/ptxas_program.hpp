@@ -17,6 +17,13 @@ class PtxasProgram final : public Compiler {
   /// nothing.
   PtxasProgram(const std::string& version, std::string path, std::string_view kind = kProgram);
 
+  /// One that ships with kpack. It is nvPTXCompiler behind a small program, and makes the same code as that version's
+  /// ptxas.
+  struct Bundled {};
+  PtxasProgram(const std::string& version, std::string path, Bundled /*tag*/) : PtxasProgram(version, std::move(path)) {
+    is_bundled_ = true;
+  }
+
   /// Runs the program to learn its version, such as "12.9.86". Throws if it is no ptxas.
   static std::string version_at(const std::string& path);
 
@@ -35,6 +42,7 @@ class PtxasProgram final : public Compiler {
   const std::string identity_;
   const std::string path_;
   const uint32_t toolkit_;
+  bool is_bundled_ = false;
   const JitLinker linker_;
   const std::unique_ptr<const PtxasProgram> as_library_;  ///< Null without a path.
 };

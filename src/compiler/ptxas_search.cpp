@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/once.hpp"
+#include "compiler/own_program.hpp"
 #include "compiler/wheels.hpp"
 #include "os/conventions.hpp"
 #include "os/install.hpp"
@@ -36,11 +37,11 @@ PtxasSearch::PtxasSearch(std::string setting, std::vector<std::string> seeds, Lo
     : setting_(std::move(setting)), seeds_(std::move(seeds)), log_(std::move(log)) {}
 
 PtxasSearch::~PtxasSearch() {
-  for (const auto* const list : {&named_, &installed_, &of_seeds_}) delete *list;
+  for (const auto* const list : {&named_, &installed_, &in_reserve_, &of_seeds_}) delete *list;
 }
 
 const PtxasProgram* PtxasSearch::named() const {
-  if (setting_ == "auto" || setting_ == "none") return nullptr;
+  if (setting_ == "auto" || is_off()) return nullptr;
   const Programs& programs = make_once(named_, [&] {
     Programs one;
     try {
@@ -57,19 +58,47 @@ const PtxasProgram* PtxasSearch::named() const {
   return programs.empty() ? nullptr : &programs.front();
 }
 
+void PtxasSearch::add_programs(const std::set<std::string>& paths, Programs& programs) const {
+  for (const std::string& path : paths) {
+    try {
+      programs.emplace_back(PtxasProgram::version_at(path), path);
+    } catch (const Error& error) {
+      if (error.is_shortage()) throw;
+      log_.info("passing over a compiler: ", error.what());
+    }
+  }
+  programs.sort([](const PtxasProgram& a, const PtxasProgram& b) { return a.toolkit() > b.toolkit(); });
+}
+
 const PtxasSearch::Programs& PtxasSearch::installed() const {
   return make_once(installed_, [&] {
     require_free_descriptor();
     Programs programs;
-    for (const std::string& path : setting_ != "none" ? installed_paths() : std::set<std::string>()) {
+    if (!is_off()) add_programs(installed_paths(), programs);
+    return programs;
+  });
+}
+
+const PtxasSearch::Programs& PtxasSearch::in_reserve() const {
+  return make_once(in_reserve_, [&] {
+    require_free_descriptor();
+    Programs programs;
+    if (is_off()) return programs;
+    const std::string folder = install_root() + "/libexec/kpack";
+    for (const std::string& name : list_directory(folder)) {
+      std::string_view version = name;
       try {
-        programs.emplace_back(PtxasProgram::version_at(path), path);
+        if (!consume_prefix(version, "compiler-")) continue;
+        check_own_program(cat(folder, '/', name), cat("kpack compiler ", version));
+        programs.emplace_back(std::string(version), cat(folder, '/', name), PtxasProgram::Bundled());
       } catch (const Error& error) {
         if (error.is_shortage()) throw;
-        log_.info("passing over a compiler: ", error.what());
+        log_.warn("passing over a compiler: ", error.what());
       }
     }
-    programs.sort([](const PtxasProgram& a, const PtxasProgram& b) { return a.toolkit() > b.toolkit(); });
+    std::set<std::string> carried = compilers_in_wheels();
+    for (const PtxasProgram& known : installed()) carried.erase(known.path());
+    add_programs(carried, programs);
     return programs;
   });
 }

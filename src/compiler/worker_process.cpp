@@ -7,8 +7,6 @@
 #include <algorithm>
 
 #include "base/bytes.hpp"
-#include "binary/elf.hpp"
-#include "binary/pe.hpp"
 #include "compiler/linker.hpp"
 #include "compiler/nvptx_compiler.hpp"
 #include "compiler/watchdog.hpp"
@@ -27,35 +25,6 @@ constexpr uint32_t kFailed = 1;
 constexpr uint32_t kRefused = 2;
 
 std::string greeting(std::string_view mark = KPK_WORKER_MARK) { return cat(mark, ", ", nvptx_compiler().identity()); }
-
-/// Empty if the file has no such section.
-std::string_view worker_section(std::string_view file) {
-  if (looks_like_elf(file)) {
-    const ElfFile elf(file);
-    const ElfFile::Section* const section = elf.find_section(KPK_WORKER_SECTION);
-    return section != nullptr ? section->data : "";
-  }
-  for (const PeSection& section : looks_like_pe(file) ? read_pe(file) : std::vector<PeSection>()) {
-    if (section.name == KPK_WORKER_SECTION) return section.data;
-  }
-  return "";
-}
-
-/// Throws unless the file is this version's tool, and nobody could have put it there who could not as well have
-/// replaced the code that is running now. Nothing of it is run.
-void check_worker(const std::string& path) {
-  const std::optional<FileStatus> status = file_status(path);
-  if (status && !status->is_regular) fail(ErrorKind::kFormat, path, " is not a regular file");
-  const SharedBytes file = map_file(path);
-  const std::string_view section = with_context(path, [&] { return worker_section(file.view); });
-  if (!section.starts_with(cat(KPK_WORKER_MARK, '\0')))
-    fail(ErrorKind::kFormat, path, " is another program, or another version of kpack");
-  const FileStatus own = file_status(own_file()).value_or(FileStatus{});
-  if (!status || (status->has_foreign_owner && status->owner != own.owner) ||
-      (status->everyone_can_write && !own.everyone_can_write)) {
-    fail(ErrorKind::kFormat, path, " can be changed by another user");
-  }
-}
 
 std::string encode_request(const Compiler& compiler, const CompileInput& input) {
   ByteWriter out;
@@ -125,7 +94,7 @@ void WorkerProgram::note_failed_start(const std::string& reason) {
 bool WorkerProcess::start(WorkerProgram& program, const CompileInput& input, const Supervision& supervision) {
   path_ = program.path();
   try {
-    check_worker(path_);
+    check_own_program(path_, KPK_WORKER_MARK);
     current_.emplace_back(std::vector<std::string>{path_, "worker"});
   } catch (const Error& error) {
     if (error.is_shortage()) {

@@ -7,13 +7,13 @@
 
 #include "base/log.hpp"
 #include "compiler/compiler.hpp"
+#include "compiler/own_program.hpp"
 #include "compiler/supervision.hpp"
 #include "os/child_process.hpp"
 
 namespace kpk {
 
-/// The tool has this text in a section of this name, by which it is known without being run.
-#define KPK_WORKER_SECTION ".kpack"
+/// The tool's mark, as own_program.hpp says.
 #define KPK_WORKER_MARK "kpack worker 6"
 
 /// The program that the worker processes of one loader run. Thread-safe.

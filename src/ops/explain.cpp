@@ -14,11 +14,13 @@ std::vector<std::string> remarks_on(const Survey& survey, size_t index, const De
     remarks.push_back(cat(printable(module.name), ' ', *warning));
   if (choice.compiles() && choose_route(module, device, {.compiler = CompilerKind::kDriver}).route == Route::kNone) {
     remarks.push_back(cat(printable(module.name), " does not run without kpack: its PTX ",
-                          format_version(choice.image->version), " is too new for this driver"));
+                          format_version(choice.image->version),
+                          " is too new for this driver. Start it with 'kpack run', or use 'kpack retarget'"));
   }
   if (choice.compiles() && choice.image->needs_link() && choice.image->version < kIsaOfCuda12) {
-    remarks.push_back(cat(printable(module.name), " is a device link for CUDA 11. If it has variables, a runtime that ",
-                          "loads eagerly, as all before 11.7 do, waits for the link at every cold start"));
+    remarks.push_back(cat(printable(module.name),
+                          " is a device link for CUDA 11. A runtime that loads eagerly, as all ",
+                          "before 11.7 do, may wait at a cold start for the code that its variables need"));
   }
   if (choice.compiles() && choice.image->version < kIsaOfCuda11 && survey.places[index].storage == Storage::kFatbin) {
     remarks.push_back(cat(printable(module.name), " has the PTX of CUDA 10 or older. 'kpack run' cannot reach such a ",

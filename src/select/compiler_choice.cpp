@@ -65,7 +65,25 @@ const Compiler* find_compiler(const Image& image, const Device& device, const Ru
   if (const PtxasProgram* const installed = nearest_to_driver(rules.ptxas->installed(), image, device))
     return installed;
   const bool has_driver = device.ordinal >= 0 && !why_not_driver_compiler(image, device, rules);
-  return may_take_any(rules) && !has_driver ? nearest_to_driver(rules.ptxas->of_seeds(), image, device) : nullptr;
+  if (has_driver) return nullptr;
+  for (const PtxasProgram& program : rules.ptxas->in_reserve()) {
+    if (suits(program, image, device)) return &program;
+  }
+  return may_take_any(rules) ? nearest_to_driver(rules.ptxas->of_seeds(), image, device) : nullptr;
+}
+
+std::string cure_for_new_ptx(const Image& image, const Device& device, const Rules& rules) {
+  const bool is_for_driver = device.driver_version != 0 && image.version > newest_isa(device.driver_version);
+  const bool is_for_linked = rules.nvptx != 0 && image.version > newest_isa(rules.nvptx);
+  if (!image.is_ptx() || (!is_for_driver && !is_for_linked)) return "";
+  const uint32_t toolkit = toolkit_of_isa(image.version);
+  if (!driver_loads(toolkit, device)) {
+    return cat("upgrade the driver to one for CUDA ", toolkit / 100, ", or install NVIDIA's cuda-compat-",
+               toolkit / 100, '-', toolkit % 100, " package");
+  }
+  if (rules.ptxas && rules.ptxas->is_off()) return "unset KPACK_PTXAS";
+  return cat("pip install --no-deps --upgrade \"nvidia-cuda-nvcc", toolkit < 1300 ? "-cu12" : "",
+             ">=", format_version(toolkit), ",<", toolkit / 100 + 1, '"');
 }
 
 Reason why_not_nvptx(const Image& image, const Device& device, const Rules& rules) {
@@ -83,9 +101,12 @@ Reason why_not_driver_compiler(const Image& image, const Device& device, const R
 std::string explain_ptxas(const Image& image, const Device& device, const Rules& rules) {
   const Compiler* const compiler = find_compiler(image, device, rules);
   if (compiler == nullptr || compiler->facts().is_built_in) return "";
-  const bool is_named = compiler == rules.ptxas->named();
-  return cat(compiler->identity(), compiler->facts().is_installed ? "" : " by way of its seed", ", since ",
-             is_named ? "KPACK_PTXAS names it" : why_not_linked(image, device, rules).value_or(""));
+  std::string reason = why_not_linked(image, device, rules).value_or("");
+  if (rules.nvptx != 0 && image.version > newest_isa(rules.nvptx))
+    reason = cat("it is PTX ", format_version(image.version), " and the built-in compiler ends at ",
+                 format_version(newest_isa(rules.nvptx)));
+  if (compiler == rules.ptxas->named()) reason = "KPACK_PTXAS names it";
+  return cat(compiler->identity(), compiler->facts().is_installed ? "" : " by way of its seed", ", since ", reason);
 }
 
 std::vector<const Compiler*> find_equivalents(const Compiler& chosen, const Device& device, const Rules& rules) {

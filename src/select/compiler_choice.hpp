@@ -50,8 +50,13 @@ inline bool driver_loads(uint32_t toolkit, const Device& device) {
 // Each of these takes PTX that fits the device.
 
 /// The compiler behind Route::kPtx, or null. It is the first that suits of KPACK_PTXAS, nvPTXCompiler and the installed
-/// programs. Where the driver cannot compile either, the program that made a seed stands in.
+/// programs. Where the driver cannot compile either, it is the newest in reserve, or else the program that made a seed
+/// stands in.
 const Compiler* find_compiler(const Image& image, const Device& device, const Rules& rules);
+
+/// What to do about PTX that is too new for the driver or the built-in compiler, and that no program here can read.
+/// Empty for any other image.
+std::string cure_for_new_ptx(const Image& image, const Device& device, const Rules& rules);
 
 /// Why there is no such compiler, or nothing.
 std::optional<std::string> why_not_nvptx(const Image& image, const Device& device, const Rules& rules);

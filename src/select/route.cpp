@@ -26,6 +26,11 @@ std::string remedy_for(const Module& module, const Device& device, const Rules& 
                maker == Maker::kUser ? ", or rebuild the package with the images that the policy needs." : ".");
   }
   if (has_route(module, device, rules.with(Policy::kAuto, {}))) return "Unset KPACK_COMPILER.";
+  for (const Image& image : module.images) {
+    const std::string cure = cure_for_new_ptx(image, device, rules);
+    if (!cure.empty() && !why_not_ptx(image.arch, device.arch) && image.arch.number >= module.minimum_ptx)
+      return "To compile its PTX: " + cure;
+  }
   const bool blames_driver = has_route(module, {device.arch}, rules.with(Policy::kAuto, {}));
   if (maker == Maker::kAnybody) {
     return cat(
@@ -34,8 +39,7 @@ std::string remedy_for(const Module& module, const Device& device, const Rules& 
   }
   if (blames_driver) {
     return cat("Upgrade the driver, or add ", device.arch.sm_name(),
-               " from a toolkit that it supports to the package. ",
-               "Within one major version of CUDA, the ptxas of the PTX's toolkit works too: see KPACK_PTXAS.");
+               " from a toolkit that it supports to the package.");
   }
   if (module.minimum_ptx == Module::kNoPtx)
     return cat("Add ", device.arch.sm_name(), " to --arch and rebuild the package.");
@@ -150,10 +154,13 @@ std::string explain_choice(const Module& module, const Device& device, const Rul
   }
   const bool has_sass = !choose_route(module, device, rules.with(Policy::kAuto, rules.compiler)).compiles();
   const std::string ptxas = choice.route == Route::kPtx ? explain_ptxas(*choice.image, device, rules) : "";
+  const bool is_left = choice.route == Route::kDriver && !rules.compiler;
+  const std::string cure = is_left ? cure_for_new_ptx(*choice.image, device, rules) : "";
   return cat(has_sass ? "KPACK_POLICY puts PTX first" : "no SASS fits",
              choice.image->needs_link() ? ", so its pieces are compiled and linked" : "",
              ptxas.empty() ? "" : "; compiled by " + ptxas,
-             choice.route == Route::kDriver ? ", and " + *why_not_nvptx(*choice.image, device, rules) : "");
+             choice.route == Route::kDriver ? ", and " + *why_not_nvptx(*choice.image, device, rules) : "",
+             cure.empty() ? "" : cat(" (for a compiler of kpack's: ", cure, ')'));
 }
 
 std::optional<std::string> old_ptx_warning(const Module& module, const Device& device, const Choice& choice) {

@@ -1,6 +1,7 @@
 """ptxas programs, for drivers and GPUs that the linked compiler does not suit."""
 
 import os
+import re
 import signal
 import struct
 import subprocess
@@ -8,7 +9,7 @@ import time
 from pathlib import Path
 
 from adapter_fixture import SCRIPTED, AdapterTest, fatbin, link_pieces, ptx_image
-from kpack_test import SOURCE, TOOL, compiled_in
+from kpack_test import BUILD, SOURCE, TOOL, compiled_in
 
 WHEELS = SOURCE / ".deps/cuda12"
 PTXAS = WHEELS / "nvidia/cuda_nvcc/bin/ptxas"
@@ -167,3 +168,54 @@ class Ptxas(AdapterTest):
         while subprocess.run(["cat", status], capture_output=True, check=False).stdout:
             self.assertLess(time.monotonic(), deadline)
             time.sleep(0.01)
+
+    def test_a_late_line_of_a_profile_stands_still_while_the_program_waits_for_another_kernel(self):
+        # Its compile ends only once it has been stopped and continued.
+        script = f"""if grep -q "entry b" "$1"; then trap 'exec {PTXAS} "$@"' CONT; touch started; while :; do sleep 0.01; done; fi
+            sleep 0.2; exec {PTXAS} "$@" """
+        env = self.wrapper(script) | {"KPACK_JOBS": "1"}
+        steps = (self.steps[1], "init", "pause", *self.steps[2:], "kernel=b")
+        with self.paused(*steps, flags=("--profile", self.write("p", "b")), env=env):
+            self.until((self.folder / "started").exists)
+        self.assertEqual(re.findall(r"compiled (\w) in", self.log), ["a", "b"])
+
+
+class NewestPtx(AdapterTest):
+    """PTX that is too new for the driver and the built-in compiler alike."""
+
+    def setUp(self):
+        super().setUp()
+        if "nvPTXCompiler 13.0" not in self.kpack("--version").stdout or not (BUILD / "libexec/kpack").exists():
+            self.skipTest("this test needs a build with CUDA 13.0 and the bundled compilers")
+
+    def steps(self, isa, **options):
+        library = self.library("libk.so", one=fatbin(ptx_image("a", "b", isa=isa, **options)))
+        return "init", f"open={library}", "load=one", "kernel=a"
+
+    def test_the_bundled_compiler_takes_it_with_no_setting_and_only_then(self):
+        for isa, maker in (((9, 2), "ptxas 13."), ((9, 0), "nvptxcompiler 13.0")):
+            self.assertEqual(self.compiled(*self.steps(isa)), ["a"])
+            self.assertEqual(self.compiled(*self.steps(isa)), [])
+            self.warm("libk.so", "--seed", seed := self.folder / str(isa[1]))
+            self.assertEqual([path.read_text()[: len(maker)] for path in seed.glob("v1/made-by-*")], [maker])
+
+    def test_its_refusal_quotes_the_line(self):
+        self.steps((9, 2), extra="nonsense.u32 %r;\n")
+        self.assertRegex(self.error("warm", "libk.so", "--device", "H100"), "(?s)ptxas 13.* refused.*in: nonsense")
+
+    def test_tritons_compiler_serves_a_driver_that_the_bundled_one_does_not(self):
+        if not PTXAS.exists():
+            self.skipTest("this test needs the ptxas of CUDA 12, which 'tools/dev test' installs")
+        self.write("site/triton/backends/nvidia/bin/other", "").with_name("ptxas-blackwell").symlink_to(PTXAS)
+        env = {"FAKE_CUDA_VERSION": "12040", "PYTHONPATH": str(self.folder / "site")}
+        self.assertEqual(self.compiled(*self.steps((8, 8)), env=env), ["a"])
+
+    def test_what_no_compiler_here_can_read_names_its_cure(self):
+        for isa, driver, env, cure in (
+            ((9, 99), "580", {}, 'pip install --no-deps --upgrade "nvidia-cuda-nvcc>=13.99,<14"'),
+            ((9, 2), "580", {"KPACK_PTXAS": "none"}, "unset KPACK_PTXAS"),
+            ((9, 2), "550", {}, "upgrade the driver to one for CUDA 13"),
+            ((8, 8), "550", {}, '"nvidia-cuda-nvcc-cu12>=12.9,<13"'),
+        ):
+            self.steps(isa)
+            self.assertIn(cure, self.error("warm", "libk.so", "--device", "H100", "--driver", driver, env=env))

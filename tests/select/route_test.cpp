@@ -30,9 +30,9 @@ TEST(Route, ADriverOfAnOlderMajorVersionGetsNoNewerCode) {
   module.images[0].version = 1302;
   module.images[1].version = 900;
   EXPECT_EQ(chosen(module, {{90}, 1300}), "exact-sass sm_90");
-  EXPECT_THAT(
-      explain_no_route(module, {{90}, 1204}, {}),
-      AllOf(HasSubstr("built with CUDA 13, and the driver supports only 12.4"), HasSubstr("Upgrade the driver")));
+  EXPECT_THAT(explain_no_route(module, {{90}, 1204}, {}),
+              AllOf(HasSubstr("built with CUDA 13, and the driver supports only 12.4"),
+                    HasSubstr("upgrade the driver to one for CUDA 13")));
 }
 
 TEST(Route, AnImageThatCannotBeUsedIsPassedOver) {

@@ -60,7 +60,7 @@ TEST(Selection, PtxTooNewForTheDriverIsCompiledInProcessOrElseAllThreeVersionsAr
   EXPECT_EQ(choose_route(module, {{90}, 1300}, {.nvptx = 1302}).route, Route::kPtx);
   EXPECT_THAT(explain_no_route(module, {{90}, 1300}, {.nvptx = 1301}),
               AllOf(HasSubstr("PTX 9.2 is too new for nvPTXCompiler 13.1"),
-                    HasSubstr("too new for the driver for CUDA 13.0"), HasSubstr("Upgrade the driver")));
+                    HasSubstr("too new for the driver for CUDA 13.0"), HasSubstr("nvidia-cuda-nvcc>=13.2")));
 }
 
 TEST(Selection, APackageMaySetAMinimumForPtxOrForbidIt) {
