@@ -184,6 +184,20 @@ class LinkJudge:
                 return False
         return True
 
+    def swaps_shared_variables(self, expected, cubin, actual):
+        """Whether two codes differ only in the order of shared variables of one size, which the linker leaves to chance."""
+        if len(expected) != len(actual):
+            return False
+        size = max(len(cubin.data(".nv.shared." + kernel)) for kernel in cubin.kernels) + self.systems_shared
+        moves = set()
+        for ours, theirs in zip(*(struct.iter_unpack("<IIQ", each) for each in (expected, actual)), strict=True):
+            if ours[::2] != theirs[::2]:
+                return False
+            if ours != theirs:
+                moves.add((ours[1], theirs[1]))
+        here, there = (sorted(places) for places in zip(*moves, strict=True))
+        return here == there == sorted(set(here)) and here[-1] < size
+
     def compare_function(self, name, cubin, addresses):
         if name not in self.whole.functions:
             self.differ(name, "the whole link lacks it")
@@ -195,7 +209,8 @@ class LinkJudge:
             # variables that nothing uses.
             if prefix == ".nv.shared." and {len(expected), len(actual)} <= {0, self.systems_shared}:
                 continue
-            if expected != actual and not (prefix == ".text." and self.reads_same_constants(expected, cubin, actual)):
+            excuses = (self.reads_same_constants, self.swaps_shared_variables) if prefix == ".text." else ()
+            if expected != actual and not any(excuse(expected, cubin, actual) for excuse in excuses):
                 self.differ(name, f"its section {prefix} differs")
             self.compare_relocations(name, relocations, cubin, cubin.relocations[prefix + name])
         if own_attributes(self.whole, name) != own_attributes(cubin, name):
