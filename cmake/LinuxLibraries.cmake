@@ -11,7 +11,7 @@ if(NOT KPACK_SANITIZE)
 endif()
 
 # What stands in front of the driver. It is tiny, and opens libkpack only in a process that uses CUDA.
-add_library(kpack_preload SHARED adapter/preload/preload.cpp)
+add_library(kpack_preload SHARED adapter/preload/preload.cpp adapter/preload/nvrtc.cpp)
 target_include_directories(kpack_preload PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 # The sanitizers call dlsym before they can run instrumented code.
 target_compile_options(kpack_preload PRIVATE -O2 -fno-exceptions -fno-sanitize=all -fno-lto -U_GLIBCXX_ASSERTIONS)

@@ -1,6 +1,6 @@
 # The library's folders. Each may use only those before it, and remote/ and ops/ come last. A test checks that.
-set(layers base os arch ptx binary package rewrite store driver compiler select progress engine recipes prefetch loader adapter
-  api)
+set(layers base os arch ptx binary package rewrite store driver compiler select progress engine recipes nvrtc prefetch loader
+  adapter api)
 
 if(WIN32)
   list(REMOVE_ITEM layers adapter)

@@ -361,6 +361,7 @@ KPK_API size_t kpk_adapter_get_status(char* buffer, size_t capacity);
 
 /* For libkpack_adapter.so alone. */
 KPK_API void* kpk_adapter_hook_for(const char* symbol, void* function, const void* caller);
+KPK_API int kpk_adapter_serve_nvrtc(const void* request);
 
 #ifdef __cplusplus
 }

@@ -92,6 +92,7 @@ void Adapter::after_init() {
   const std::vector<Device> devices = distinct_devices();
   for (const Device& device : devices) engine_.store().fetch_ahead(device.arch.number);
   if (const uint64_t loads = loads_so_far(); loads_seen_.exchange(loads) != loads) prefetcher_.look_ahead(devices);
+  nvrtc_calls_.replay_profiles(devices);
   prepare_pending();
   if (loader_->publisher().writes_files()) engine_.start_reporting();
 }
@@ -225,8 +226,9 @@ void Adapter::add_report(Status& status) {
   report.unreached = old_runtimes_.unreached();
   report.shells = old_runtimes_.shell_count();
   report.deferred = deferred_;
+  nvrtc_calls_.add_to(report);
   status.adapter = std::move(report);
-  status.is_total_known = !prefetcher_.profile().empty();
+  status.is_total_known = !prefetcher_.profile().empty() || nvrtc_calls_.has_recording();
 }
 
 Status Adapter::status() {
@@ -237,7 +239,7 @@ Status Adapter::status() {
 
 void Adapter::finish() {
   // A thread that holds a mutex has been interrupted by a signal handler which has called exit().
-  if (process_ != process_id() || holds_any_mutex()) return;
+  if ((process_ != process_id() && !nvrtc_calls_.has_served_here()) || holds_any_mutex()) return;
   try {
     engine_.store().cache().save_statistics();
     const Status last = status();

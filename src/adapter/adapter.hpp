@@ -5,6 +5,7 @@
 #include "adapter/handles.hpp"
 #include "adapter/load_ahead.hpp"
 #include "adapter/modules/load_request.hpp"
+#include "adapter/nvrtc_calls.hpp"
 #include "loader/package.hpp"
 #include "prefetch/prefetcher.hpp"
 #include "progress/adapter_report.hpp"
@@ -30,6 +31,7 @@ class Adapter {
   LoadAhead& load_ahead() { return load_ahead_; }
   OldRuntimes& old_runtimes() { return old_runtimes_; }
   BlankTables& blank_tables() { return blank_tables_; }
+  NvrtcCalls& nvrtc_calls() { return nvrtc_calls_; }
   const Log& log() const { return loader_->log(); }
 
   // Around the program's cuInit.
@@ -113,6 +115,7 @@ class Adapter {
   Handles handles_;
   OldRuntimes old_runtimes_{*this, front_};
   BlankTables blank_tables_;
+  NvrtcCalls nvrtc_calls_{front_};
   std::atomic<uint64_t> deferred_ = 0;
   std::atomic<uint64_t> loads_seen_ = 0;       ///< Of libraries, when the Prefetcher was last told.
   std::atomic<int> process_ = 0;               ///< The one in which CUDA was initialised.

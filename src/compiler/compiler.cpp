@@ -36,6 +36,7 @@ void Compiler::check_kernels(std::string_view cubin, const std::vector<std::stri
 }
 
 std::string Compiler::compile(const CompileInput& input) const {
+  if (facts().takes_source) return run(input);
   const bool is_link = looks_like_fatbin(input.text);
   check_address_space(input.text.size() / (is_link ? kLinkCostDivisor : 1), input.threads);
   // Under de_DE the compiler reads 2.7 as 2, and it folds constants in the thread's rounding mode. Both

@@ -43,6 +43,7 @@ struct CompilerFacts {
   enum class Place {
     kHost,          ///< It runs only in the host's process.
     kHostOrWorker,  ///< `kpack worker` has it too.
+    kWorker,        ///< Only `kpack worker` runs it, whatever the isolation.
     kProgram,       ///< It is a program of its own, and so always isolated from the host.
   };
 
@@ -57,6 +58,8 @@ struct CompilerFacts {
   bool can_pick_entry = false;
   /// The library that makes the same code as this program, so that its cached code serves too. May be null.
   const Compiler* twin = nullptr;
+  /// Its text is no PTX, and what it makes is no cubin: it is NVRTC.
+  bool takes_source = false;
 };
 
 /// Thread-safe. Which PTX a compiler can take for which GPU is decided in select/route.hpp, also for other machines.

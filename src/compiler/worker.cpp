@@ -24,11 +24,12 @@ std::string Worker::try_compile(const Compiler& compiler, WorkerProgram& program
                                 const Supervision& supervision) {
   const CompilerFacts::Place place = compiler.facts().place;
   if (place == CompilerFacts::Place::kProgram) return compiler.compile_watched(input, supervision);
-  if (place == CompilerFacts::Place::kHostOrWorker && program.is_usable()) {
+  if (place != CompilerFacts::Place::kHost && program.is_usable()) {
     std::optional<std::string> cubin =
         processes_[supervision.is_low_priority].compile(compiler, program, input, supervision);
     if (cubin) return std::move(*cubin);
   }
+  if (place == CompilerFacts::Place::kWorker) return compiler.compile(input);  // It says why it cannot.
   supervision.before_compile_in_host();
   return compile_in_host(compiler, input, supervision);
 }

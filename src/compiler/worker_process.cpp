@@ -1,5 +1,5 @@
 // greeting = the compiler's identity
-// request  = linker:string target:arch ptxas:list(string) kernels:list(string) threads:u32 <the PTX>
+// request  = is_source:u8 linker:string target:arch ptxas:list(string) kernels:list(string) threads:u32 <the PTX>
 //            where `linker` is the path of nvJitLink for a device link, and else empty
 // reply    = 0:u32 <the cubin>  |  1 or 2:u32 kind:u32 <the error's message>
 #include "compiler/worker_process.hpp"
@@ -28,6 +28,7 @@ std::string greeting(std::string_view mark = KPK_WORKER_MARK) { return cat(mark,
 
 std::string encode_request(const Compiler& compiler, const CompileInput& input) {
   ByteWriter out;
+  out.put<uint8_t>(compiler.facts().takes_source ? 1 : 0);
   out.string(compiler.facts().path);
   out.put<Arch>(input.options.target);
   out.strings(input.options.ptxas);
@@ -37,12 +38,14 @@ std::string encode_request(const Compiler& compiler, const CompileInput& input) 
   return out.take();
 }
 
-std::string answer_request(std::string_view request) {
+std::string answer_request(std::string_view request, const Compiler& for_source) {
   ByteWriter out;
   try {
     ByteReader in(request);
+    const bool is_source = in.get<uint8_t>() != 0;
     const JitLinker linker("", 0, std::string(in.string()));
-    const Compiler& compiler = linker.is_installed() ? linker : nvptx_compiler();
+    const Compiler& for_ptx = linker.is_installed() ? linker : nvptx_compiler();
+    const Compiler& compiler = is_source ? for_source : for_ptx;
     const CompileOptions options{.target = in.get<Arch>(), .ptxas = in.strings(), .kernels = in.strings()};
     const auto threads = in.get<uint32_t>();
     compiler.prepare(options.target, -1);
@@ -163,12 +166,12 @@ void WorkerProcess::end() {
   killed_.clear();
 }
 
-int serve_as_worker(const char* mark) {
+int serve_as_worker(const char* mark, const Compiler& for_source) {
   constexpr uint64_t kLargeCompile = 256 * kMiB;
   const Channel channel = channel_to_parent();
   if (!channel.send(greeting(mark))) return 1;
   while (const std::optional<std::string> request = channel.receive()) {
-    const std::string reply = answer_request(*request);
+    const std::string reply = answer_request(*request, for_source);
     // The budget counts only running compiles, so an idle worker must not keep much.
     if (predict_memory(request->size(), reply.size()) > kLargeCompile) release_free_memory();
     if (!channel.send(reply)) return 1;

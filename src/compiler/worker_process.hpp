@@ -14,7 +14,7 @@
 namespace kpk {
 
 /// The tool's mark, as own_program.hpp says.
-#define KPK_WORKER_MARK "kpack worker 6"
+#define KPK_WORKER_MARK "kpack worker 7"
 
 /// The program that the worker processes of one loader run. Thread-safe.
 class WorkerProgram {
@@ -69,6 +69,6 @@ class WorkerProcess {
 
 /// The worker's main(): compiles what the host sends until that closes the socket. `mark` is KPK_WORKER_MARK as
 /// it lies in its section.
-int serve_as_worker(const char* mark);
+int serve_as_worker(const char* mark, const Compiler& for_source);
 
 }  // namespace kpk

@@ -49,7 +49,7 @@ std::shared_ptr<Unit> Core::unit_for(const SharedRecipe& recipe) {
 
 bool Core::is_isolated(const Recipe& recipe) {
   const CompilerFacts::Place place = recipe.compiler->facts().place;
-  return place == CompilerFacts::Place::kProgram ||
+  return place == CompilerFacts::Place::kProgram || place == CompilerFacts::Place::kWorker ||
          (place == CompilerFacts::Place::kHostOrWorker && producer.worker_program().is_usable());
 }
 

@@ -125,6 +125,7 @@ void Engine::post(Work work, Priority priority) {
   auto task = std::make_shared<Task>();
   task->priority = priority;
   task->quick = work.is_quick;
+  task->order = work.order;
   task->memory = work.memory;
   task->budget = core_->budget;
   if (work.delay.count() > 0) task->not_before = Clock::now() + work.delay;

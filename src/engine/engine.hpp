@@ -31,6 +31,7 @@ struct Work {
   /// What it is, as in "scanning PTX". Unless this is empty, the loader is not done until the work is, nor ready unless
   /// that is in the background.
   std::string activity;
+  uint64_t order = 0;  ///< Among work of its kind, the lowest goes first.
 };
 
 /// Keeps something in place for as long as it, or any copy of it, lives.

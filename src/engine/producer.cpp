@@ -11,7 +11,7 @@ Producer::Producer(Store& store, std::string worker_path, const Log& log)
     : log_(log),
       store_(store),
       worker_program_(std::move(worker_path), log),
-      program_after_crash_(WorkerProgram::installed_path(), log) {}
+      program_for_any_host_(WorkerProgram::installed_path(), log) {}
 
 Produced Producer::compile(const Recipe& recipe, const CompileTurn& turn) {
   using enum Produced::Outcome;
@@ -42,6 +42,8 @@ Produced Producer::compile(const Recipe& recipe, const CompileTurn& turn) {
 Entry Producer::run_compiler(const Recipe& recipe, const CompileTurn& turn, const HostSlots::Slot& slot, Claim& claim) {
   Cache& cache = store_.cache();
   Miss miss = claim.miss;
+  const bool is_source = recipe.compiler->facts().takes_source;
+  if (is_source) miss = cache.count_miss(miss, "");
   if (!recipe.options.kernels.empty())
     miss = cache.count_miss(miss, recipe.compiler->identity(), recipe.other_compilers);
   if (!recipe.may_compile) {
@@ -79,12 +81,12 @@ Entry Producer::run_compiler(const Recipe& recipe, const CompileTurn& turn, cons
                                 .before_compile_in_host = before_compile_in_host,
                                 .allow_fork = allow_fork};
   const std::string cubin = turn.worker.compile(
-      *recipe.compiler, note.is_left_over() ? program_after_crash_ : worker_program_,
+      *recipe.compiler, note.is_left_over() || is_source ? program_for_any_host_ : worker_program_,
       {text.view, recipe.options, slot.threads + turn.grant.spare_threads, &turn.cancelled}, supervision);
   const Seconds took = Clock::now() - start;
   note.clear();
 
-  const bool has_code = !recipe.options.kernels.empty() || recipe.instructions > 0;
+  const bool has_code = !recipe.options.kernels.empty() || recipe.instructions > 0 || is_source;
   Entry entry = store_.put(recipe.key, cubin, took, has_code ? Cache::Cost::kCompile : Cache::Cost::kSlight, &claim);
   log_.info("compiled ", recipe.describe(), " for ", recipe.options.target.sm_name(), " in ", format_duration(took),
             " (cache: ", miss_name(miss), ')');

@@ -57,7 +57,7 @@ class Producer {
   const Log log_;
   Store& store_;
   WorkerProgram worker_program_;
-  WorkerProgram program_after_crash_;  ///< Also for a host that otherwise compiles on threads.
+  WorkerProgram program_for_any_host_;  ///< After a crash, and for NVRTC, even a host that compiles on threads has one.
   HostSlots slots_;
 };
 

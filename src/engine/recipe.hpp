@@ -21,8 +21,9 @@ struct Recipe {
   uint64_t bytes = 0;
   uint64_t instructions = 0;
   uint64_t data_bytes = 0;
+  double known_seconds = 0;  ///< In place of a prediction, unless it is 0.
 
-  /// For a piece of a device link, which counts as a unit even with no kernel: "piece 3 of 217".
+  /// For what counts as a unit even with no kernel: "piece 3 of 217" of a device link, or an NVRTC program's name.
   std::string label;
   /// For a device link. It is called after a miss, and what the pieces compile to takes the place of read_text().
   std::function<std::vector<Recipe>()> list_pieces;
@@ -42,7 +43,9 @@ struct Recipe {
   /// Whether progress counts it as a unit.
   bool is_counted() const { return !options.kernels.empty() || !label.empty(); }
   /// For a link, without its pieces.
-  double own_seconds() const { return predict_seconds(instructions, options.kernels.size()); }
+  double own_seconds() const {
+    return known_seconds > 0 ? known_seconds : predict_seconds(instructions, options.kernels.size());
+  }
   double predicted_seconds() const { return own_seconds() + pieces_seconds; }
   /// "gemm<float> and 2 more in gemm.cu".
   std::string describe() const;

@@ -87,7 +87,8 @@ std::optional<Code> Ticket::wait(Deadline deadline, const std::function<void()>&
     unit_->core().store.note_use(recipe.key, recipe.options.target.number);
     try {
       code.bytes = decode_entry(*entry);
-      code.cubin = read_cubin(code.bytes);  // The driver is given no length, so the cubin is checked here.
+      // The driver is given no length, so the cubin is checked here.
+      if (!recipe.compiler->facts().takes_source) code.cubin = read_cubin(code.bytes);
       return code;
     } catch (const Error& damage) {
       if (!code.from_cache || damage.is_transient()) throw;

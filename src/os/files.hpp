@@ -95,7 +95,7 @@ void write_to_stream(const std::string& path, std::string_view bytes);
 /// Adds to a file that other processes add to as well, and makes it if need be. `addition` is given the file's
 /// contents from `offset` on, and returns what to append. Returns the new size.
 uint64_t append_to_file(const std::string& path, uint64_t offset,
-                        const std::function<std::string(std::string_view)>& addition);
+                        const std::function<std::string(std::string_view)>& addition, Access access = Access::kDefault);
 
 /// Writes over the last `count` bytes of a file that exists, and on from there. Only one writer may do so at a time.
 void replace_end(const std::string& path, size_t count, std::string_view bytes);

@@ -7,9 +7,12 @@
 namespace kpk {
 
 std::optional<std::string> AdapterReport::summary(const Progress& progress) const {
-  if (served == 0) return std::nullopt;
+  if (served + nvrtc_served == 0) return std::nullopt;
+  std::vector<std::string> kinds;
+  if (served > 0) kinds.push_back(count_of(served, "module"));
+  if (nvrtc_served > 0) kinds.push_back(count_of(nvrtc_served, "NVRTC program"));
   const kpk_counts counts = all_work(progress);
-  return cat("kpack: ", count_of(served, "module"), " served",
+  return cat("kpack: ", join(kinds, " and "), " served",
              deferred > 0 ? cat(", with ", count_of(deferred, "kernel"), " deferred") : "", "; ",
              count_of(compiled_in(counts), "unit"), " compiled, ", counts.cached, " cached",
              counts.failed > 0 ? cat(", ", counts.failed, " failed") : "", "; the program waited ",

@@ -32,6 +32,14 @@ Lookup Cache::look_up(CacheKey key) {
   return {.miss = miss};
 }
 
+std::vector<std::string> Cache::find_all(CacheKey key) {
+  std::vector<std::string> entries;
+  for (DiskStore& store : stores_) {
+    if (std::optional<std::string> entry = store.find(key).entry) entries.push_back(std::move(*entry));
+  }
+  return entries;
+}
+
 /// Returns the size of all the different entries that this process has read or written.
 uint64_t Cache::note_use(CacheKey key, uint64_t size) {
   const Lock lock(mutex_);
@@ -141,10 +149,10 @@ bool Cache::has_seed_from_another(const std::string& compiler, const std::vector
 }
 
 Miss Cache::count_miss(Miss miss, const std::string& compiler, const std::vector<std::string>& others) {
-  if (has_seed_from_another(compiler, others)) miss = std::max(miss, Miss::kOtherCompiler);
+  if (!compiler.empty() && has_seed_from_another(compiler, others)) miss = std::max(miss, Miss::kOtherCompiler);
   count([&](Statistics& statistics) { ++statistics.misses[static_cast<size_t>(miss)]; });
   try {
-    if (options_.make_seed) writable_->add_maker(compiler);
+    if (options_.make_seed && !compiler.empty()) writable_->add_maker(compiler);
   } catch (const Error& error) {
     warn_of_loss(error.what());
   }

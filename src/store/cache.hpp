@@ -37,6 +37,8 @@ class Cache {
 
   Lookup look_up(CacheKey key);
   std::optional<std::string> find(CacheKey key) { return look_up(key).entry; }
+  /// From each store that has one, in the order in which find() looks.
+  std::vector<std::string> find_all(CacheKey key);
   bool contains(CacheKey key);
   /// Whether making an entry again would take long enough for its loss to deserve a warning.
   enum class Cost { kCompile, kSlight };
@@ -54,8 +56,8 @@ class Cache {
 
   // For units only, once each.
   void count_hit(std::string_view entry);
-  /// `compiler` is the one that is about to run, and seeds of the `others` serve too. Returns the reason, which it may
-  /// have made more precise.
+  /// `compiler` is the one of kpack's that is about to run, if any, and seeds of the `others` serve too. Returns the
+  /// reason, which it may have made more precise.
   Miss count_miss(Miss miss, const std::string& compiler, const std::vector<std::string>& others = {});
   /// Counts are also saved as they come, but only now and then.
   void save_statistics();

@@ -10,6 +10,7 @@
 #include "compiler/worker_process.hpp"
 #include "hints.hpp"
 #include "loader/settings.hpp"
+#include "nvrtc/worker.hpp"
 #include "os/mapping.hpp"
 #include "os/process.hpp"
 #include "output.hpp"
@@ -122,7 +123,8 @@ int main(int argc, char** argv) {
   try {
     std::vector<std::string> arguments = kpk::tool::start_up(argc, argv);
     // How kpack starts its own worker processes. It is not for users.
-    if (arguments == std::vector<std::string>{"worker"}) return kpk::serve_as_worker(kpk::tool::kWorkerMark);
+    if (arguments == std::vector<std::string>{"worker"})
+      return kpk::serve_as_worker(kpk::tool::kWorkerMark, kpk::nvrtc::compiler_in_worker());
     kpk::exit_on_truncated_file();
     // For the Python package, whose host loses the exit status if it ignores SIGCHLD or reaps all its children.
     const bool prints_status = !arguments.empty() && arguments[0] == "--print-exit-status";

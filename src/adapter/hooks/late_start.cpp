@@ -79,7 +79,8 @@ void start_late() {
   if (ImportBinder* none = nullptr; late_binder.compare_exchange_strong(none, binder.get()))
     std::ignore = binder.release();
   reinterpret_cast<void (*)(void (*)())>(adapter.find("kpk_bind_late"))(bind_new_libraries);
-  late_binder.load()->bind_all();
+  const auto hook_nvrtc = reinterpret_cast<void (*)(const void*)>(adapter.find("kpk_hook_nvrtc_imports"));
+  late_binder.load()->bind_all(hook_nvrtc);
 }
 
 }  // namespace kpk::adapter

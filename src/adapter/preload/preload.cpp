@@ -1,6 +1,8 @@
 // libkpack_adapter.so: exports dlsym and the hooked driver functions, and sends each call to libkpack or onwards.
 // It needs only the C library, so that a process that never uses CUDA pays next to nothing.
 
+#include "adapter/preload/preload.hpp"
+
 #include <dlfcn.h>
 #include <link.h>
 #include <strings.h>
@@ -14,7 +16,6 @@
 #include <cstring>
 
 #include "adapter/hook_list.hpp"
-#include "os/linux/import_slots.hpp"
 
 // Each export asks kpk_choose() where to go, and jumps there with its arguments and return address untouched.
 // dlsym needs that: RTLD_NEXT and RTLD_DEFAULT are relative to whoever called it. Once a driver function's target is
@@ -93,6 +94,7 @@ extern "C" [[gnu::visibility("hidden")]] void kpk_dlvsym();
 
 namespace {
 
+using kpk::preload::libc_dlsym;
 using Dlsym = void* (*)(void*, const char*);
 
 struct Hook {
@@ -109,6 +111,7 @@ constexpr const char* kDriver = "libcuda.so.1";
 constinit std::atomic<Dlsym> known_libc_dlsym = nullptr;
 constinit std::atomic<Dlsym> known_next_dlsym = nullptr;
 constinit std::atomic<bool> was_asked = false;
+constinit std::atomic<bool> has_warned_of_engine = false;
 constinit std::atomic<void (*)()> on_library = nullptr;
 /// Set if the program has opened this library itself. It then binds each library's imports to the exports here.
 constinit std::atomic<void (*)()> bind_library = nullptr;
@@ -128,19 +131,6 @@ void note_function(const char* name) {
   if (!is_symbol_function(name)) return;
   has_symbol_function = true;
   if (void (*const listener)() = on_symbol_function) listener();
-}
-
-/// The C library's dlsym, with RTLD_NEXT counted from this library.
-void* libc_dlsym(void* handle, const char* symbol) {
-  // The name alone would find this library's own. The C library is behind this one, unless it was preloaded.
-  for (void* const where : {RTLD_NEXT, RTLD_DEFAULT}) {
-    for (const char* version : {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"}) {
-      if (known_libc_dlsym == nullptr) known_libc_dlsym = reinterpret_cast<Dlsym>(dlvsym(where, "dlsym", version));
-    }
-  }
-  // Volatile, since after a tail call dlsym would take this function's caller for its own.
-  void* const volatile found = known_libc_dlsym.load()(handle, symbol);
-  return found;
 }
 
 /// The dlsym behind this one: another interposer's, or the C library's.
@@ -188,10 +178,8 @@ void* open_engine() {
 
 /// The engine's hook for `function`, or without an engine the function itself. `caller` is null for an export.
 void* stand_in_front(const Hook& hook, void* function, const void* caller) {
-  void* const engine = open_engine();
-  void* const ask = engine != nullptr ? libc_dlsym(engine, "kpk_adapter_hook_for") : nullptr;
-  if (!was_asked.exchange(true) && ask == nullptr) warn("this program runs without kpack", dlerror());
-  dlerror();
+  void* const ask = kpk::preload::engine_function("kpk_adapter_hook_for");
+  was_asked = true;
   return ask != nullptr
              ? reinterpret_cast<void* (*)(const char*, void*, const void*)>(ask)(hook.symbol, function, caller)
              : function;
@@ -242,7 +230,30 @@ void* hooked_dlsym(void* handle, const char* symbol) {
 /// The same for the program's RTLD_NEXT, where only this library defines the symbol.
 void* missing_dlsym(void* /*handle*/, const char* symbol) { return libc_dlsym(RTLD_NEXT, symbol); }
 
+void* nvrtc_dlsym(void* handle, const char* symbol) {
+  const void* const caller = __builtin_return_address(0);
+  void* found = next_dlsym()(handle, symbol);
+  // RTLD_DEFAULT also covers the libraries that were opened together with its caller.
+  const char* const own = found == nullptr && handle == RTLD_DEFAULT ? object_of(caller).dli_fname : nullptr;
+  if (void* const scope = own != nullptr ? dlopen(own, RTLD_LAZY | RTLD_NOLOAD) : nullptr) {
+    found = libc_dlsym(scope, symbol);
+    dlclose(scope);
+    if (found == nullptr) return next_dlsym()(handle, symbol);  // For dlerror().
+  }
+  return kpk::preload::nvrtc_hook_for(symbol, found);
+}
+
+void* nvrtc_dlvsym(void* handle, const char* symbol, const char* version) {
+  return kpk::preload::nvrtc_hook_for(symbol, dlvsym(handle, symbol, version));
+}
+
+void* choose_dlvsym(void* handle, const char* symbol) {
+  const bool is_hooked = handle != RTLD_NEXT && handle != RTLD_DEFAULT && kpk::preload::is_nvrtc_function(symbol);
+  return reinterpret_cast<void*>(is_hooked ? nvrtc_dlvsym : dlvsym);
+}
+
 void* choose_dlsym(void* handle, const char* symbol, const void* caller) {
+  if (handle != RTLD_NEXT && kpk::preload::is_nvrtc_function(symbol)) return reinterpret_cast<void*>(nvrtc_dlsym);
   if (find_hook(symbol) == nullptr) return reinterpret_cast<void*>(next_dlsym());
   if (handle != RTLD_NEXT) return reinterpret_cast<void*>(hooked_dlsym);
   const bool is_only_here =
@@ -305,7 +316,7 @@ void watch_import(const kpk::ImportSlot& slot) {
     slot.set(reinterpret_cast<void*>(kpk_dlvsym));
 }
 
-void correct_imports_of_object_at(const void* address) {
+void visit_imports_of_object_at(const void* address, void (*visit)(const kpk::ImportSlot&)) {
   dl_phdr_info found{.dlpi_addr = reinterpret_cast<uintptr_t>(address)};
   const auto take_if_holds = [](dl_phdr_info* object, size_t /*size*/, void* data) {
     auto& result = *static_cast<dl_phdr_info*>(data);
@@ -314,11 +325,7 @@ void correct_imports_of_object_at(const void* address) {
     return 1;
   };
   // Not from inside the callback, where dlsym would take the dynamic linker's locks in the wrong order.
-  if (dl_iterate_phdr(take_if_holds, &found) == 0) return;
-  kpk::visit_import_slots(found, [](const kpk::ImportSlot& slot) {
-    correct_import(slot);
-    watch_import(slot);
-  });
+  if (dl_iterate_phdr(take_if_holds, &found) != 0) kpk::visit_import_slots(found, visit);
 }
 
 /// The library in front of this one that may have kept the program's calls from it, or null.
@@ -346,12 +353,32 @@ const char* library_in_the_way() {
 
 }  // namespace
 
+void* kpk::preload::libc_dlsym(void* handle, const char* symbol) {
+  // The name alone would find this library's own. The C library is behind this one, unless it was preloaded.
+  for (void* const where : {RTLD_NEXT, RTLD_DEFAULT}) {
+    for (const char* version : {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"}) {
+      if (known_libc_dlsym == nullptr) known_libc_dlsym = reinterpret_cast<Dlsym>(dlvsym(where, "dlsym", version));
+    }
+  }
+  // Volatile, since after a tail call dlsym would take this function's caller for its own.
+  void* const volatile found = known_libc_dlsym.load()(handle, symbol);
+  return found;
+}
+
+void* kpk::preload::engine_function(const char* symbol) {
+  void* const engine = open_engine();
+  void* const function = engine != nullptr ? libc_dlsym(engine, symbol) : nullptr;
+  if (function == nullptr && !has_warned_of_engine.exchange(true)) warn("this program runs without kpack", dlerror());
+  dlerror();
+  return function;
+}
+
 /// `first` and `second` are the arguments of the export `symbol`, and `caller` is where it returns to.
 extern "C" [[gnu::used]] void* kpk_choose(void* first, const char* second, const char* symbol, const void* caller) {
   const Hook* const hook = find_hook(symbol);
   if (hook == nullptr) {
     note_function(second);
-    return symbol[0] == 'd' ? choose_dlsym(first, second, caller) : reinterpret_cast<void*>(dlvsym);
+    return symbol[0] == 'd' ? choose_dlsym(first, second, caller) : choose_dlvsym(first, second);
   }
   void* unknown = nullptr;
   hook->target->compare_exchange_strong(unknown, choose_target(*hook));
@@ -365,8 +392,13 @@ extern "C" [[gnu::used]] void* kpk_choose(void* first, const char* second, const
 extern "C" [[gnu::visibility("default")]] void __gmon_start__() {
   if (void (*const bind)() = bind_library) {
     bind();
+    visit_imports_of_object_at(__builtin_return_address(0), kpk::preload::hook_nvrtc_import);
   } else {
-    correct_imports_of_object_at(__builtin_return_address(0));
+    visit_imports_of_object_at(__builtin_return_address(0), [](const kpk::ImportSlot& slot) {
+      correct_import(slot);
+      watch_import(slot);
+      kpk::preload::hook_nvrtc_import(slot);
+    });
   }
   if (void (*const listener)() = on_library) listener();
 }
@@ -395,6 +427,11 @@ extern "C" [[gnu::visibility("default")]] bool kpk_watch_symbol_functions(void (
 }
 
 extern "C" [[gnu::visibility("default")]] void kpk_bind_late(void (*bind)()) { bind_library = bind; }
+
+/// For an object that was loaded before this library, and that has `address` in it.
+extern "C" [[gnu::visibility("default")]] void kpk_hook_nvrtc_imports(const void* address) {
+  visit_imports_of_object_at(address, kpk::preload::hook_nvrtc_import);
+}
 
 extern "C" [[gnu::visibility("default")]] bool kpk_is_bound_late() { return bind_library != nullptr; }
 

@@ -1,6 +1,7 @@
 #include "adapter/adapter.hpp"
 #include "adapter/hooks/hook_table.hpp"
 #include "adapter/hooks/late_start.hpp"
+#include "adapter/hooks/nvrtc_hooks.hpp"
 #include "api/request.hpp"
 #include "arch/arch_list.hpp"
 #include "progress/status_json.hpp"
@@ -37,4 +38,8 @@ size_t kpk_adapter_get_status(char* buffer, size_t capacity) {
 void* kpk_adapter_hook_for(const char* symbol, void* function, const void* caller) {
   guarded([&] { function = adapter::hook_for(symbol, function, caller); });
   return function;
+}
+
+int kpk_adapter_serve_nvrtc(const void* request) {
+  return adapter::serve_nvrtc(*static_cast<const adapter::NvrtcRequest*>(request));
 }

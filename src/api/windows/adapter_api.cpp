@@ -23,3 +23,5 @@ size_t kpk_adapter_get_status(char* buffer, size_t capacity) {
 }
 
 void* kpk_adapter_hook_for(const char* /*symbol*/, void* function, const void* /*caller*/) { return function; }
+
+int kpk_adapter_serve_nvrtc(const void* /*request*/) { return -1; }

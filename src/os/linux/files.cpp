@@ -197,8 +197,8 @@ std::string read_start(const std::string& path, size_t size) {
 }
 
 uint64_t append_to_file(const std::string& path, uint64_t offset,
-                        const std::function<std::string(std::string_view)>& addition) {
-  const Descriptor file(path, O_RDWR | O_CREAT | O_APPEND, file_mode(Access::kDefault));
+                        const std::function<std::string(std::string_view)>& addition, Access access) {
+  const Descriptor file(path, O_RDWR | O_CREAT | O_APPEND, file_mode(access));
   require_open(file, path);
   if (!S_ISREG(status_of(file, path).st_mode)) fail(ErrorKind::kIo, "cannot add to ", path, ": it is not a file");
   constexpr int kLockTries = 1000;

@@ -28,7 +28,7 @@ void ImportBinder::bind_if(const std::function<bool(const dl_phdr_info&)>& is_re
   });
 }
 
-void ImportBinder::bind_all() {
+void ImportBinder::bind_all(const std::function<void(const void*)>& then) {
   std::set<std::string> names;
   visit_objects([&](const dl_phdr_info& object) {
     names.emplace(object.dlpi_name);
@@ -41,6 +41,12 @@ void ImportBinder::bind_all() {
   });
   dlerror();
   bind_if([&](const dl_phdr_info& object) { return names.contains(object.dlpi_name); });
+  std::vector<const void*> addresses;
+  visit_objects([&](const dl_phdr_info& object) {
+    if (names.contains(object.dlpi_name)) addresses.push_back(object.dlpi_phdr);
+    return false;
+  });
+  for (const void* const address : addresses) then(address);
 }
 
 }  // namespace kpk

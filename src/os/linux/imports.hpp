@@ -18,8 +18,9 @@ class ImportBinder {
 
   explicit ImportBinder(Choose choose) : choose_(std::move(choose)) {}
 
-  /// Binds every loaded object. It waits for those that another thread is loading.
-  void bind_all();
+  /// Binds every loaded object. It waits for those that another thread is loading. `then` is given an address in each,
+  /// and may call the dynamic linker.
+  void bind_all(const std::function<void(const void*)>& then = [](const void* /*address*/) {});
   /// Binds those that it has not seen. Call it only from inside dlopen, once the objects are relocated.
   void bind_new() {
     bind_if([](const dl_phdr_info& /*object*/) { return true; });

@@ -103,7 +103,7 @@ void FileReplacement::commit(Durability durability) {
 }
 
 uint64_t append_to_file(const std::string& path, uint64_t offset,
-                        const std::function<std::string(std::string_view)>& addition) {
+                        const std::function<std::string(std::string_view)>& addition, Access /*access*/) {
   const Descriptor file = Descriptor::require(path, {GENERIC_READ | FILE_APPEND_DATA, OPEN_ALWAYS});
   if (GetFileType(file.get()) != FILE_TYPE_DISK) fail(ErrorKind::kIo, "cannot add to ", path, ": it is not a file");
   // Where locks do not work, or their holder has stopped, a single appending write is still whole.
