@@ -201,7 +201,7 @@ void Adapter::forget(CUcontext ended) {
 
 void Adapter::remember(const TrackedModule& tracked, const std::string& kernel) {
   const Selector line{kernel, tracked.name};
-  loader_->recorder().add(line);
+  if (tracked.belongs_in_profile) loader_->recorder().add(line);
   prefetcher_.awaited().note_match(line);
   if (tracked.served && tracked.served->is_split() && tracked.library) remembered_.add(tracked.library->name(), line);
 }

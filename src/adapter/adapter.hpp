@@ -4,7 +4,7 @@
 #include "adapter/cuda11/old_runtimes.hpp"
 #include "adapter/handles.hpp"
 #include "adapter/load_ahead.hpp"
-#include "adapter/modules/load_request.hpp"
+#include "adapter/modules/load_recorder.hpp"
 #include "adapter/nvrtc_calls.hpp"
 #include "loader/package.hpp"
 #include "prefetch/prefetcher.hpp"
@@ -115,7 +115,8 @@ class Adapter {
   Handles handles_;
   OldRuntimes old_runtimes_{*this, front_};
   BlankTables blank_tables_;
-  NvrtcCalls nvrtc_calls_{front_};
+  LoadRecorder load_recorder_{*loader_};
+  NvrtcCalls nvrtc_calls_{front_, load_recorder_.recording()};
   std::atomic<uint64_t> deferred_ = 0;
   std::atomic<uint64_t> loads_seen_ = 0;       ///< Of libraries, when the Prefetcher was last told.
   std::atomic<int> process_ = 0;               ///< The one in which CUDA was initialised.

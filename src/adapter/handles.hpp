@@ -17,6 +17,8 @@ struct TrackedModule {
   void* handle = nullptr;
   /// Why no GPU here can run it, if none can. Libraries carry such modules for other GPUs, so this is no fault yet.
   std::string why_no_route;
+  /// False for SASS in memory, which nothing could compile ahead and no file could be searched for.
+  bool belongs_in_profile = true;
   bool needs_compiler = false;              ///< The driver would compile it, if it got the program's own image.
   std::optional<ServedModule> served;       ///< Empty if the driver has the program's own image.
   std::optional<DeferredKernels> deferred;  ///< Empty if a look-up gives the driver's own handle.

@@ -40,13 +40,15 @@ void move_with_library(nvrtc::Call& call, const std::string& now) {
   call.library = now;
 }
 
+void record_call(RecordingWriter& recording, const nvrtc::Call& call, Seconds cost) {
+  if (!recording.path().empty())
+    recording.add(nvrtc::identity_in_recording(call), {Record::Kind::kNvrtcCall, nvrtc::encode_call(call)}, cost);
+}
+
 }  // namespace
 
-NvrtcCalls::NvrtcCalls(Front& front)
-    : loader_(front.loader),
-      programs_(front.workspace),
-      recorder_(loader_.settings().record.empty() ? "" : nvrtc::recording_beside(loader_.settings().record),
-                nvrtc::Recorder::WhenFull::kWarn, loader_.log()) {}
+NvrtcCalls::NvrtcCalls(Front& front, RecordingWriter& recording)
+    : loader_(front.loader), programs_(front.workspace), recording_(recording) {}
 
 NvrtcCalls::Library NvrtcCalls::library_at(const void* function) {
   const LoadedObject object = object_containing(function).value_or(LoadedObject());
@@ -66,18 +68,19 @@ NvrtcCalls::Library NvrtcCalls::library_at(const void* function) {
   const bool is_new = libraries_.try_emplace(object.base, library).second;
   lock.unlock();
   for (size_t i = 0; is_new && i < loader_.settings().profiles.size(); ++i)
-    replay({nvrtc::recording_beside(loader_.settings().profiles[i]), Priority::kNeeded, known_gpus(), library});
+    replay({recording_beside(loader_.settings().profiles[i]), Priority::kNeeded, known_gpus(), library});
   return library;
 }
 
 /// Sources are remembered only in a cache that no other user can read.
-nvrtc::Recorder& NvrtcCalls::remembered() {
+RecordingWriter& NvrtcCalls::remembered() {
   const Lock lock(mutex_);
   if (remembered_) return *remembered_;
   Cache& cache = loader_.engine().store().cache();
   const std::string folder = cache.access() == Access::kPrivate ? cache.lock_folder() : "";
-  return remembered_.emplace(folder.empty() ? "" : cat(folder, "/sources-", hash128(program_identity()).hex()),
-                             nvrtc::Recorder::WhenFull::kStartAgain, loader_.log());
+  return remembered_.emplace(
+      folder.empty() ? "" : cat(folder, '/', kRememberedSourcesPrefix, hash128(program_identity()).hex()),
+      RecordingWriter::WhenFull::kStartAgain, loader_.log());
 }
 
 nvrtc::Answers NvrtcCalls::answer(const nvrtc::Call& call) {
@@ -93,8 +96,8 @@ nvrtc::Answers NvrtcCalls::answer(const nvrtc::Call& call) {
   // A program that asks for a GPU which it does not have may want to hear that NVRTC does not know it.
   const bool is_for_newer_gpu = older && (gpus.empty() || gpu != gpus.end());
   nvrtc::Programs::Served served = programs_.serve(is_for_newer_gpu ? *older : call, nvrtc::Effort::kQuick, on_miss);
-  recorder_.add(call, served.cost);
-  remembered().add(call, served.cost);
+  record_call(recording_, call, served.cost);
+  record_call(remembered(), call, served.cost);
 
   if (is_for_newer_gpu && served.answers.result == nvrtc::kSuccess && nvrtc::read_options(call).wants_cubin) {
     const SharedRecipe recipe = programs_.cubin_recipe(call, served.answers, gpu != gpus.end() ? *gpu : Device{arch});
@@ -125,7 +128,7 @@ std::optional<nvrtc::Answers> NvrtcCalls::serve(nvrtc::Call call, const void* fu
     loader_.log().info("leaving ", nvrtc::label_of(call), " to the program's NVRTC: ", error.what());
     if (error.kind() == ErrorKind::kNoImage && !has_warned_of_policy_.exchange(true))
       loader_.log().warn("the program's own NVRTC gets what kpack has not served: ", error.what());
-    if (error.kind() == ErrorKind::kNoImage) recorder_.add(call, {});
+    if (!call.folder.empty()) record_call(recording_, call, {});  // So that no seed passes for complete without it.
   }
   const Lock lock(mutex_);
   ++(answers ? served_ : passed_on_);
@@ -136,7 +139,7 @@ std::optional<nvrtc::Answers> NvrtcCalls::serve(nvrtc::Call call, const void* fu
 void NvrtcCalls::replay_profiles(const std::vector<Device>& gpus) {
   if (has_replayed_profiles_.exchange(true)) return;
   for (const std::string& profile : loader_.settings().profiles)
-    replay({nvrtc::recording_beside(profile), Priority::kNeeded, gpus});
+    replay({recording_beside(profile), Priority::kNeeded, gpus});
 }
 
 void NvrtcCalls::replay(Replay how) {
@@ -146,12 +149,12 @@ void NvrtcCalls::replay(Replay how) {
   engine.store().open_remote(how.gpus.empty() ? 0 : how.gpus[0].arch.number);
   const Priority priority = how.priority;
   const auto read = [this, &engine, shared = std::make_shared<const Replay>(std::move(how))] {
-    const nvrtc::Recording recording = nvrtc::read_recording(shared->recording);
+    const Recording recording = read_recording(shared->recording);
     if (!recording.fault.empty()) warn_of_recording(*shared, recording.fault);
-    const size_t count = recording.calls.size();
+    const size_t count = recording.records.size();
     const size_t first = shared->priority == Priority::kBackground ? count - std::min(count, kMostRemembered) : 0;
     for (size_t i = first; i < count; ++i) {
-      const auto start = [this, shared, call = recording.calls[i], i] {
+      const auto start = [this, shared, call = recording.records[i], i] {
         start_recorded(*shared, call, static_cast<uint32_t>(i + 1));
       };
       engine.post({.run = start, .is_quick = true, .activity = "reading recorded sources", .order = i},
@@ -161,9 +164,11 @@ void NvrtcCalls::replay(Replay how) {
   engine.post({.run = read, .is_quick = true, .activity = "reading recorded sources"}, priority);
 }
 
-void NvrtcCalls::start_recorded(const Replay& how, const nvrtc::RecordedCall& recorded, uint32_t rank) {
+void NvrtcCalls::start_recorded(const Replay& how, const StoredRecord& stored, uint32_t rank) {
   try {
-    nvrtc::Call call = recorded.read();
+    const Record record = stored.read();
+    if (record.kind != Record::Kind::kNvrtcCall) return;
+    nvrtc::Call call = nvrtc::decode_call(record.bytes);
     if (how.library) {
       const bool is_same = call.library == how.library->path;
       if ((is_same && !how.takes_own_library) || call.toolkit / 100 != how.library->toolkit / 100) return;
@@ -174,8 +179,7 @@ void NvrtcCalls::start_recorded(const Replay& how, const nvrtc::RecordedCall& re
     const bool follows_gpu = nvrtc::read_options(call).arch.value_or(Arch()).number == call.gpu;
     if (follows_gpu && !how.gpus.empty() && std::ranges::none_of(how.gpus, is_recorded_gpu))
       call = nvrtc::for_gpu(call, how.gpus[0].arch.number);
-    programs_.start(nvrtc::for_older_library(call).value_or(call), {how.priority, Intent::kAhead, rank},
-                    recorded.cost());
+    programs_.start(nvrtc::for_older_library(call).value_or(call), {how.priority, Intent::kAhead, rank}, stored.cost());
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kInvalidArgument) warn_of_recording(how, error.what());
   }

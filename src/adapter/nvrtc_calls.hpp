@@ -3,16 +3,16 @@
 
 #include "loader/loader.hpp"
 #include "nvrtc/programs.hpp"
-#include "nvrtc/recording.hpp"
 #include "os/process.hpp"
 #include "progress/adapter_report.hpp"
+#include "recipes/recording.hpp"
 
 namespace kpk::adapter {
 
 /// It works on the executors, so it must live as long as the process. Thread-safe.
 class NvrtcCalls {
  public:
-  explicit NvrtcCalls(Front& front);
+  NvrtcCalls(Front& front, RecordingWriter& recording);
 
   /// `function` lies in the program's NVRTC. Empty if that has to compile after all.
   std::optional<nvrtc::Answers> serve(nvrtc::Call call, const void* function);
@@ -20,7 +20,7 @@ class NvrtcCalls {
   /// Starts the calls that were recorded with the profiles, the first time only. `gpus` is empty if they are unknown.
   void replay_profiles(const std::vector<Device>& gpus);
 
-  /// Whether a profile has brought any calls.
+  /// Whether a profile has come with a recording.
   bool has_recording() const { return has_recording_; }
   /// Whether this process has served any.
   bool has_served_here() const { return process_ == process_id(); }
@@ -37,21 +37,21 @@ class NvrtcCalls {
     std::string recording;
     Priority priority;
     std::vector<Device> gpus;
-    std::optional<Library>
-        library;  ///< If given, only calls of another NVRTC of its major version start, with this one.
+    /// If given, only calls of another NVRTC of its major version start, with this one.
+    std::optional<Library> library;
     bool takes_own_library = false;  ///< Those of that very NVRTC start too.
   };
 
   Library library_at(const void* function) KPK_EXCLUDES(mutex_);
   nvrtc::Answers answer(const nvrtc::Call& call);
   void replay(Replay how);
-  void start_recorded(const Replay& how, const nvrtc::RecordedCall& recorded, uint32_t rank);
+  void start_recorded(const Replay& how, const StoredRecord& stored, uint32_t rank);
   void warn_of_recording(const Replay& how, const std::string& cause);
-  nvrtc::Recorder& remembered() KPK_EXCLUDES(mutex_);
+  RecordingWriter& remembered() KPK_EXCLUDES(mutex_);
 
   Loader& loader_;
   nvrtc::Programs programs_;
-  nvrtc::Recorder recorder_;
+  RecordingWriter& recording_;
   std::atomic<int> process_ = 0;
   std::atomic<bool> has_recording_ = false;
   std::atomic<bool> has_replayed_profiles_ = false;
@@ -61,7 +61,7 @@ class NvrtcCalls {
 
   Mutex mutex_;
   std::map<uintptr_t, Library> libraries_ KPK_GUARDED_BY(mutex_);  ///< By the address that each is loaded at.
-  std::optional<nvrtc::Recorder> remembered_ KPK_GUARDED_BY(mutex_);
+  std::optional<RecordingWriter> remembered_ KPK_GUARDED_BY(mutex_);
   uint64_t served_ KPK_GUARDED_BY(mutex_) = 0;
   uint64_t passed_on_ KPK_GUARDED_BY(mutex_) = 0;
   Seconds waited_ KPK_GUARDED_BY(mutex_){};

@@ -47,6 +47,8 @@ std::optional<CUresult> Adapter::handle_request(Api api, TrackedModule& tracked,
   if (!request.pieces.empty() && wants_ptx) request.add_link_sets();
   const Decision decision = decide(request, api, devices, loader_->settings(), process_environment());
   if (decision.kind != kPass || loader_->recorder().is_on()) identify(tracked, request.fatbin);
+  tracked.belongs_in_profile = tracked.library || std::ranges::any_of(request.module.images, &Image::is_ptx);
+  load_recorder_.add_load(tracked.name, tracked.library.get(), request, api, options);
   tracked.needs_compiler = needs_compiler(decision, request.module, devices);
   // A runtime that loads eagerly loads every module that its libraries have.
   if (decision.kind == kSplit && request.form == Form::kWrapper && tracked.library &&
@@ -155,8 +157,7 @@ CUresult Adapter::serve(TrackedModule& tracked, const Module& module, const Deci
     if (error.driver_result() != 0 && !error.blames_image()) return static_cast<CUresult>(error.driver_result());
     if (error.kind() != ErrorKind::kNoImage) throw;
     // The policy forbids compiling, by the driver too.
-    log().warn(error.what(),
-               served.is_split() ? "" : " A module that is served whole is cached by running the program once.");
+    log().warn(error.what(), served.is_split() ? "" : " A module that is served whole needs a recorded profile.");
     return CUDA_ERROR_JIT_COMPILATION_DISABLED;
   }
   options.report_success();
@@ -212,6 +213,8 @@ std::optional<std::string> Adapter::compile_piece(const std::function<LoadReques
     LoadRequest request = read();
     request.is_piece = false;
     for (Image& image : request.module.images) image.options = replace_all(image.options, kRelocatableOption, "");
+    if (std::ranges::any_of(request.module.images, &Image::is_ptx))
+      load_recorder_.add_module(piece.name, request.module, RecordedModule::Need::kPiece);
     const Device& device = find_device(-1);
     const Settings& settings = loader_->settings();
     const Decision decision = decide(request, Api::kModule, {device}, settings, process_environment());

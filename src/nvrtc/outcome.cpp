@@ -64,6 +64,12 @@ Hash128 hash_of_call(const Call& call) {
   return hash128(encode_call(bare));
 }
 
+Hash128 identity_in_recording(const Call& call) {
+  std::vector<std::string> includes = Places(call).values();
+  includes.erase(includes.begin(), includes.begin() + Places::kFirstInclude);
+  return hash128(cat(call.library, '\n', call.gpu, '\n', join(includes, "\n"), hash_of_call(call).hex()));
+}
+
 Hash128 Outcome::state_for(const Call& call, FileStates& files) const {
   const Places places(call);
   ByteWriter out;

@@ -93,6 +93,9 @@ struct Outcome {
 /// Names all of a call that no outcome can be used without, apart from its library.
 Hash128 hash_of_call(const Call& call);
 
+/// The same with its library, GPU and folders of headers. Calls that differ only in a temporary name are recorded once.
+Hash128 identity_in_recording(const Call& call);
+
 std::string encode_outcome(const Outcome& outcome);
 /// Throws if the bytes are damaged.
 Outcome decode_outcome(std::string_view bytes);

@@ -26,9 +26,12 @@ std::string hash_of_library(Store& store, const std::string& path, const FileSta
   return hash;
 }
 
-CacheKey next_key(CacheKey key, Hash128 state) { return CacheKey::of({key.hash.hex(), state.hex()}); }
-
 }  // namespace
+
+void Programs::Position::move_on(Hash128 state) {
+  passed.push_back(key);
+  key = CacheKey::of({key.hash.hex(), state.hex()});
+}
 
 /// One NVRTC, as the host sees it. Only a worker process runs it.
 class Programs::Library final : public Compiler {
@@ -99,13 +102,14 @@ void Programs::walk(const Call& call, Position& position) {
       Outcome outcome = decode_outcome(decode_entry(entry));
       const Hash128 state = outcome.state_for(call, files_);
       if (state == outcome.state) {
-        position = {position.key, std::move(outcome), entry_cost(entry)};
+        position.fitting = std::move(outcome);
+        position.cost = entry_cost(entry);
         return;
       }
       first_state = first_state.value_or(state);
     }
     if (!first_state) return;
-    position.key = next_key(position.key, *first_state);
+    position.move_on(*first_state);
   }
   fail(ErrorKind::kIo, "it has too many different outcomes");
 }
@@ -145,15 +149,17 @@ Programs::Served Programs::serve(const Call& call, Effort effort, const std::fun
       Outcome outcome = decode_outcome(code.bytes);
       const Hash128 state = outcome.state_for(call, files_);
       if (state == outcome.state) {
-        position = {position.key, std::move(outcome), Clock::now() - start};
+        position.fitting = std::move(outcome);
+        position.cost = Clock::now() - start;
       } else {
-        position.key = next_key(position.key, state);
+        position.move_on(state);
         walk(call, position);
         continue;
       }
     }
     if (!position.fitting->why_not.empty()) fail(ErrorKind::kInvalidArgument, position.fitting->why_not);
-    return {position.fitting->answers_for(call), was_cached, position.cost};
+    position.passed.push_back(position.key);
+    return {position.fitting->answers_for(call), was_cached, position.cost, position.passed};
   }
   fail(ErrorKind::kIo, "its files keep changing");
 }

@@ -22,7 +22,8 @@ class Programs {
   struct Served {
     Answers answers;
     bool was_cached = false;
-    Seconds cost{};  ///< Of its compile.
+    Seconds cost{};              ///< Of its compile.
+    std::vector<CacheKey> keys;  ///< Of the entries that another machine would need.
   };
   /// Waits for the call's answers. `on_miss` is called first if the local cache lacks them. Throws, with the reason, if
   /// the program's own NVRTC has to compile; the kind is kInvalidArgument if it always will.
@@ -45,6 +46,9 @@ class Programs {
     CacheKey key;
     std::optional<Outcome> fitting;
     Seconds cost{};
+    std::vector<CacheKey> passed;
+
+    void move_on(Hash128 state);
   };
 
   const Library& library_of(const Call& call) KPK_EXCLUDES(mutex_);

@@ -9,6 +9,8 @@
 namespace kpk {
 namespace {
 
+constexpr std::string_view kWholeMark = "[whole] ";
+
 std::string_view without_comment(std::string_view line) {
   if (line.starts_with('#')) return {};
   return line.substr(0, std::min(line.find(" #"), line.find("\t#")));
@@ -17,15 +19,18 @@ std::string_view without_comment(std::string_view line) {
 }  // namespace
 
 Selector Selector::parse(std::string_view text) {
+  text = trim(text);
+  const bool is_whole = consume_prefix(text, kWholeMark);
   const size_t at = text.find('@');
-  return {std::string(trim(text.substr(0, at))),
-          std::string(at == std::string_view::npos ? "" : trim(text.substr(at + 1)))};
+  return {.name = std::string(trim(text.substr(0, at))),
+          .module = std::string(at == std::string_view::npos ? "" : trim(text.substr(at + 1))),
+          .is_whole = is_whole};
 }
 
 std::string Selector::text() const {
   // Both come from files, and neither may start a line or a comment of its own.
   const std::string line = replace_all(module.empty() ? name : cat(name, " @ ", module), "\t", " ");
-  return replace_all(printable(line), " #", "?#");
+  return cat(is_whole ? kWholeMark : "", replace_all(printable(line), " #", "?#"));
 }
 
 Profile parse_profile(std::string_view file) {

@@ -13,12 +13,13 @@ constexpr std::string_view kInMemory = "memory";
 /// Names kernels or variables: "NAME" or "NAME @ MODULE". Either part may be a glob.
 struct Selector {
   std::string name;
-  std::string module;  ///< Empty for any.
-  uint32_t rank = 0;   ///< Its place in a profile, counted from 1, or 0 if it is from none.
+  std::string module;     ///< Empty for any.
+  uint32_t rank = 0;      ///< Its place in a profile, counted from 1, or 0 if it is from none.
+  bool is_whole = false;  ///< After "[whole]": the kernel's module is loaded in one piece.
 
   static Selector parse(std::string_view text);
   std::string text() const;
-  bool operator==(const Selector& other) const { return name == other.name && module == other.module; }
+  bool operator==(const Selector& other) const { return text() == other.text(); }
 };
 
 /// The kernels that a run used, in order of first use.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "prefetch/scans.hpp"
 #include "recipes/module_copy.hpp"
@@ -113,10 +114,13 @@ class RunningSearch : public std::enable_shared_from_this<RunningSearch> {
 
 std::vector<size_t> add_matches(const RoutedModule& module, const LineIndex& lines, WorkList& list, WorkList::Use use) {
   std::vector<size_t> matched;
+  bool is_whole = false;  // A module's line for that is recorded before those of its kernels.
   for (const LineIndex::Match& match : lines.match(module.module().kernels)) {
+    const Selector& line = lines.lines()[match.line];
     matched.push_back(match.line);
-    list.set_rank(lines.lines()[match.line].rank);
-    list.add_kernel(module, match.kernel, use);
+    list.set_rank(line.rank);
+    if (line.is_whole && use == WorkList::Use::kNow && !std::exchange(is_whole, true)) list.add_whole(module);
+    if (!is_whole) list.add_kernel(module, match.kernel, use);
   }
   return matched;
 }

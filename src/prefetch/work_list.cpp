@@ -28,6 +28,15 @@ void WorkList::add_module(const RoutedModule& module) {
   for (size_t unit = 0; unit < module.unit_count(); ++unit) add_unit(module, unit, priority_);
 }
 
+void WorkList::add_whole(const RoutedModule& module) {
+  add_module({module.workspace(),
+              module.module(),
+              module.devices(),
+              {.choice = module.spec().choice, .is_whole = true},
+              RoutedModule::Purpose::kUse,
+              module.source()});
+}
+
 void WorkList::merge(const std::vector<Order>& orders) {
   for (const Order& order : orders) {
     if (keys_.insert(order.recipe->key).second) orders_.push_back(order);

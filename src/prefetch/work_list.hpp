@@ -35,6 +35,8 @@ class WorkList {
   bool add_kernel(const RoutedModule& module, std::string_view kernel, Use use = Use::kNow);
   /// Every unit, also one that holds only variables.
   void add_module(const RoutedModule& module);
+  /// The same module in one piece.
+  void add_whole(const RoutedModule& module);
   /// From a list that has been made of another copy of the same modules. It leaves out the keys that it has already.
   void merge(const std::vector<Order>& orders);
 

@@ -26,6 +26,7 @@ Lookup Cache::look_up(CacheKey key) {
   for (DiskStore& store : stores_) {
     Lookup found = store.find(key);
     if (found.entry && &store == writable_) note_use(key, found.entry->size());
+    if (found.entry && &store != writable_ && options_.copies_hits) this->store(key, *found.entry);
     if (found.entry) return found;
     miss = std::max(miss, found.miss);
   }
@@ -37,6 +38,7 @@ std::vector<std::string> Cache::find_all(CacheKey key) {
   for (DiskStore& store : stores_) {
     if (std::optional<std::string> entry = store.find(key).entry) entries.push_back(std::move(*entry));
   }
+  if (options_.copies_hits) look_up(key);
   return entries;
 }
 
@@ -151,12 +153,16 @@ bool Cache::has_seed_from_another(const std::string& compiler, const std::vector
 Miss Cache::count_miss(Miss miss, const std::string& compiler, const std::vector<std::string>& others) {
   if (!compiler.empty() && has_seed_from_another(compiler, others)) miss = std::max(miss, Miss::kOtherCompiler);
   count([&](Statistics& statistics) { ++statistics.misses[static_cast<size_t>(miss)]; });
+  if (!compiler.empty()) note_maker(compiler);
+  return miss;
+}
+
+void Cache::note_maker(const std::string& compiler) {
   try {
-    if (options_.make_seed && !compiler.empty()) writable_->add_maker(compiler);
+    if (options_.make_seed) writable_->add_maker(compiler);
   } catch (const Error& error) {
     warn_of_loss(error.what());
   }
-  return miss;
 }
 
 std::string Cache::lock_folder() {

@@ -20,7 +20,8 @@ struct CacheOptions {
   uint64_t max_size = 4 * kGiB;
   uint64_t max_age = uint64_t{90} * 86400;  ///< Seconds.
   Sharing shared = Sharing::kNobody;
-  bool make_seed = false;  ///< Write entries that every user can read.
+  bool make_seed = false;    ///< Write entries that every user can read.
+  bool copies_hits = false;  ///< Write what is found in the other folders too.
 };
 
 /// Of the writable store.
@@ -59,6 +60,8 @@ class Cache {
   /// `compiler` is the one of kpack's that is about to run, if any, and seeds of the `others` serve too. Returns the
   /// reason, which it may have made more precise.
   Miss count_miss(Miss miss, const std::string& compiler, const std::vector<std::string>& others = {});
+  /// Notes in a seed that is being made that it has code of this compiler's.
+  void note_maker(const std::string& compiler);
   /// Counts are also saved as they come, but only now and then.
   void save_statistics();
 

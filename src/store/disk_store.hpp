@@ -9,6 +9,9 @@
 
 namespace kpk {
 
+/// In the state folder, the recordings of what each program has given to NVRTC.
+constexpr std::string_view kRememberedSourcesPrefix = "sources-";
+
 struct StoreHealth {
   std::string directory;
   bool is_seed = false;

@@ -54,10 +54,9 @@ void remove_abandoned_locks(const std::string& folder) {
   constexpr int64_t kDay = 86400;
   for (const std::string& name : list_directory(folder)) {
     const std::string path = cat(folder, '/', name);
-    const bool is_crash_note = name.ends_with(kCrashNoteSuffix);
-    const std::optional<FileStatus> status =
-        is_crash_note || name.ends_with(".lock") ? file_status(path) : std::nullopt;
-    if (status && std::time(nullptr) - status->modified > (is_crash_note ? 90 : 1) * kDay) remove_file(path);
+    const bool is_note = name.ends_with(kCrashNoteSuffix) || name.starts_with(kRememberedSourcesPrefix);
+    const std::optional<FileStatus> status = is_note || name.ends_with(".lock") ? file_status(path) : std::nullopt;
+    if (status && std::time(nullptr) - status->modified > (is_note ? 90 : 1) * kDay) remove_file(path);
   }
 }
 

@@ -56,6 +56,9 @@ Outcome removed(const Evicted& evicted) {
 Outcome clear_entries(DiskStore& store) {
   Outcome outcome = removed(evict(store, 0, 0, Sweep::kAll));
   remove_file(store.statistics_path());
+  for (const std::string& name : list_directory(store.state_folder())) {
+    if (name.starts_with(kRememberedSourcesPrefix)) remove_file(join_path(store.state_folder(), name));
+  }
   return outcome;
 }
 

@@ -60,6 +60,11 @@ Decision decide(const LoadRequest& request, Api api, const std::vector<Device>& 
   return whole != nullptr ? Decision{kWhole, whole, shared} : Decision{kSplit, "", shared};
 }
 
+bool would_serve_whole(const LoadRequest& request, const Image& ptx, Api api, const Settings& settings,
+                       const ProcessEnvironment& environment) {
+  return reason_to_serve_whole(request.form, api, ptx.code.size, settings.splitting, environment) != nullptr;
+}
+
 bool needs_compiler(const Decision& decision, const Module& module, const std::vector<Device>& devices) {
   if (decision.kind == Decision::Kind::kPass || decision.kind == Decision::Kind::kNoRoute) return false;
   const auto lacks_sass = [&](const Device& device) { return !may_have_sass(module, device); };

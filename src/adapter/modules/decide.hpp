@@ -38,6 +38,10 @@ struct Decision {
 Decision decide(const LoadRequest& request, Api api, const std::vector<Device>& devices, const Settings& settings,
                 const ProcessEnvironment& environment);
 
+/// Whether the module would be served whole on a GPU that it has no SASS for, and that gets `ptx`.
+bool would_serve_whole(const LoadRequest& request, const Image& ptx, Api api, const Settings& settings,
+                       const ProcessEnvironment& environment);
+
 /// Whether the driver would compile the module that has been decided on, if it got the program's own image.
 bool needs_compiler(const Decision& decision, const Module& module, const std::vector<Device>& devices);
 
