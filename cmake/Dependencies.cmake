@@ -150,12 +150,12 @@ set(CMAKE_REQUIRED_INCLUDES "${KPACK_ARCHIVE_INCLUDE_DIR}")
 set(CMAKE_REQUIRED_LIBRARIES ${archive_libraries} "${KPACK_ZSTD_LIBRARY}" -Wl,--gc-sections)
 set(CMAKE_REQUIRED_DEFINITIONS -DLIBARCHIVE_STATIC)
 check_cxx_source_compiles("#include <archive.h>
-  int main() { return archive_write_set_format_zip(0) + archive_read_support_format_zip(0) + archive_read_support_format_tar(0); }"
+  int main() { return archive_read_support_format_zip(0) + archive_read_support_format_tar(0) + archive_read_support_format_7zip(0); }"
   KPACK_ARCHIVE_IS_STATIC)
 if(KPACK_ARCHIVE_IS_STATIC)
   target_link_libraries(kpack::archive INTERFACE ${CMAKE_REQUIRED_LIBRARIES})
 else()
-  target_link_libraries(kpack::archive INTERFACE archive nettle)
+  target_link_libraries(kpack::archive INTERFACE archive nettle z)
 endif()
 unset(CMAKE_REQUIRED_DEFINITIONS)
 unset(CMAKE_REQUIRED_INCLUDES)

@@ -222,7 +222,10 @@ install_aside() {
   mv "$deps/incoming" "$folder"
 }
 
-install_other_compilers() { install_aside cuda12 nvidia-cuda-nvcc-cu12==12.9.86 nvidia-nvjitlink-cu12==12.9.86; }
+install_other_compilers() {
+  install_aside cuda12 nvidia-cuda-nvcc-cu12==12.9.86 nvidia-nvjitlink-cu12==12.9.86
+  install_aside nvrtc11 nvidia-cuda-nvrtc-cu11==11.8.89
+}
 
 install_shell_tools() { install_packages has_program:zsh:zsh has_program:groff:groff-base; }
 

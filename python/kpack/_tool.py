@@ -83,28 +83,42 @@ def explain(
 
 
 def check(
-    paths: Paths, device: Names, *, driver: str | int | None = None, require: str | None = None, exclude: Names = ()
+    paths: Paths,
+    device: Names,
+    *,
+    driver: str | int | None = None,
+    require: str | None = None,
+    max_stall: float | None = None,
+    exclude: Names = (),
 ) -> Report:
-    """False if a module has no route to one of the GPUs, or with `require="sass"` would need a compiler."""
-    return run("check", paths, device=device, driver=driver, require=require, exclude=listed(exclude))
+    """False if a library cannot run on one of the GPUs, or with `require="sass"` would need a compiler."""
+    return run(
+        "check", paths, device=device, driver=driver, require=require, max_stall=max_stall, exclude=listed(exclude)
+    )
 
 
 def retarget(
     path: AnyPath,
-    output: AnyPath,
+    output: AnyPath | None = None,
     device: Names | None = None,
     *,
     driver: str | int | None = None,
     drop: Names | None = None,
     allow_gaps: bool = False,
+    in_place: bool = False,
+    exclude: Names = (),
+    profile: Paths = (),
     progress: bool = False,
 ) -> Report:
-    """Writes a copy that has SASS for more GPUs. Raises if there are gaps and they are not allowed."""
+    """Adds SASS for more GPUs, in a copy or in place. Raises if there are gaps and they are not allowed."""
     report = run(
         "retarget",
         path,
         progress=progress,
-        output=os.fspath(output),
+        output=None if output is None else os.fspath(output),
+        in_place=in_place,
+        exclude=listed(exclude),
+        profile=listed(profile),
         device=device,
         driver=driver,
         drop=drop,

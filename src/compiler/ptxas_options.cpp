@@ -52,6 +52,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"--sanitize", "-sanitize", Form::kValue},
     {"--sp-bounds-check", "-sp-bounds-check"},
     {"--suppress-debug-info", "-suppress-debug-info"},
+    {"-uumn", "-uumn"},  // NVIDIA's own libraries have it, and no document does.
     {"--disable-warnings", "-w", Form::kFlag, Effect::kNone},
     {"--machine=64", "-m64", Form::kFlag, Effect::kNone},
     {"--split-compile", "-split-compile", Form::kValue, Effect::kNone},

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "os/open_log.hpp"
+#include "store/export.hpp"
 
 namespace kpk {
 namespace {
@@ -50,6 +51,21 @@ bool Loader::publish(Status status) {
   return publisher_.publish(status);
 }
 
+void Loader::adopt_embedded_seed(const std::string& path) {
+  try {
+    const SharedBytes file = map_file(path);
+    const std::optional<EmbeddedSeed> seed = find_embedded_seed(file.view);
+    if (!seed) return;
+    const Profile profile = parse_profile(seed->profile);
+    Lock lock(mutex_);
+    embedded_profile_.insert(embedded_profile_.end(), profile.begin(), profile.end());
+    lock.unlock();
+    engine_.store().cache().add_export(seed->entries);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kFormat) log().warn("ignoring the seed in ", printable(path), ": ", error.what());
+  }
+}
+
 Profile Loader::configured_profile() const {
   Profile profile;
   for (const std::string& path : settings_.profiles) {
@@ -60,6 +76,8 @@ Profile Loader::configured_profile() const {
       log().warn("ignoring a file of KPACK_PROFILE: ", error.what());
     }
   }
+  const Lock lock(mutex_);
+  profile.insert(profile.end(), embedded_profile_.begin(), embedded_profile_.end());
   return profile;
 }
 

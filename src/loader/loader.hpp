@@ -21,7 +21,10 @@ class Loader {
 
   ptx::Plan plan_for(const Image& image) { return sources_.source_for(image)->plan(); }
 
-  /// What KPACK_PROFILE names. A file that cannot be read costs only a warning.
+  /// Takes the profile and the code that `kpack embed` has put into the file, if any. A fault costs only a warning.
+  void adopt_embedded_seed(const std::string& path);
+
+  /// What KPACK_PROFILE names, and then the embedded profiles. A file that cannot be read costs only a warning.
   Profile configured_profile() const;
 
   /// From now on every status that is published has been through `extend`. Call it once.
@@ -41,6 +44,8 @@ class Loader {
   std::function<void(Status&)> extend_status_;
   std::atomic<bool> extends_status_ = false;
   std::atomic<bool> has_warned_of_old_ptx_ = false;
+  mutable Mutex mutex_;
+  Profile embedded_profile_ KPK_GUARDED_BY(mutex_);
   Engine engine_;  ///< Its last report needs those above.
   PtxSources sources_{engine_};
 };

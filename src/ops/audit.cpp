@@ -38,8 +38,7 @@ AuditResult audit(const AuditOptions& options, Settings settings, const Steps& s
                       std::back_inserter(packed));
   index_modules(own, loader, steps);
 
-  AuditResult result{.links_adapter = names_library(file.view, "libkpack_adapter.so"),
-                     .variables_in_both = variables_in_both(own, packed)};
+  AuditResult result{.links_adapter = links_adapter(file.view), .variables_in_both = variables_in_both(own, packed)};
   for (const Module& module : own) {
     if (module.kernels.empty()) continue;
     result.kernels.insert(result.kernels.end(), module.kernels.begin(), module.kernels.end());

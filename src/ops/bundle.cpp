@@ -2,14 +2,13 @@
 
 #include <archive.h>
 #include <archive_entry.h>
-#include <nettle/base64.h>
-#include <nettle/sha2.h>
 
 #include <algorithm>
 #include <array>
 #include <filesystem>
 
 #include "base/quantity.hpp"
+#include "binary/appended_data.hpp"
 #include "os/conventions.hpp"
 #include "os/files.hpp"
 #include "os/mapping.hpp"
@@ -17,21 +16,45 @@
 
 namespace kpk::ops {
 
-bool looks_like_bundle(std::string_view start) {
-  constexpr size_t kTarMagicOffset = 257;
-  // zip, an empty zip, gzip, bzip2, xz and zstd.
-  constexpr auto kMagics =
-      std::to_array<std::string_view>({"PK\3\4", "PK\5\6", "\x1f\x8b", "BZh", "\3757zXZ", "\x28\xb5\x2f\xfd"});
-  return std::ranges::any_of(kMagics, [&](std::string_view magic) { return start.starts_with(magic); }) ||
-         start.substr(std::min(kTarMagicOffset, start.size())).starts_with("ustar");
+namespace {
+
+/// Empty unless it is an archive for which kpack has no reader.
+std::string_view unreadable_kind(std::string_view start) {
+  if (start.starts_with("hsqs")) return "a SquashFS image";
+  if (start.starts_with("Rar!\x1a\x07")) return "a RAR archive";
+  if (start.starts_with("xar!")) return "a XAR archive";
+  if (start.starts_with("\x04\x22\x4d\x18")) return "an LZ4 stream";
+  if (start.starts_with("\xd0\xcf\x11\xe0") && start.substr(0, 27).ends_with('\4')) return "an MSI package";
+  if (start.starts_with("#!") && contains(start, "SIF_MAGIC")) return "a Singularity image";
+  if (start.starts_with("#!") && contains(start, "Makeself")) return "a self-extracting script";
+  if (start.substr(0, 16).ends_with("NullsoftInst") || start.starts_with("zlb\x1a")) return "an installer";
+  return "";
 }
 
-bool is_named_like_bundle(std::string_view name) {
-  constexpr auto kSuffixes = std::to_array<std::string_view>(
-      {".whl", ".zip", ".jar", ".conda", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst"});
-  const std::string plain = lower(name);
-  return contains(plain, "blobs/sha256/") ||
-         std::ranges::any_of(kSuffixes, [&](std::string_view suffix) { return plain.ends_with(suffix); });
+bool has_zip_directory(std::string_view file) {
+  constexpr size_t kLongestEnd = 22 + 0xffff;  // With its comment.
+  return contains(file.substr(file.size() - std::min(file.size(), kLongestEnd)), "PK\5\6");
+}
+
+}  // namespace
+
+bool looks_like_bundle(std::string_view start) {
+  constexpr size_t kTarMagicOffset = 257;
+  // zip, an empty zip, gzip, bzip2, xz, zstd, deb, rpm, cpio, 7z and cab.
+  constexpr auto kMagics = std::to_array<std::string_view>(
+      {"PK\3\4", "PK\5\6", "\x1f\x8b\x08", "BZh", "\3757zXZ", "\x28\xb5\x2f\xfd", "!<arch>\ndebian-binary",
+       "\xed\xab\xee\xdb", "07070100", "7z\xbc\xaf\x27\x1c", std::string_view("MSCF\0", 5)});
+  return std::ranges::any_of(kMagics, [&](std::string_view magic) { return start.starts_with(magic); }) ||
+         start.substr(std::min(kTarMagicOffset, start.size())).starts_with("ustar") ||
+         (start.starts_with("#!") && contains(start, "\nPK\3\4")) || !unreadable_kind(start).empty();
+}
+
+std::optional<SharedBytes> appended_bundle(const SharedBytes& program) {
+  const std::string_view data = appended_data(program.view);
+  // A zip file's offsets may count from the start of the program.
+  if (has_zip_directory(data)) return program;
+  return looks_like_bundle(data.substr(0, kStartBytes)) ? std::optional<SharedBytes>({data, program.owner})
+                                                        : std::nullopt;
 }
 
 UnpackLimit::UnpackLimit(uint64_t file_size)
@@ -48,7 +71,13 @@ void UnpackLimit::count_bytes(uint64_t bytes) {
 }
 
 SharedBytes BundleReader::extract() {
-  return spool([&](const ByteSink& write) { read(write); });
+  // A process can map only some tens of thousands of files.
+  constexpr uint64_t kLargestInMemory = 256 << 10;
+  if (counted_ahead_ > kLargestInMemory || counted_ahead_ == 0)
+    return spool([&](const ByteSink& write) { read(write); });
+  std::string contents;
+  read([&](std::string_view bytes) { contents += bytes; });
+  return SharedBytes::own(std::move(contents));
 }
 
 void BundleReader::read(const std::function<void(std::string_view)>& take) {
@@ -96,19 +125,23 @@ struct BundleReader::Library {
 BundleReader::BundleReader(SharedBytes file, UnpackLimit& limit)
     : file_(std::move(file)), limit_(limit), library_(std::make_unique<Library>()) {
   archive* const handle = library_->handle.get();
-  if (file_.view.starts_with("PK")) {
+  if (const std::string_view kind = unreadable_kind(file_.view.substr(0, kStartBytes)); !kind.empty())
+    fail(ErrorKind::kFormat, "it is ", kind, ", which kpack does not read; unpack it and name the folder");
+  if (file_.view.starts_with("PK") || file_.view.starts_with("#!") ||
+      !looks_like_bundle(file_.view.substr(0, kStartBytes))) {
     archive_read_support_format_zip_seekable(handle);  // By its directory, as pip reads it.
   } else {
-    archive_read_support_format_tar(handle);
-    for (const auto support : {archive_read_support_filter_gzip, archive_read_support_filter_bzip2,
-                               archive_read_support_filter_xz, archive_read_support_filter_zstd})
+    for (const auto support :
+         {archive_read_support_format_tar, archive_read_support_format_ar, archive_read_support_format_cpio,
+          archive_read_support_format_7zip, archive_read_support_format_cab, archive_read_support_format_raw,
+          archive_read_support_format_empty, archive_read_support_filter_rpm, archive_read_support_filter_gzip,
+          archive_read_support_filter_bzip2, archive_read_support_filter_xz, archive_read_support_filter_zstd})
       support(handle);
   }
   if (archive_read_open_memory(handle, file_.view.data(), file_.view.size()) != ARCHIVE_OK) fail_to_unpack(handle);
 }
 
 bool BundleReader::next() {
-  constexpr size_t kStartSize = 512;
   // libarchive converts names to the thread's character set, and refuses those that the "C" locale cannot spell.
   const ScopedLocale utf8(ScopedLocale::Kind::kUtf8);
   const int result = archive_read_next_header(library_->handle.get(), &library_->entry);
@@ -118,74 +151,28 @@ bool BundleReader::next() {
   // Skipping a member of a compressed tar file takes as long as reading it.
   counted_ahead_ = static_cast<uint64_t>(std::max<int64_t>(archive_entry_size(library_->entry), 0));
   limit_.count_member();
-  limit_.count_bytes(counted_ahead_);
-  start_.resize(archive_entry_filetype(library_->entry) == AE_IFREG ? kStartSize : 0);
+  limits::check(name_.size(), limits::kNameBytes, "bytes in a member's name");
+  // Headers and padding take as long to unpack as data.
+  const auto unpacked = static_cast<uint64_t>(archive_filter_bytes(library_->handle.get(), 0));
+  count(unpacked - std::min(unpacked, counted_));
+  count(counted_ahead_);
+  start_.resize(archive_entry_filetype(library_->entry) == AE_IFREG ? kStartBytes : 0);
   if (!start_.empty()) start_.resize(read_some(start_));
   return true;
+}
+
+void BundleReader::count(uint64_t bytes) {
+  limit_.count_bytes(bytes);
+  counted_ += bytes;
 }
 
 size_t BundleReader::read_some(std::string& buffer) {
   const auto result = archive_read_data(library_->handle.get(), buffer.data(), buffer.size());
   if (result < 0) with_context(printable(name_), [&] { fail_to_unpack(library_->handle.get()); });
   const auto size = static_cast<size_t>(result);
-  limit_.count_bytes(size - std::min<uint64_t>(size, counted_ahead_));
+  count(size - std::min<uint64_t>(size, counted_ahead_));
   counted_ahead_ -= std::min<uint64_t>(size, counted_ahead_);
   return size;
-}
-
-void BundleReader::copy_as_zip(const std::map<size_t, Chunks>& replacements,
-                               const std::function<void(std::string_view)>& write) {
-  const ScopedLocale utf8(ScopedLocale::Kind::kUtf8);
-  std::string written;
-  // After a fatal error, freeing alone would leak.
-  const std::unique_ptr<archive, int (*)(archive*)> zip(archive_write_new(), [](archive* ended) {
-    archive_write_close(ended);
-    return archive_write_free(ended);
-  });
-  const auto check = [&](int64_t result) {
-    if (result < 0) fail(ErrorKind::kFormat, "cannot copy ", printable(name_), ": ", reason_of(zip.get()));
-    write(written);
-    written.clear();
-  };
-  // `write` may throw, so it is not called from inside the library.
-  const auto collect = [](archive* /*zip*/, void* bytes, const void* more, size_t size) {
-    static_cast<std::string*>(bytes)->append(static_cast<const char*>(more), size);
-    return static_cast<la_ssize_t>(size);
-  };
-  check(archive_write_set_format_zip(zip.get()));
-  if (!kHasUtf8Locale) check(archive_write_set_options(zip.get(), "hdrcharset=UTF-8"));
-  check(archive_write_set_bytes_per_block(zip.get(), 0));
-  check(archive_write_open(zip.get(), &written, nullptr, collect, nullptr));
-  const auto add = [&](std::string_view bytes) {
-    if (!bytes.empty()) check(archive_write_data(zip.get(), bytes.data(), bytes.size()));
-  };
-  for (size_t position = 0; next(); ++position) {
-    // libarchive gives no name for one that it cannot decode, and its writer does not check for that.
-    if (name_.empty()) {
-      fail(ErrorKind::kFormat, "the name of member ", position + 1,
-           " is empty or not valid UTF-8. The archive is damaged; download or build it again");
-    }
-    const auto replacement = replacements.find(position);
-    if (replacement != replacements.end())
-      archive_entry_set_size(library_->entry, static_cast<int64_t>(replacement->second.size()));
-    check(archive_write_header(zip.get(), library_->entry));
-    replacement != replacements.end() ? replacement->second.stream(add) : read(add);
-  }
-  check(archive_write_close(zip.get()));
-}
-
-std::string record_hash(const Chunks& contents) {
-  sha256_ctx hash{};
-  sha256_init(&hash);
-  contents.stream([&](std::string_view bytes) {
-    sha256_update(&hash, bytes.size(), reinterpret_cast<const uint8_t*>(bytes.data()));
-  });
-  std::array<uint8_t, SHA256_DIGEST_SIZE> digest{};
-  sha256_digest(&hash, digest.size(), digest.data());
-  std::string text(BASE64_ENCODE_RAW_LENGTH(digest.size()), '\0');
-  base64_encode_raw(text.data(), digest.size(), digest.data());
-  // The alphabet for URLs, with no padding.
-  return "sha256=" + replace_all(replace_all(text.substr(0, text.find('=')), "+", "-"), "/", "_");
 }
 
 BundleReader::~BundleReader() = default;

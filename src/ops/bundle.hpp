@@ -1,19 +1,24 @@
-// Files that hold other files: wheels and other zip files, conda packages and tar files. libarchive reads and writes
-// them. A member's name is only ever shown or copied, and never becomes a path on this machine.
+// Files that hold other files: wheels and other zip files, tar files, and the packages of conda and of Linux
+// distributions. libarchive reads them. A member's name is only ever shown or copied, and never becomes a path on this
+// machine.
 #pragma once
 
 #include <functional>
 #include <memory>
 #include <optional>
 
-#include "rewrite/splice.hpp"
+#include "base/bytes.hpp"
 
 namespace kpk::ops {
 
-/// By its first 512 bytes. A compressed file is taken for a tar file.
+/// How much of a file's start tells what it is.
+constexpr size_t kStartBytes = 512;
+
+/// By its start. A compressed file counts as a bundle, even of that one file. So does a kind of archive that
+/// cannot be read, for which BundleReader throws.
 bool looks_like_bundle(std::string_view start);
-/// By its suffix, or by its place in an exported container image.
-bool is_named_like_bundle(std::string_view name);
+/// The bundle that follows a program's own contents, as in a launcher or an installer. Empty if there is none.
+std::optional<SharedBytes> appended_bundle(const SharedBytes& program);
 
 /// What one file and the bundles inside it may unpack to, so that a small file cannot fill the disk or take hours.
 class UnpackLimit {
@@ -40,23 +45,21 @@ class BundleReader {
 
   /// Moves to the next member, and says whether there is one.
   bool next();
+  /// For a compressed file that is no archive, "data".
   const std::string& name() const { return name_; }
   /// Its first 512 bytes, or all of a shorter one. Empty for a folder or a link.
   std::string_view start() const { return start_; }
 
   // At most one of these for each member.
-  /// Into a temporary file that has no name.
+  /// Into memory, or if it is large into a temporary file that has no name.
   SharedBytes extract();
   void read(const std::function<void(std::string_view)>& take);
-
-  /// Writes all members as a zip file, with other contents for those that `replacements` has by their position. The
-  /// same members give the same bytes, as long as the time zone is the same.
-  void copy_as_zip(const std::map<size_t, Chunks>& replacements, const std::function<void(std::string_view)>& write);
 
  private:
   struct Library;
 
   size_t read_some(std::string& buffer);
+  void count(uint64_t bytes);
 
   SharedBytes file_;
   UnpackLimit& limit_;
@@ -64,9 +67,7 @@ class BundleReader {
   std::string name_;
   std::string start_;
   uint64_t counted_ahead_ = 0;  ///< The bytes that the member has declared and not yet given.
+  uint64_t counted_ = 0;        ///< For this bundle.
 };
-
-/// "sha256=" and the digest, as a wheel's RECORD has it.
-std::string record_hash(const Chunks& contents);
 
 }  // namespace kpk::ops

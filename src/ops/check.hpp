@@ -1,14 +1,16 @@
-// The release gate: whether every module can run on every GPU of a list.
+// The release gate: whether every library can run on every GPU of a list.
 #pragma once
 
-#include "ops/survey.hpp"
+#include "ops/cure.hpp"
 
 namespace kpk::ops {
 
 struct CheckOptions {
   Paths paths;
   DeviceFlags device;
-  std::string require;  ///< "sass", or empty if PTX will do.
+  std::string require;              ///< "sass", or empty if PTX will do.
+  std::optional<double> max_stall;  ///< In seconds.
+  std::vector<std::string> profiles;
 };
 
 /// One module on one GPU.
@@ -19,13 +21,15 @@ struct Coverage {
 };
 
 struct CheckResult {
-  Survey survey;  ///< A library that is missing counts as unread.
-  std::vector<Device> devices;
-  std::vector<std::vector<Coverage>> coverage;  ///< By module, then by device.
+  Survey survey;                                ///< A library that is missing counts as unread.
+  std::vector<Verdict> verdicts;                ///< For each GPU.
+  std::vector<std::vector<Coverage>> coverage;  ///< By module, then by GPU.
+  std::vector<std::string> stalls;              ///< One line for each that is too long.
+  std::optional<std::string> cure;
   bool is_ok = false;
 };
 
-/// The default rules apply, since a gate must not depend on the machine's KPACK_POLICY or KPACK_COMPILER.
-CheckResult check(const CheckOptions& options, const Settings& settings);
+/// The default rules apply and no cache counts, since a gate must not depend on the machine that runs it.
+CheckResult check(const CheckOptions& options, Settings settings, const Steps& steps);
 
 }  // namespace kpk::ops

@@ -1,15 +1,11 @@
+// What compiling should take. It comes from a model and not from a trial, so that the machine's load has no part in it.
 #pragma once
 
-#include <set>
-
-#include "loader/loader.hpp"
-#include "ops/steps.hpp"
-#include "select/route.hpp"
+#include "ops/survey.hpp"
+#include "package/line_index.hpp"
 
 namespace kpk::ops {
 
-/// What compiling some units should take with an empty cache. It comes from a model and not from a sample, so that the
-/// machine's load has no part in it.
 struct Cost {
   uint64_t units = 0;
   double cpu_seconds = 0;
@@ -19,15 +15,49 @@ struct Cost {
   void add(const Cost& other);
 };
 
-struct ColdStart {
-  std::vector<Cost> by_module;
+struct ModuleCost {
   Cost all;
   Cost profiled;
-  std::set<size_t> profiled_modules;
+  /// Of the profile's units, or without a profile of all: those that kpack would not find in a cache.
+  Cost uncached;
 };
 
-/// Needs no GPU, whichever compiler the device would use.
-ColdStart estimate_cold_start(Loader& loader, const std::vector<Module>& modules, const Device& device,
-                              const Profile& profile, const Steps& steps);
+struct ColdStart {
+  std::vector<ModuleCost> modules;
+  Cost all;
+  Cost profiled;
+};
+
+/// Needs no GPU, whichever compiler a device would use.
+class Estimator {
+ public:
+  enum class Effort {
+    kScanAll,
+    kSampleLarge,  ///< Where that would take many seconds, and there is no profile, it scans a part of each file.
+  };
+  /// One module on one GPU.
+  struct Subject {
+    Choice choice;  ///< It costs nothing unless this compiles.
+    bool may_be_cached = false;
+  };
+
+  Estimator(Loader& loader, const Survey& survey, Profile profile, Effort effort, const Steps& steps);
+
+  /// There is a subject for each of the survey's modules.
+  ColdStart cold_start(const Device& device, const std::vector<Subject>& subjects);
+
+ private:
+  std::vector<size_t> modules_to_scan(const std::vector<Subject>& subjects) const;
+  ModuleCost cost_of(size_t module, const Device& device, const Subject& subject,
+                     const std::shared_ptr<PtxSource>& source) const;
+
+  Loader& loader_;
+  const Survey& survey_;
+  const LineIndex profile_;
+  const Effort effort_;
+  const Steps& steps_;
+  Workspace workspace_;
+  std::map<const Image*, std::shared_ptr<PtxSource>> sources_;  ///< GPUs often get the same PTX.
+};
 
 }  // namespace kpk::ops

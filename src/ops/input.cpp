@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "arch/arch_list.hpp"
 #include "arch/catalogue.hpp"
 #include "arch/compatibility.hpp"
 #include "binary/archive.hpp"
@@ -22,16 +21,6 @@
 namespace kpk::ops {
 namespace {
 
-uint32_t parse_driver_version(std::string_view text) {
-  const std::vector<std::string_view> parts = split(trim(text), ".");
-  const uint64_t first = parts.empty() ? 0 : parse_number(parts[0]).value_or(0);
-  const uint64_t second = parts.size() < 2 ? 0 : parse_number(parts[1]).value_or(UINT64_MAX);
-  if (first >= 10 && first < 100 && second < 100) return static_cast<uint32_t>(first * 100 + second);
-  if (const std::optional<uint32_t> cuda = first < 1000 ? cuda_of_driver(first) : std::nullopt) return *cuda;
-  fail(ErrorKind::kInvalidArgument, '\'', printable(text),
-       "' is not a driver version; write its CUDA version, such as 12.4, or its own, such as 550.54");
-}
-
 void drop_useless_images(Module& module, const std::vector<Device>& devices, const Rules& rules) {
   const auto has_route = [&](const Device& device) {
     return choose_route(module, device, rules).route != Route::kNone;
@@ -42,6 +31,8 @@ void drop_useless_images(Module& module, const std::vector<Device>& devices, con
         devices, [&](const Device& device) { return why_not_image(module, image, device, rules).has_value(); });
   });
 }
+
+}  // namespace
 
 Host host_of(std::string_view file) {
   constexpr uint16_t kWindowsX86 = 0x8664;
@@ -55,8 +46,6 @@ Host host_of(std::string_view file) {
                           : looks_like_pe(file) && read_at<uint16_t>(file, find_pe_header(file) + 4) == kWindowsX86;
   return is_x86 ? Host::kX86 : Host::kAny;
 }
-
-}  // namespace
 
 Input::Input(const std::string& path, const Log& log, Use use) : Input(path, map_file(path), log, use) {}
 
@@ -132,31 +121,24 @@ void index_modules(std::vector<Module>& modules, Loader& loader, const Steps& st
   });
 }
 
-std::vector<Device> assumed_devices(const DeviceFlags& flags) {
-  if (flags.devices.empty()) return {};
-  const uint32_t driver_version = flags.driver.empty() ? 0 : parse_driver_version(flags.driver);
-  std::vector<Device> devices;
-  for (const Arch arch : parse_device_list(flags.devices)) devices.push_back({arch, driver_version});
-  return devices;
-}
-
-std::vector<Device> given_or_local_devices(const DeviceFlags& flags) {
-  return flags.devices.empty() ? distinct_devices() : assumed_devices(flags);
-}
-
-void note_toolkits(Module& module, const std::vector<Device>& devices) {
-  for (Image& image : module.images) {
-    const auto matters = [&](const Device& device) {
-      return device.driver_version != 0 && !why_not_sass(image.arch, device.arch);
-    };
-    if (image.kind == Image::Kind::kSass && image.version == 0 && image.is_known() &&
-        std::ranges::any_of(devices, matters))
-      image.version = with_context(printable(module.name), [&] { return read_cubin(image.code.read()).toolkit; });
+void note_toolkits(std::span<Module> modules, const std::vector<Device>& devices) {
+  // One toolkit builds a whole library, and reading all the thousands of cubins in some would take many seconds. Those
+  // that `kpack retarget` has added are most often compressed in another way.
+  constexpr size_t kMostRead = 64;
+  std::map<std::pair<Arch, Encoding>, uint32_t> known;
+  for (Module& module : modules) {
+    for (Image& image : module.images) {
+      const auto matters = [&](const Device& device) {
+        return !driver_loads(kNewestToolkit, device) && !why_not_sass(image.arch, device.arch);
+      };
+      if (image.kind != Image::Kind::kSass || image.version != 0 || !image.is_known()) continue;
+      if (std::ranges::none_of(devices, matters)) continue;
+      uint32_t& toolkit = known[{image.arch, image.code.encoding}];
+      if (toolkit == 0 || modules.size() <= kMostRead)
+        toolkit = with_context(printable(module.name), [&] { return read_cubin(image.code.read()).toolkit; });
+      image.version = toolkit;
+    }
   }
-}
-
-void note_toolkits(Contents& contents, const std::vector<Device>& devices, unsigned jobs) {
-  parallel_for(contents.modules.size(), jobs, [&](size_t i) { note_toolkits(contents.modules[i], devices); });
 }
 
 }  // namespace kpk::ops

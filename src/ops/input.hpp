@@ -1,20 +1,16 @@
 // One file and the devices that most operations take.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
 #include "loader/loader.hpp"
+#include "ops/devices.hpp"
 #include "ops/steps.hpp"
 #include "package/import.hpp"
 
 namespace kpk::ops {
-
-/// --device and --driver, as they were typed.
-struct DeviceFlags {
-  std::string devices;
-  std::string driver;
-};
 
 /// There was no device code to look at, which a script may want to tell from a gap.
 struct NoCode : Error {
@@ -33,6 +29,7 @@ inline bool is_fatbin(Storage storage) { return storage == Storage::kFatbin || s
 
 /// The processor that a file is for.
 enum class Host { kAny, kX86 };
+Host host_of(std::string_view file);
 
 /// A package or a foreign file, as it is stored. Throws with the path in the message.
 struct Input {
@@ -58,8 +55,6 @@ struct Input {
   void add_embedded(const SharedBytes& file, std::string_view name);
 };
 
-/// How much of a file's start tells what it is.
-constexpr size_t kStartBytes = 512;
 /// For a file that nobody has named: whether it is of a kind that Input reads.
 bool may_hold_code(std::string_view path, std::string_view start);
 /// Whether it is of a kind that keeps its code in fatbins.
@@ -70,16 +65,9 @@ bool is_rewritable(std::string_view file);
 void index_modules(std::vector<Module>& modules, Loader& loader, const Steps& steps,
                    const std::vector<Device>& devices = {});
 
-/// The devices that the flags name; none if they name none.
-std::vector<Device> assumed_devices(const DeviceFlags& flags);
-
-/// Those, or else one GPU of this machine for each architecture that it has.
-std::vector<Device> given_or_local_devices(const DeviceFlags& flags);
-
-/// A foreign file does not say outside its SASS which toolkit made it. This reads that, if a driver's version is
-/// known and so could matter.
-void note_toolkits(Module& module, const std::vector<Device>& devices);
-void note_toolkits(Contents& contents, const std::vector<Device>& devices, unsigned jobs);
+/// A foreign file does not say outside its SASS which toolkit made it. This reads that for one file's modules, if a
+/// driver is old enough for it to matter.
+void note_toolkits(std::span<Module> modules, const std::vector<Device>& devices);
 
 /// How many of the modules may be scanned side by side.
 unsigned scans_at_once(const std::vector<Module>& modules, const Budget& budget);

@@ -107,7 +107,7 @@ Inspection inspect(const InspectOptions& options, Settings settings, const Steps
   if (device != nullptr) inspection.device = *device;
   inspection.modules = study(package, device, options.kernels);
   inspection.images = total_images(contents);
-  for (const Survey::File& file : inspection.survey.files) inspection.bytes += file.size;
+  for (const Survey::File& file : inspection.survey.files) inspection.bytes += file.bytes.view.size();
   inspection.kernel_count = package.kernels().all().size();
   for (const ModuleReport& report : inspection.modules) inspection.unit_count += report.unit_count;
   inspection.profile_size = parse_profile(contents.profile).size();

@@ -6,64 +6,46 @@
 #include "engine/warmup.hpp"
 #include "ops/bundle.hpp"
 #include "ops/retarget_file.hpp"
-#include "ops/retarget_input.hpp"
+#include "ops/retarget_tree.hpp"
 #include "ops/staging.hpp"
-#include "ops/survey.hpp"
-#include "os/file_tree.hpp"
 
 namespace kpk::ops {
 namespace {
 
-constexpr uint32_t kFirstDriverWithZstd = 1204;
-
-RetargetGoal read_goal(const RetargetOptions& options, const Rules& rules) {
-  RetargetGoal goal{given_or_local_devices(options.device), rules};
-  const Module any_ptx{.images = {{.kind = Image::Kind::kPtx, .arch = {50}}}};
-  uint32_t oldest_driver = UINT32_MAX;
-  for (Device& device : goal.devices) {
-    device.ordinal = -1;  // The copy is the same wherever it is made.
-    if (const auto reason = why_not_image(any_ptx, any_ptx.images[0], device, {})) {
-      fail(ErrorKind::kInvalidArgument, "cannot retarget for ", device.describe(), ": ", *reason);
-    }
-    if (const auto reason = why_not_nvptx(any_ptx.images[0], device, rules)) {
-      fail(ErrorKind::kNoImage, "cannot retarget for ", device.describe(), ": ", *reason,
-           ". Set KPACK_PTXAS to a ptxas that suits both the GPU and its driver. For CUDA 12, the wheel "
-           "nvidia-cuda-nvcc-cu12 has one.");
-    }
-    // With no driver named, the oldest is the first that loads what the compiler makes.
-    const uint32_t first = find_compiler(any_ptx.images[0], device, rules)->facts().toolkit / 100 * 100;
-    const bool is_named = !options.device.driver.empty() && device.driver_version != 0;
-    oldest_driver = std::min(oldest_driver, is_named ? device.driver_version : first);
+void check_inputs(const RetargetOptions& options) {
+  if (options.in_place != options.output.empty())
+    fail(ErrorKind::kInvalidArgument, "give either -o, for a copy, or --in-place");
+  if (options.paths.names.size() > 1 && !options.in_place)
+    fail(ErrorKind::kInvalidArgument, "a copy is of one file or folder. Name one, or give --in-place");
+  for (const std::string& path : options.paths.names) {
+    const std::optional<FileStatus> status = file_status(path);
+    if (!status) read_start(path, 0);  // Throws with the reason.
+    if (status && !status->is_regular && !status->is_directory)
+      fail(ErrorKind::kInvalidArgument, path, " is neither a file nor a folder; save it to a file first");
   }
-  goal.encoding = oldest_driver >= kFirstDriverWithZstd ? Encoding::kZstd : Encoding::kLz4Block;
+}
 
-  const std::string drop = lower(options.drop);
-  std::vector<std::string_view> words = split(drop, ",; \t\r\n");
-  goal.drops_other_sass = std::erase(words, "others") > 0;
-  if (!words.empty()) goal.drop = parse_arch_list(join(words, ","), [] { return std::vector<Arch>(); });
-  for (const Arch arch : goal.drop.sass) {
-    if (std::ranges::any_of(goal.devices, [&](const Device& device) { return device.arch.number == arch.number; }))
-      fail(ErrorKind::kInvalidArgument, arch.sm_name(),
-           " is both to be added and to be dropped; take it out of one list");
-  }
-  return goal;
+/// A new volume has a folder of its own, and a killed run may have left one.
+bool is_empty_folder(const std::string& path) {
+  return std::ranges::all_of(read_folder(path), [](const FolderEntry& entry) {
+    return entry.name == "lost+found" || entry.name.starts_with(kStagingPrefix);
+  });
 }
 
 std::string choose_output(const RetargetOptions& options) {
-  const std::string input = real_path(options.input);
-  if (!file_status(input)) read_start(options.input, 0);  // Throws with the reason.
+  const std::string input = real_path(options.paths.names[0]);
   const bool is_folder = is_directory(input);
   std::string output = resolve_path(options.output);
   if (!is_folder && (base_name(options.output).empty() || is_directory(output)))
-    output = resolve_path(join_path(output, base_name(options.input)));
+    output = resolve_path(join_path(output, base_name(options.paths.names[0])));
 
   const auto refuse = [&](std::string_view why) {
     fail(ErrorKind::kInvalidArgument, "cannot write ", output, ": ", why);
   };
-  if (is_same_file(input, output)) refuse("that is the input, which is never changed; name another place");
+  if (is_same_file(input, output)) refuse("that is the input; name another place, or give --in-place");
   if (is_folder && output.starts_with(join_path(input, ""))) refuse("it lies inside the input; name a place outside");
   const std::optional<FileStatus> status = file_status(output);
-  if (is_folder && status && !(status->is_directory && read_folder(output).empty()))
+  if (is_folder && status && !(status->is_directory && is_empty_folder(output)))
     refuse("it exists; remove it, or name a new folder");
   if (!is_folder && status && !status->is_regular) refuse("it is not a regular file");
   return output;
@@ -71,29 +53,38 @@ std::string choose_output(const RetargetOptions& options) {
 
 class Retargeting {
  public:
-  Retargeting(const RetargetOptions& options, const RetargetGoal& goal, Loader& loader, const Steps& steps)
+  Retargeting(const RetargetOptions& options, const RetargetGoal& goal, const Steps& steps)
       : options_(options),
         goal_(goal),
-        loader_(loader),
         steps_(steps),
-        workspace_(loader.engine(), loader.sources(), loader.settings().rules) {}
+        workspace_(goal.loader.engine(), goal.loader.sources(), goal.rules) {}
 
   void add(const std::string& path, const SharedBytes& bytes) {
     const std::string name = printable(path);
-    if (is_rewritable(bytes.view)) {
-      const FileRetargeting& file = with_context(
-          name, [&]() -> auto& { return files_.emplace_back(path, bytes, goal_, loader_, workspace_, steps_); });
-      if (file.summary().modules == 0) files_.pop_back();
-      return;
+    const bool is_bundle = looks_like_bundle(bytes.view.substr(0, kStartBytes));
+    std::optional<SharedBytes> rest = bytes;
+    if (!is_bundle && is_rewritable(bytes.view)) {
+      with_context(name, [&] {
+        rest = appended_bundle(bytes);
+        if (files_.emplace_back(path, bytes, goal_, workspace_, steps_).summary().modules == 0) files_.pop_back();
+      });
     }
-    const Survey survey = survey_bytes(name, bytes, loader_.log());
+    if (!rest) return;
+    Survey survey = survey_bytes(name, *rest, goal_.loader.log(), options_.paths);
     if (!survey.omissions.unread.empty()) throw Error(survey.omissions.unread[0]);
-    const char* const why =
-        looks_like_bundle(bytes.view.substr(0, kStartBytes))
+    // A program's own code has been seen above.
+    if (!is_bundle && is_rewritable(bytes.view))
+      std::erase_if(survey.files, [&](const Survey::File& file) { return file.name == name; });
+    add_gaps(
+        survey, path,
+        is_bundle || is_rewritable(bytes.view)
             ? "it is in an archive that is not rewritten; unpack that, and retarget the folder"
-            : "it is in a package, PTX file or cubin; 'kpack build --arch' makes a package with more SASS of those";
-    other_modules_ += survey.contents.modules.size();
-    std::ranges::move(gaps_in(survey.contents.modules, path, goal_, why), std::back_inserter(other_gaps_));
+            : "it is in a package, PTX file or cubin; 'kpack build --arch' makes a package with more SASS of those");
+  }
+
+  void add_linked_folder(const std::string& path) {
+    const Survey survey = survey_with_others({{path}, options_.paths.excludes, true}, {}, goal_.loader.log());
+    add_gaps(survey, path, "a link leads to its folder, which others may share; retarget that folder itself");
   }
 
   bool has_code() const { return !files_.empty() || other_modules_ > 0; }
@@ -110,53 +101,57 @@ class Retargeting {
     sort_longest_first(recipes);
     std::vector<Order> orders;
     for (const SharedRecipe& recipe : recipes) orders.push_back({recipe, Priority::kNeeded});
-    Engine& engine = loader_.engine();
+    Engine& engine = goal_.loader.engine();
     Warmup(engine, orders).wait(Goal::kDone);
     engine.end_reporting();
     for (const SharedRecipe& recipe : recipes) {
       const UnitStatus::State state = engine.inspect(*recipe).state;
       if (state == UnitStatus::State::kCached) ++cached_;
       if (state == UnitStatus::State::kCompiled) ++compiled_;
+      const uint32_t toolkit =
+          recipe->ordinal >= 0 ? find_device(recipe->ordinal).driver_version : recipe->compiler->facts().toolkit;
+      driver_ = std::max({driver_, toolkit / 100 * 100, goal_.encoding == Encoding::kZstd ? kFirstDriverWithZstd : 0});
     }
   }
 
   Changes finish() {
     Changes changes;
     for (FileRetargeting& file : files_) {
+      by_name_[file.name()] = &file;
       if (auto bytes = with_context(printable(file.name()), [&] { return file.finish(); }))
         changes[file.name()] = *bytes;
     }
     return changes;
   }
 
-  void read_back(const std::string& path, const SharedBytes& copy) const {
-    std::ranges::find(files_, path, &FileRetargeting::name)->read_back(copy);
-  }
+  void read_back(const std::string& path, const SharedBytes& copy) const { by_name_.at(path)->read_back(copy); }
 
   RetargetResult result_without_output() const { return {.gaps = gaps(), .compiled = compiled_, .cached = cached_}; }
 
-  RetargetResult result(const std::string& output, const std::vector<std::string>& broken_signatures) const {
+  RetargetResult result(const std::string& output, const RetargetNotes& notes) const {
     RetargetResult result = result_without_output();
     result.output = output;
-    for (const std::string& name : broken_signatures)
-      result.warnings.push_back(cat("the signature ", printable(name), " is no longer valid; sign the copy again"));
+    result.warnings = notes.warnings;
+    for (const std::string& reason : notes.unread) result.warnings.push_back(reason + ". It stays as it is");
     for (const FileRetargeting& file : files_) {
       const RetargetedFile& summary = result.files.emplace_back(file.summary());
-      if (summary.loses_signature) {
-        result.warnings.push_back(cat("the signature of ", printable(file.name()),
-                                      " would be invalid, and has been removed; sign the copy again"));
-      }
-      if (summary.repacked > 0 && goal_.encoding == Encoding::kZstd && options_.device.driver.empty()) {
-        result.warnings.push_back(
-            cat(count_of(summary.repacked, "module"), " of ", printable(file.name()),
-                " cannot move, so their old images were compressed anew to make room. On older GPUs too, they now need "
-                "driver 550 or later"));
-      }
+      result.warnings.insert(result.warnings.end(), summary.warnings.begin(), summary.warnings.end());
+      if (summary.added > 0) result.driver = driver_;
     }
     return result;
   }
 
  private:
+  void add_gaps(const Survey& survey, const std::string& path, std::string_view why) {
+    for (const Survey::File& file : survey.files) {
+      other_modules_ += file.module_count;
+      for (Gap& gap : gaps_in(survey.modules_of(file), file.name, file.host, goal_, why)) {
+        gap.file = path;
+        other_gaps_.push_back(std::move(gap));
+      }
+    }
+  }
+
   std::vector<Gap> gaps() const {
     std::vector<Gap> all;
     for (const FileRetargeting& file : files_) std::ranges::move(file.summary().gaps, std::back_inserter(all));
@@ -166,38 +161,57 @@ class Retargeting {
 
   const RetargetOptions& options_;
   const RetargetGoal& goal_;
-  Loader& loader_;
   const Steps& steps_;
   Workspace workspace_;
   std::list<FileRetargeting> files_;
+  std::map<std::string, const FileRetargeting*> by_name_;
   std::vector<Gap> other_gaps_;
   size_t other_modules_ = 0;
   size_t compiled_ = 0;
   size_t cached_ = 0;
+  uint32_t driver_ = 0;
 };
 
 }  // namespace
 
 RetargetResult retarget(const RetargetOptions& options, Settings settings, const Steps& steps) {
-  const std::string output = choose_output(options);
+  check_inputs(options);
+  const std::string output = options.in_place ? join(options.paths.names, ", ") : choose_output(options);
   settings.rules = {Policy::kAuto, CompilerKind::kNvptx};  // The machine's settings must not change the copy.
   Loader loader(settings);
-  const RetargetGoal goal = read_goal(options, loader.settings().rules);
-  Retargeting work(options, goal, loader, steps);
+  const RetargetGoal goal(options, loader);
+  Retargeting work(options, goal, steps);
+  const FileVisitor add = [&](const std::string& name, const SharedBytes& bytes) { work.add(name, bytes); };
+  const FileVisitor read_back = [&](const std::string& name, const SharedBytes& copy) { work.read_back(name, copy); };
 
-  const std::unique_ptr<RetargetInput> input = RetargetInput::open(options.input);
-  input->list([&](const std::string& path, const SharedBytes& bytes) { work.add(path, bytes); });
-  if (!work.has_code()) throw NoCode(options.input + ": it holds no CUDA code");
+  RetargetNotes notes;
+  std::optional<FileInput> file;
+  std::list<RetargetTree> trees;
+  std::set<std::string> seen;
+  for (const std::string& path : options.paths.names) {
+    if (!options.in_place && !is_directory(path)) {
+      file.emplace(path, std::string(base_name(path)), options.paths).list(add);
+    } else if (seen.insert(join_path(real_path(parent_path(path)), base_name(path))).second) {
+      const std::string prefix = is_directory(path) ? join_path(path, "") : path;
+      trees.emplace_back(path, options.in_place ? prefix : "", options.paths, notes).list(add);
+      for (const std::string& folder : trees.back().linked_folders()) work.add_linked_folder(folder);
+    }
+  }
+  if (!work.has_code() && !notes.unread.empty()) fail(ErrorKind::kFormat, notes.unread[0]);
+  if (!work.has_code()) throw NoCode(describe_paths(options.paths) + ": it holds no CUDA code");
   if (!work.may_go_on()) return work.result_without_output();
 
-  Staging staging(output);
+  std::optional<Staging> staging;
+  if (!options.in_place) staging.emplace(output);
   work.compile();
   const Changes changes = work.finish();
   if (!work.may_go_on()) return work.result_without_output();  // A compile that fails leaves a gap too.
-  input->write(changes, staging.path(),
-               [&](const std::string& path, const SharedBytes& copy) { work.read_back(path, copy); });
-  staging.publish();
-  return work.result(output, input->broken_signatures);
+  if (file) file->write(changes, staging->path(), read_back, notes);
+  for (RetargetTree& tree : trees)
+    options.in_place ? tree.write_in_place(changes, read_back)
+                     : tree.write_copy(changes, staging->path(), output, read_back);
+  if (staging) staging->publish();
+  return work.result(output, notes);
 }
 
 }  // namespace kpk::ops

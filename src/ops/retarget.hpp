@@ -1,16 +1,18 @@
-// Writes a copy of a binary, a wheel or a folder whose fatbins have SASS for more GPUs.
+// Gives the fatbins of binaries, wheels or folders SASS for more GPUs, in a copy or in place.
 #pragma once
 
-#include "ops/input.hpp"
+#include "ops/survey.hpp"
 
 namespace kpk::ops {
 
 struct RetargetOptions {
-  std::string input;
+  Paths paths;  ///< Several only in place.
   std::string output;
   DeviceFlags device;
   std::string drop;
   bool allow_gaps = false;
+  bool in_place = false;
+  std::vector<std::string> profiles;  ///< If given, only the modules with their kernels get SASS.
 };
 
 /// A module that a GPU will still have no SASS for.
@@ -26,8 +28,8 @@ struct RetargetedFile {
   size_t modules = 0;
   size_t added = 0;  ///< Images, as are the next.
   size_t dropped = 0;
-  size_t repacked = 0;  ///< Modules whose old images were compressed anew, to make room.
-  bool loses_signature = false;
+  size_t repacked = 0;  ///< Modules whose old images were compressed anew.
+  std::vector<std::string> warnings;
   std::vector<Gap> gaps;
 };
 
@@ -38,10 +40,11 @@ struct RetargetResult {
   std::vector<std::string> warnings;  ///< About the output. They have not been logged.
   size_t compiled = 0;                ///< Images, as are the next.
   size_t cached = 0;
+  uint32_t driver = 0;  ///< The oldest CUDA version whose driver loads the new images, or 0 if there are none.
 };
 
-/// Never changes the input. The output appears whole or not at all. The same input gives the same bytes in any process
-/// that has called use_universal_time(), since a zip file's times are local ones.
+/// A copy appears whole or not at all, and so does each file that is changed in place. The same input, compiler and
+/// driver give the same bytes.
 RetargetResult retarget(const RetargetOptions& options, Settings settings, const Steps& steps);
 
 }  // namespace kpk::ops

@@ -14,20 +14,23 @@
 namespace kpk::ops {
 namespace {
 
-bool has_sass_for(const Module& module, const Device& device) {
-  const Route route = choose_route(module, device, {}).route;
-  return route == Route::kExactSass || route == Route::kCompatibleSass;
-}
-
 bool is_dropped(Arch arch, bool is_ptx, const RetargetGoal& goal) {
   if (is_ptx) return goal.drop.ptx.contains(arch);
-  const auto runs = [&](const Device& device) { return !why_not_sass(arch, device.arch); };
-  return goal.drop.sass.contains(arch) || (goal.drops_other_sass && std::ranges::none_of(goal.devices, runs));
+  const auto runs = [&](const Gpu& gpu) { return !why_not_sass(arch, gpu.device.arch); };
+  return goal.drop.sass.contains(arch) || (goal.drops_other_sass && std::ranges::none_of(goal.gpus, runs));
 }
 
 bool is_dropped(const FatbinEntry& entry, const RetargetGoal& goal) {
   const bool is_ptx = entry.kind == FatbinEntry::Kind::kPtx;
   return (is_ptx || entry.kind == FatbinEntry::Kind::kSass) && is_dropped(entry.arch, is_ptx, goal);
+}
+
+/// Whether one of the devices might take the image, and has a driver that cannot decode it.
+bool is_undecodable(const FatbinEntry& entry, const std::vector<Device>& devices) {
+  return std::ranges::any_of(devices, [&](const Device& device) {
+    const bool fits = !(entry.kind == FatbinEntry::Kind::kPtx ? why_not_ptx : why_not_sass)(entry.arch, device.arch);
+    return fits && !driver_decodes(entry.encoding, device);
+  });
 }
 
 std::string why_no_sass(const Module& module, const Device& device, const Rules& rules) {
@@ -49,9 +52,8 @@ std::string why_no_sass(const Module& module, const Device& device, const Rules&
 }
 
 /// The devices, and each GPU that would otherwise give up PTX of its own for their new SASS, which is from older PTX.
-std::vector<Device> with_affected_gpus(const Module& module, const RetargetGoal& goal) {
-  const Rules& rules = goal.rules;
-  std::vector<Device> devices = goal.devices;
+std::vector<Device> with_affected_gpus(const Module& module, std::vector<Device> devices, const Rules& rules) {
+  if (devices.empty()) return {};
   for (const ArchFacts& facts : known_archs()) {
     const Device other{{facts.number}, devices[0].driver_version};
     const Device* nearest = nullptr;
@@ -105,7 +107,9 @@ struct FileRetargeting::Plan {
   Site site;
   /// It lacks the SASS that is to be dropped. PTX that is to be dropped is still compiled.
   Module module;
-  bool is_stub = false;  ///< It has no code.
+  bool is_stub = false;         ///< It has no code.
+  std::vector<Device> devices;  ///< Those that it is to serve.
+  bool is_passed_over = false;  ///< It lacks SASS, and no profile names it.
   std::vector<Addition> additions;
   std::vector<Gap> gaps;
 
@@ -114,25 +118,22 @@ struct FileRetargeting::Plan {
   bool is_repacked = false;
 };
 
-std::vector<Gap> gaps_in(const std::vector<Module>& modules, const std::string& file, const RetargetGoal& goal,
+std::vector<Gap> gaps_in(std::span<const Module> modules, const std::string& file, Host host, const RetargetGoal& goal,
                          std::string_view why) {
   std::vector<Gap> gaps;
-  for (const Module& module : modules) {
-    for (const Device& device : goal.devices) {
-      if (!has_sass_for(module, device)) gaps.push_back({file, module.name, device.arch, std::string(why)});
+  const std::vector<std::vector<Device>> devices = goal.devices_for(file, host, modules);
+  for (size_t i = 0; i < modules.size(); ++i) {
+    for (const Device& device : devices[i]) {
+      if (!has_sass_for(modules[i], device) && goal.wants(modules[i]))
+        gaps.push_back({file, modules[i].name, device.arch, std::string(why)});
     }
   }
   return gaps;
 }
 
-FileRetargeting::FileRetargeting(std::string name, const SharedBytes& file, const RetargetGoal& goal, Loader& loader,
+FileRetargeting::FileRetargeting(std::string name, const SharedBytes& file, const RetargetGoal& goal,
                                  const Workspace& workspace, const Steps& steps)
-    : name_(std::move(name)),
-      goal_(goal),
-      loader_(loader),
-      workspace_(workspace),
-      steps_(steps),
-      host_(HostFile::open(file)) {
+    : name_(std::move(name)), goal_(goal), workspace_(workspace), steps_(steps), host_(HostFile::open(file)) {
   std::vector<Module> modules;
   for (const Site& site : host_->sites()) {
     const Fatbin entries = read_fatbin(site.fatbin);
@@ -149,10 +150,19 @@ FileRetargeting::FileRetargeting(std::string name, const SharedBytes& file, cons
   }
   attach_pieces();
   for (const Embedded& code : host_->other_code()) note_other_code(code);
-  for (const Plan& site : plans_) modules.push_back(site.module);
-  steps_.run("scanning", plans_.size(), scans_at_once(modules, loader_.settings().budget), [&](size_t i) {
-    if (!plans_[i].is_stub && plans_[i].site.role != Site::Role::kLinkedPiece) plan(plans_[i]);
-    release_pages({plans_[i].site.fatbin, file.owner});
+  std::vector<Plan*> with_code;
+  for (Plan& site : plans_) {
+    if (site.is_stub || site.site.role == Site::Role::kLinkedPiece) continue;
+    with_code.push_back(&site);
+    modules.push_back(site.module);
+  }
+  note_toolkits(modules, devices_of(goal_.gpus));
+  const std::vector<std::vector<Device>> devices = goal_.devices_for(name_, host_of(file.view), modules);
+  steps_.run("scanning", with_code.size(), scans_at_once(modules, goal_.loader.settings().budget), [&](size_t i) {
+    with_code[i]->module = modules[i];
+    with_code[i]->devices = devices[i];
+    plan(*with_code[i]);
+    release_pages({with_code[i]->site.fatbin, file.owner});
   });
   release_pages(file);
 }
@@ -182,35 +192,39 @@ void FileRetargeting::note_other_code(const Embedded& code) {
   const char* const why = code.kind == Embedded::Kind::kPackage
                               ? "it is in a kpack package; add the GPU with 'kpack build --arch' and link again"
                               : "it is PTX kept as text, which has no place for SASS; 'kpack run' serves it";
-  std::ranges::move(gaps_in(contents.modules, name_, goal_, why), std::back_inserter(other_gaps_));
+  std::ranges::move(gaps_in(contents.modules, name_, host_of(host_->file().view), goal_, why),
+                    std::back_inserter(other_gaps_));
 }
 
 void FileRetargeting::plan(Plan& site) const {
   std::erase_if(site.module.images, [&](const Image& image) {
     return image.kind == Image::Kind::kSass && is_dropped(image.arch, false, goal_);
   });
-  note_toolkits(site.module, goal_.devices);
-  for (const Device& device : with_affected_gpus(site.module, goal_)) {
+  const auto lacks_sass = [&](const Device& device) { return !has_sass_for(site.module, device); };
+  site.is_passed_over = std::ranges::any_of(site.devices, lacks_sass) && !goal_.wants(site.module);
+  if (site.is_passed_over) return;
+  for (const Device& device : with_affected_gpus(site.module, site.devices, goal_.rules)) {
     if (has_sass_for(site.module, device)) continue;
     try {
       add_recipe(site, device);
     } catch (const Error& error) {
-      if (error.is_transient()) throw;
+      if (error.is_transient() || error.kind() == ErrorKind::kNoDevice) throw;
       site.gaps.push_back({name_, site.module.name, device.arch, error.what()});
     }
   }
 }
 
-void FileRetargeting::add_recipe(Plan& site, const Device& device) const {
+void FileRetargeting::add_recipe(Plan& site, Device device) const {
   const bool is_piece = site.site.role == Site::Role::kPiece;
   Module routed = site.module;
   for (Image& image : routed.images) {
     if (is_piece) image.options.clear();  // They say that it cannot be compiled alone.
   }
-  const Choice choice = choose_route(routed, device, goal_.rules);
-  if (choice.route != Route::kPtx) fail(ErrorKind::kNoImage, why_no_sass(routed, device, goal_.rules));
+  const Choice choice = goal_.route_for(routed, device);
+  if (!choice.compiles() || (is_piece && choice.route != Route::kPtx))
+    fail(ErrorKind::kNoImage, why_no_sass(routed, device, goal_.rules));
   const Image& ptx = site.module.images[static_cast<size_t>(choice.image - routed.images.data())];
-  loader_.warn_of_old_ptx(routed, device, choice);
+  goal_.loader.warn_of_old_ptx(routed, device, choice);
   const RouteSpec spec{.choice = choice, .is_whole = true, .is_reproducible = true};
   SharedRecipe recipe;
   if (is_piece) {
@@ -230,12 +244,21 @@ Recipes FileRetargeting::recipes() const {
   return all;
 }
 
+SharedBytes FileRetargeting::old_entry(const FatbinEntry& entry, const Plan& site, bool makes_room) const {
+  const SharedBytes same{entry.whole, host_->file().owner};
+  if (is_undecodable(entry, site.devices)) return repack_entry(entry, {Encoding::kLz4Block}).value_or(same);
+  if (!makes_room) return same;
+  const Encoding encoding = entry.encoding == Encoding::kZstd ? Encoding::kZstd : goal_.old_encoding;
+  const SharedBytes packed = repack_entry(entry, {encoding, true}).value_or(same);
+  return packed.view.size() < same.view.size() ? packed : same;
+}
+
 void FileRetargeting::build(Plan& site) const {
   const Fatbin old = read_fatbin(site.site.fatbin);
   std::vector<std::pair<Plan::Addition, std::string>> cubins;
   for (Plan::Addition& addition : std::exchange(site.additions, {})) {
     try {
-      Code result = *loader_.engine().request(addition.recipe, Priority::kDemand).wait();
+      Code result = *goal_.loader.engine().request(addition.recipe, Priority::kDemand).wait();
       if (site.site.role == Site::Role::kLink) require_same_kernels(old, result.cubin);
       cubins.emplace_back(addition, std::move(result.bytes));
     } catch (const Error& error) {
@@ -246,15 +269,15 @@ void FileRetargeting::build(Plan& site) const {
   // A module with a gap keeps all that it has, since that may be the driver's only way.
   Fatbin kept = old;
   if (site.gaps.empty()) std::erase_if(kept, [&](const FatbinEntry& entry) { return is_dropped(entry, goal_); });
-  if (cubins.empty() && (kept.empty() || kept.size() == old.size())) return;
+  const bool recodes =
+      std::ranges::any_of(kept, [&](const FatbinEntry& entry) { return is_undecodable(entry, site.devices); });
+  if (cubins.empty() && !recodes && (kept.empty() || kept.size() == old.size())) return;
 
   const auto entries_for = [&](bool is_tight, bool repacks) {
     std::vector<SharedBytes> entries;
-    const Packing packing{goal_.encoding, is_tight};
-    for (const FatbinEntry& entry : kept) {
-      const SharedBytes same{entry.whole, host_->file().owner};
-      entries.push_back(repacks ? repack_entry(entry, packing).value_or(same) : same);
-    }
+    // The device linker of CUDA 12.4 fails on zstd, which that version's driver reads.
+    const Packing packing{site.site.role == Site::Role::kPiece ? Encoding::kLz4Block : goal_.encoding, is_tight};
+    for (const FatbinEntry& entry : kept) entries.push_back(old_entry(entry, site, repacks));
     for (const auto& [addition, cubin] : cubins)
       entries.push_back(make_sass_entry(cubin, addition.target, old[0], packing));
     return entries;
@@ -264,22 +287,24 @@ void FileRetargeting::build(Plan& site) const {
   const bool repacks = fatbin_size(entries) > room;
   if (repacks) entries = entries_for(true, true);
   if (fatbin_size(entries) > room) {
-    for (const auto& [addition, cubin] : cubins) {
-      site.gaps.push_back({name_, site.module.name, addition.device,
-                           "it cannot move within the file, and has no room where it is; make some with --drop"});
-    }
+    const std::string reason =
+        cat("it cannot move within the file", host_->has_appended_data() ? ", to which data is appended" : "",
+            ", and has no room where it is; make some with --drop");
+    for (const auto& [addition, cubin] : cubins)
+      site.gaps.push_back({name_, site.module.name, addition.device, reason});
+    if (cubins.empty()) site.gaps.push_back({name_, site.module.name, site.devices[0].arch, reason});
     return;
   }
   for (const auto& [addition, cubin] : cubins) site.additions.push_back(addition);
   site.dropped = old.size() - kept.size();
-  site.is_repacked = repacks;
+  site.is_repacked = repacks || recodes;
   site.replacement = join_entries(entries, site.site.can_move ? 0 : room);
 }
 
 std::optional<Chunks> FileRetargeting::finish() {
   release_pages(host_->file());
-  steps_.run("packing", plans_.size(), loader_.settings().budget.jobs, [&](size_t i) {
-    if (!plans_[i].is_stub) build(plans_[i]);
+  steps_.run("packing", plans_.size(), goal_.loader.settings().budget.jobs, [&](size_t i) {
+    if (!plans_[i].is_stub && !plans_[i].is_passed_over) build(plans_[i]);
     release_pages({plans_[i].site.fatbin, host_->file().owner});
   });
   Replacements replacements;
@@ -302,7 +327,7 @@ std::optional<Chunks> FileRetargeting::finish() {
 }
 
 void FileRetargeting::read_back(const SharedBytes& copy) const {
-  // A fatbin can move only if a wrapper leads to its first byte.
+  // A fatbin with code can move only if a wrapper leads to its first byte.
   std::multiset<std::pair<Hash128, bool>> found;
   const std::unique_ptr<HostFile> reread = HostFile::open(copy);
   for (const Site& site : reread->sites()) {
@@ -329,10 +354,17 @@ RetargetedFile FileRetargeting::summary() const {
     summary.added += site.additions.size();
     summary.dropped += site.dropped;
     summary.repacked += site.is_repacked ? 1 : 0;
-    summary.loses_signature = summary.loses_signature || (site.replacement && host_->is_signed());
     summary.gaps.insert(summary.gaps.end(), site.gaps.begin(), site.gaps.end());
   }
   summary.gaps.insert(summary.gaps.end(), other_gaps_.begin(), other_gaps_.end());
+  const auto is_replaced = [](const Plan& site) { return site.replacement.has_value(); };
+  const auto has_moved = [](const Plan& site) { return site.replacement && site.site.can_move; };
+  if (host_->is_signed() && std::ranges::any_of(plans_, is_replaced))
+    summary.warnings.push_back(
+        cat("the signature of ", printable(name_), " would be invalid, and has been removed; sign it again"));
+  if (std::ranges::any_of(plans_, has_moved) && host_->has_appended_data())
+    summary.warnings.push_back(
+        cat("the data appended to ", printable(name_), " still follows its last section, at another offset"));
   return summary;
 }
 

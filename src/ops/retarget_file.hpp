@@ -1,28 +1,17 @@
 // Gives the fatbins of one file SASS for more GPUs.
 #pragma once
 
-#include "arch/arch_list.hpp"
-#include "loader/loader.hpp"
-#include "ops/retarget.hpp"
+#include "ops/retarget_goal.hpp"
 #include "rewrite/fatbin_edit.hpp"
 #include "rewrite/host_file.hpp"
 
 namespace kpk::ops {
 
-/// What the user has asked for.
-struct RetargetGoal {
-  std::vector<Device> devices;
-  Rules rules;
-  ArchList drop;
-  bool drops_other_sass = false;  ///< All that none of the devices runs.
-  Encoding encoding = Encoding::kZstd;
-};
-
 class FileRetargeting {
  public:
   /// Decides what to compile. `name` is for messages. Throws if the file is damaged.
-  FileRetargeting(std::string name, const SharedBytes& file, const RetargetGoal& goal, Loader& loader,
-                  const Workspace& workspace, const Steps& steps);
+  FileRetargeting(std::string name, const SharedBytes& file, const RetargetGoal& goal, const Workspace& workspace,
+                  const Steps& steps);
   ~FileRetargeting();
 
   const std::string& name() const { return name_; }
@@ -41,13 +30,13 @@ class FileRetargeting {
 
   void attach_pieces();
   void plan(Plan& site) const;
-  void add_recipe(Plan& site, const Device& device) const;
+  void add_recipe(Plan& site, Device device) const;
   void build(Plan& site) const;
+  SharedBytes old_entry(const FatbinEntry& entry, const Plan& site, bool makes_room) const;
   void note_other_code(const Embedded& code);
 
   const std::string name_;
   const RetargetGoal& goal_;
-  Loader& loader_;
   const Workspace& workspace_;
   const Steps& steps_;
   const std::unique_ptr<HostFile> host_;
@@ -57,7 +46,7 @@ class FileRetargeting {
 };
 
 /// The gaps of modules that cannot be rewritten at all, for the reason `why`.
-std::vector<Gap> gaps_in(const std::vector<Module>& modules, const std::string& file, const RetargetGoal& goal,
+std::vector<Gap> gaps_in(std::span<const Module> modules, const std::string& file, Host host, const RetargetGoal& goal,
                          std::string_view why);
 
 }  // namespace kpk::ops

@@ -3,8 +3,6 @@
 #include <string>
 #include <vector>
 
-#include "base/log.hpp"
-
 namespace kpk::ops {
 
 struct SharedLibraries {
@@ -14,9 +12,12 @@ struct SharedLibraries {
 
 /// What a program links, or with `of_libraries` a library too, as this machine's dynamic linker would find it. Nothing
 /// of the file's is run. NVIDIA's driver and runtime are left out: they have no kernels of the program's.
-SharedLibraries shared_libraries_of(const std::string& path, bool of_libraries, const Log& log);
+SharedLibraries shared_libraries_of(const std::string& path, bool of_libraries);
 
-/// Whether an ELF file has that name among its dynamic strings, as it does for a library that it links. Nothing is run.
-bool names_library(std::string_view file, std::string_view name);
+/// Whether it is an ELF file that names the adapter among its libraries.
+bool links_adapter(std::string_view file);
+
+/// Whether it is an ELF file that can be started.
+bool is_program(std::string_view file);
 
 }  // namespace kpk::ops

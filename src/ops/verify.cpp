@@ -1,7 +1,7 @@
 #include "ops/verify.hpp"
 
 #include "loader/package.hpp"
-#include "ops/verdict.hpp"
+#include "ops/judge.hpp"
 #include "package/pack.hpp"
 
 namespace kpk::ops {
@@ -42,6 +42,7 @@ std::vector<Error> check_images(const Survey& survey, unsigned jobs, const Steps
 uint64_t assemble(const std::shared_ptr<Loader>& loader, const Survey& survey, const Device& device,
                   std::vector<Error>& errors) {
   Contents with_ptx;
+  const std::vector<bool> is_for_others = survey.modules_for_other_gpus(device.arch);
   for (size_t i = 0; i < survey.places.size(); ++i) {
     const Module& module = survey.contents.modules[i];
     const Rules& rules = loader->settings().rules;
@@ -53,7 +54,7 @@ uint64_t assemble(const std::shared_ptr<Loader>& loader, const Survey& survey, c
                           cat("cannot assemble ", printable(module.name), " for ", device.describe(),
                               " here: ", explain_choice(module, device, rules), ". Verify it on such a GPU."));
     } else if (choose_route(module, device, rules.with(Policy::kAuto, rules.compiler)).route == Route::kNone &&
-               !(survey.file_of(i).is_followed && survey.is_for_other_gpus(i, device, {}))) {
+               !is_for_others[i]) {
       errors.emplace_back(ErrorKind::kNoImage,
                           explain_gap(survey, i, device, rules.with(Policy::kAuto, rules.compiler)));
     }

@@ -2,122 +2,107 @@
 
 #include <algorithm>
 #include <atomic>
-#include <list>
 
-#include "loader/package.hpp"
+#include "ops/warm_plan.hpp"
 #include "os/files.hpp"
 #include "os/thread.hpp"
-#include "prefetch/module_source.hpp"
-#include "prefetch/template_copies.hpp"
 
 namespace kpk::ops {
 namespace {
 
-Request request_for(const WarmOptions& options, const Package& package) {
-  Request request{.profile = read_profiles(options.profiles)};
-  for (const std::string& text : options.kernels) request.kernels.push_back(Selector::parse(text));
-  if (!options.kernels.empty() || !options.profiles.empty()) return request;
-  return {.profile = package.usual_profile(), .rest = Priority::kNeeded};
-}
-
-/// A profile may name kernels of other libraries, or of code in memory. Any other name that matches nothing is stale.
-size_t count_stale(const Profile& profile, const Package& package, const Survey& survey) {
-  const auto is_elsewhere = [&](const Selector& line) {
-    const std::string owner = source_named_by(line);
-    return (owner == kInMemory || owner.ends_with(".so")) &&
-           std::ranges::none_of(survey.files,
-                                [&](const Survey::File& file) { return glob_matches(owner, stem_of(file.name)); });
-  };
-  size_t unknown = 0;
-  size_t stale = 0;
-  for (const Selector& line : profile) {
-    if (!package.kernels().match_line(line).empty()) continue;
-    ++unknown;
-    stale += is_elsewhere(line) ? 0 : 1;
-  }
-  return unknown == profile.size() ? unknown : stale;
+/// Gives `answer` each of the plan's NVRTC calls as it must be made, on all cores, and adds what follows from the
+/// answers. Returns the errors.
+std::vector<Error> answer_calls(WarmPlan& plan,
+                                const std::function<std::optional<nvrtc::Answers>(const nvrtc::Call&)>& answer) {
+  Mutex mutex;
+  std::vector<Error> errors;
+  parallel_for(plan.calls().size(), plan.loader().settings().budget.jobs, [&](size_t i) {
+    const WarmPlan::NvrtcWork& work = plan.calls()[i];
+    try {
+      const std::optional<nvrtc::Call> older = nvrtc::for_older_library(work.call);
+      const std::optional<nvrtc::Answers> answers = answer(older.value_or(work.call));
+      const Lock lock(mutex);
+      if (answers) plan.add_sequel(work, *answers, older.has_value());
+    } catch (const Error& error) {
+      const Lock lock(mutex);
+      errors.push_back(
+          error.with_message(cat("NVRTC will compile ", nvrtc::label_of(work.call), " at each start: ", error.what())));
+    }
+  });
+  return errors;
 }
 
 /// Also with the units that this machine had already.
-void fill_remote(Store& store, const Selection& selection, const Warmup& warmup, bool is_working_set,
+void fill_remote(Store& store, const WarmPlan& plan, const std::vector<Entry>& entries, bool is_working_set,
                  std::vector<Error>& errors) {
-  for (size_t i = 0; is_working_set && i < selection.orders.size(); ++i) {
-    const Recipe& recipe = *selection.orders[i].recipe;
+  for (size_t i = 0; is_working_set && i < plan.orders().size(); ++i) {
+    const Recipe& recipe = *plan.orders()[i].recipe;
     store.note_use(recipe.key, recipe.options.target.number);
   }
-  store.remote()->fill(warmup.entries());
+  store.remote()->fill(entries);
   if (!store.remote()->store().has_failed()) return;
   errors.emplace_back(ErrorKind::kIo, "the remote cache is not filled; see the warning, or run 'kpack doctor'");
 }
 
-Survey indexed_survey(const WarmOptions& options, Loader& loader, const Steps& steps) {
-  const std::vector<Device> devices = assumed_devices(options.device);
-  Survey survey = survey_paths(options.paths, loader.log());
-  index_modules(survey.contents.modules, loader, steps, devices);
-  return survey;
+/// A seed must be complete by itself, so nothing is evicted, and no other cache is read unless it is copied from.
+CacheOptions seed_options(const WarmOptions& options, const CacheOptions& usual) {
+  CacheOptions seed{absolute_path(options.seed), {}, kUnlimited, kUnlimited, usual.shared, true, options.from_cache};
+  if (!options.from_cache) return seed;
+  seed.seed_directories = usual.seed_directories;
+  if (!usual.directory.empty()) seed.seed_directories.push_back(usual.directory);
+  return seed;
 }
-
-/// The units that the options mean, on all of their GPUs.
-struct WarmPlan {
-  WarmPlan(const WarmOptions& options, const Settings& settings, const Steps& steps)
-      : loader(std::make_shared<Loader>(settings)),
-        survey(indexed_survey(options, *loader, steps)),
-        package(loader, survey.contents),
-        request(request_for(options, package)) {
-    for (const Device& device : given_or_local_devices(options.device)) add(device);
-    if (selection.unknown_names > 0) {
-      loader->log().warn("no kernel matches ", selection.unknown_names, " of the profile's ",
-                         count_of(request.profile.size(), "name"));
-    }
-  }
-
-  void add(const Device& device) {
-    const Rules& rules = loader->settings().rules;
-    Package& own = by_device.emplace_back(loader, survey.contents_for(device, rules));
-    Request widened = request;
-    if (!request.rest)
-      widened.profile = with_template_copies(request.profile, own.contents().modules, own.kernels(), device, rules);
-    Selection one = own.select(widened, device);
-    std::ranges::move(one.orders, std::back_inserter(selection.orders));
-    selection.unknown_names = one.unknown_names;
-  }
-
-  std::shared_ptr<Loader> loader;
-  Survey survey;
-  Package package;  ///< Of all the modules.
-  Request request;
-  std::list<Package> by_device;  ///< Each without the modules that are for other GPUs.
-  Selection selection;
-};
 
 }  // namespace
 
 WarmResult warm(const WarmOptions& options, Settings settings, const Steps& steps) {
   if (!options.seed.empty()) {
-    // A seed must be complete by itself, so no other cache is read and nothing is evicted.
     settings.cache_disabled = false;
-    settings.cache = {absolute_path(options.seed), {}, kUnlimited, kUnlimited, settings.cache.shared, true};
+    settings.cache = seed_options(options, settings.cache);
   } else if (settings.is_cache_disabled_by_cuda && settings.remote.url.empty()) {
     fail(ErrorKind::kInvalidArgument, "there is no cache to fill, because CUDA_CACHE_DISABLE is set. Unset it, set ",
          "KPACK_CACHE_DIR, or give --seed.");
   }
-  WarmPlan plan(options, settings, steps);
-  Engine& engine = plan.loader->engine();
-  const auto warmup = plan.package.warm_up(plan.selection);
-  warmup->wait(Goal::kDone);
-  engine.end_reporting();
+  const Clock::time_point start = Clock::now();
+  WarmPlan plan(options, settings, steps, WarmPlan::Gpus::kNamedOrLocal);
+  Engine& engine = plan.loader().engine();
+  Store& store = engine.store();
+  for (const Error& error : plan.blind_spots) plan.loader().log().warn(error.what());
 
-  const Progress progress = warmup->progress();
-  WarmResult result{.counts = all_work(progress),
-                    .unknown_names = plan.selection.unknown_names,
-                    .is_stored = engine.store().cache().kept_everything(),
-                    .seconds = progress.elapsed_seconds,
-                    .errors = warmup->errors(Goal::kDone),
-                    .omissions = plan.survey.omissions};
+  Mutex mutex;
+  std::vector<Entry> entries;
+  uint64_t cached_calls = 0;
+  if (!plan.calls().empty()) engine.start_reporting();
+  const std::vector<Error> failed_calls = answer_calls(plan, [&](const nvrtc::Call& call) {
+    nvrtc::Programs::Served served = plan.programs().serve(call, nvrtc::Effort::kThorough);
+    const Lock lock(mutex);
+    cached_calls += served.was_cached ? 1 : 0;
+    for (const CacheKey key : served.keys) entries.push_back(store.get(key));
+    return std::move(served.answers);
+  });
+  Warmup warmup(engine, plan.orders());
+  warmup.wait(Goal::kDone);
+  engine.end_reporting();
+  std::set<std::string> makers;
+  for (const Order& order : plan.orders()) {
+    if (options.from_cache && !order.recipe->options.kernels.empty()) makers.insert(order.recipe->compiler->identity());
+  }
+  for (const std::string& maker : makers) store.cache().note_maker(maker);
+
+  const kpk_counts units = all_work(warmup.progress());
+  WarmResult result{.counts = {units.total + plan.calls().size(), units.done + plan.calls().size(),
+                               units.cached + cached_calls, units.failed + failed_calls.size()},
+                    .unknown_names = plan.unknown_names,
+                    .is_stored = store.cache().kept_everything(),
+                    .seconds = Seconds(Clock::now() - start).count(),
+                    .errors = warmup.errors(Goal::kDone),
+                    .omissions = plan.survey().omissions};
+  result.errors.insert(result.errors.end(), failed_calls.begin(), failed_calls.end());
   if (!result.is_stored && !options.seed.empty())
     result.errors.emplace_back(ErrorKind::kIo, cat("the seed in ", options.seed, " is incomplete"));
-  if (engine.store().remote() != nullptr)
-    fill_remote(engine.store(), plan.selection, *warmup, !options.profiles.empty(), result.errors);
+  std::erase(entries, nullptr);
+  std::ranges::move(warmup.entries(), std::back_inserter(entries));
+  if (store.remote() != nullptr) fill_remote(store, plan, entries, !options.profiles.empty(), result.errors);
   return result;
 }
 
@@ -126,21 +111,23 @@ WarmCheck check_warm(const WarmOptions& options, Settings settings, const Steps&
     settings.cache_disabled = false;
     settings.cache = {.seed_directories = {absolute_path(options.seed)}, .shared = settings.cache.shared};
   }
-  const WarmPlan plan(options, settings, steps);
-  const Engine& engine = plan.loader->engine();
-  std::atomic<uint64_t> units = 0;
+  WarmPlan plan(options, settings, steps, WarmPlan::Gpus::kNamedOrLocal);
+  const Engine& engine = plan.loader().engine();
+  std::atomic<uint64_t> units = plan.calls().size();
   std::atomic<uint64_t> missing = 0;
-  parallel_for(plan.selection.orders.size(), engine.budget().jobs, [&](size_t i) {
-    const Recipe& recipe = *plan.selection.orders[i].recipe;
+  std::vector<Error> errors = answer_calls(plan, [&](const nvrtc::Call& call) {
+    std::optional<nvrtc::Answers> answers = plan.programs().cached_answers(call);
+    if (!answers) ++missing;
+    return answers;
+  });
+  parallel_for(plan.orders().size(), engine.budget().jobs, [&](size_t i) {
+    const Recipe& recipe = *plan.orders()[i].recipe;
     if (!recipe.is_counted()) return;
     ++units;
     if (!engine.has_code(recipe, Engine::Check::kIsSound)) ++missing;
   });
-  return {.units = units,
-          .missing = missing,
-          .unknown_names = plan.selection.unknown_names,
-          .stale_names = options.profiles.empty() ? 0 : count_stale(plan.request.profile, plan.package, plan.survey),
-          .omissions = plan.survey.omissions};
+  errors.insert(errors.end(), plan.blind_spots.begin(), plan.blind_spots.end());
+  return {units, missing, plan.unknown_names, plan.stale_names, std::move(errors), plan.survey().omissions};
 }
 
 }  // namespace kpk::ops

@@ -10,7 +10,8 @@ struct WarmOptions {
   DeviceFlags device;
   std::vector<std::string> kernels;  ///< Globs. With none of these and no profile, every kernel is meant.
   std::vector<std::string> profiles;
-  std::string seed;  ///< A folder to use in place of the cache.
+  std::string seed;         ///< A folder to use in place of the cache.
+  bool from_cache = false;  ///< Copy into the seed what the cache has, and compile only the rest.
 };
 
 struct WarmResult {
@@ -28,7 +29,8 @@ struct WarmCheck {
   uint64_t units = 0;
   uint64_t missing = 0;  ///< Those that a start would compile.
   size_t unknown_names = 0;
-  size_t stale_names = 0;  ///< The unknown ones that cannot be of other libraries, nor of code in memory.
+  size_t stale_names = 0;     ///< Those that their library lacks, or lacks for one of the GPUs.
+  std::vector<Error> errors;  ///< Other reasons why a start may compile.
   Omissions omissions;
 };
 

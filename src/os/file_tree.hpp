@@ -18,14 +18,21 @@ std::vector<FolderEntry> read_folder(const std::string& path);
 
 /// False if either does not exist.
 bool is_same_file(const std::string& one, const std::string& other);
+/// Text that is the same for all the names of one file, hard links too.
+std::string file_identity(const std::string& path);
 
-/// With its time too, by which Python knows that a .pyc file is current.
-void copy_file(const std::string& from, const std::string& to);
-void copy_link(const std::string& from, const std::string& to);
+/// Copies the contents of a regular file with its holes, a link, a pipe or a device.
+void copy_entry(const std::string& from, const std::string& to);
+void make_hard_link(const std::string& existing, const std::string& added);
+/// `link` leads to `target` by a relative path.
+void make_relative_link(const std::string& target, const std::string& link);
 
-/// The copy belongs to whoever makes it, so it does not keep a setuid or setgid bit. On Windows this does nothing,
-/// since there a copy has the permissions of the folder that it is in.
-void copy_permissions(const std::string& from, const std::string& to);
+enum class Times { kKeep, kLeave };
+
+/// Gives `to` the owner, mode and extended attributes of `from`, and follows no link. It does not throw, and returns
+/// what it could not give, as in "its owner". On Windows it does nothing, since there a copy has the permissions of the
+/// folder that it is in.
+std::vector<std::string> copy_attributes(const std::string& from, const std::string& to, Times times);
 
 /// Moves a file or folder within one file system, in place of any file or empty folder that is there. The owner of a
 /// folder gains the right to write to it, which moving needs.
@@ -33,5 +40,18 @@ void move_file(const std::string& from, const std::string& to);
 
 /// Follows no link, and removes what is read-only too. It does not throw, and says whether all is gone.
 bool remove_tree(const std::string& path);
+
+/// For the tool's main thread: while this lives, Ctrl-C, SIGTERM or a hang-up removes a folder before it ends the
+/// process. Only one may exist at a time. On Windows it does nothing.
+class RemovedOnInterrupt {
+ public:
+  explicit RemovedOnInterrupt(std::string folder);
+  ~RemovedOnInterrupt();
+  RemovedOnInterrupt(const RemovedOnInterrupt&) = delete;
+  RemovedOnInterrupt& operator=(const RemovedOnInterrupt&) = delete;
+
+ private:
+  std::string folder_;
+};
 
 }  // namespace kpk

@@ -34,7 +34,7 @@ enum class Access {
   kShared,   ///< 0666 and 0777, whatever the umask: the folder above decides who gets in.
   kGroup,    ///< 0660 and 2770, whatever the umask, and for the group of the folder above.
   kDefault,  ///< As the umask says.
-  kForCopy,  ///< Private, until copy_permissions() opens it up.
+  kForCopy,  ///< Private, until copy_attributes() opens it up.
 };
 
 /// Whether a file must survive a power cut. Checksummed files that can be made again need not.

@@ -14,9 +14,6 @@ std::optional<std::string> environment_variable(const char* name);
 /// No other thread may be running.
 void set_environment_variable(const char* name, const std::string& value);
 
-/// Makes local time UTC. No other thread may be running.
-void use_universal_time();
-
 /// Of that user, or with an empty name what the environment says.
 std::optional<std::string> home_folder(const std::string& user);
 

@@ -113,7 +113,7 @@ Contents read_embedded(const Embedded& code, const SharedBytes& file, const std:
   Module module{fatbin[0].source.empty() ? name : std::string(last_part(fatbin[0].source)),
                 images_of(fatbin, file.owner)};
   std::erase_if(module.images, is_blanked);
-  return module.images.empty() ? Contents() : Contents{{std::move(module)}};
+  return module.images.empty() || is_link_stub(module.images) ? Contents() : Contents{{std::move(module)}};
 }
 
 }  // namespace kpk

@@ -39,7 +39,10 @@ ElfSegments::ElfSegments(SharedBytes file, const ElfFile& elf)
   if (end_of_file_ == 0 || segments_.size() + 2 >= PN_XNUM) return;
   is_library_ = header_.e_type == ET_DYN && elf_.find_section(".dynsym") != nullptr &&
                 std::ranges::count(segments_, PT_INTERP, &Elf64_Phdr::p_type) == 0;
-  displaced_ = find_displaced();
+  // patchelf adds headers of its own, and before 0.18 writes them over whatever follows.
+  for (const uint64_t spare : {6, 3, 1, 0}) {
+    if (!displaced_) displaced_ = find_displaced(spare);
+  }
   if (!displaced_) return;
   const auto home = std::ranges::find_if(segments_, [&](const Elf64_Phdr& segment) {
     return is_load(segment) && segment.p_offset <= header_.e_phoff &&
@@ -51,8 +54,9 @@ ElfSegments::ElfSegments(SharedBytes file, const ElfFile& elf)
 
 uint64_t ElfSegments::grown_table_size() const { return (uint64_t{header_.e_phnum} + 2) * sizeof(Elf64_Phdr); }
 
-std::optional<ElfSegments::Range> ElfSegments::find_displaced() const {
-  Range range{header_.e_phoff + header_.e_phnum * sizeof(Elf64_Phdr), header_.e_phoff + grown_table_size()};
+std::optional<ElfSegments::Range> ElfSegments::find_displaced(uint64_t spare_headers) const {
+  Range range{header_.e_phoff + header_.e_phnum * sizeof(Elf64_Phdr),
+              header_.e_phoff + grown_table_size() + spare_headers * sizeof(Elf64_Phdr)};
   // Sections and the segments that describe them move whole, and a segment of notes may hold several sections.
   for (uint64_t before = 0; std::exchange(before, range.end) != range.end;) {
     for (const ElfFile::Section& section : elf_.sections()) {
@@ -69,6 +73,12 @@ std::optional<ElfSegments::Range> ElfSegments::find_displaced() const {
   return range.holds(header_.e_shoff) ? std::nullopt : std::optional(range);
 }
 
+bool ElfSegments::displaces_sections() const {
+  return displaced_ && std::ranges::any_of(elf_.sections(), [&](const ElfFile::Section& section) {
+           return !section.data.empty() && displaced_->holds(offset_in(file_.view, section.data));
+         });
+}
+
 void ElfSegments::overwrite(const Elf64_Shdr& section, Chunks bytes, Splice& splice) {
   const Range unused{section.sh_offset + bytes.size(), section.sh_offset + section.sh_size};
   const auto home = std::ranges::find_if(segments_, [&](const Elf64_Phdr& segment) {
@@ -78,8 +88,8 @@ void ElfSegments::overwrite(const Elf64_Shdr& section, Chunks bytes, Splice& spl
   if (home == segments_.end()) fail(ErrorKind::kFormat, "no segment loads its fatbins: it is damaged");
   // What follows keeps its place within a page.
   const uint64_t saved = unused.size() / alignment_ * alignment_;
-  const uint64_t cost = (displaced_ ? displaced_->size() : grown_table_size()) + 2 * kElfFileAlignment;
-  has_split_ = can_grow() && saved > cost;
+  const uint64_t cost = (displaced_ ? displaced_->size() : grown_table_size()) + 3 * kElfFileAlignment;
+  has_split_ = displaced_ && saved > cost;  // `strip` breaks a segment that would hold only the table.
   bytes.pad_to(section.sh_size - (has_split_ ? saved : 0));
   splice.replace(section.sh_offset, section.sh_size, std::move(bytes));
   if (!has_split_) return;
@@ -99,14 +109,24 @@ void ElfSegments::overwrite(const Elf64_Shdr& section, Chunks bytes, Splice& spl
 /// Returns what is to be inserted after the loaded part of the file.
 Chunks ElfSegments::add_segment(const Chunks& bytes, Elf64_Shdr& section, Splice& splice) {
   const uint64_t start = splice.moved(end_of_file_);
+  // The segment starts before any that it holds, or llvm-strip would align it as one of those.
+  const uint64_t lead = displaced_ ? kElfFileAlignment : 0;
   // What is displaced keeps its alignment.
-  const uint64_t offset = start + ((displaced_ ? displaced_->begin : 0) - start) % kElfFileAlignment;
-  const uint64_t address = round_up(end_of_memory_, alignment_) + offset % alignment_;
+  const uint64_t offset = start + lead + ((displaced_ ? displaced_->begin : 0) - start) % kElfFileAlignment;
+  const uint64_t address = round_up(end_of_memory_, alignment_) + (offset - lead) % alignment_ + lead;
   const uint64_t head =
       round_up(offset + (displaced_ ? displaced_->size() : grown_table_size()), kElfFileAlignment) - offset;
   const uint32_t flags = PF_R | ((section.sh_flags & SHF_WRITE) != 0 ? PF_W : 0);
   added_ = {PT_LOAD, flags, offset, address, address, head + bytes.size(), head + bytes.size(), alignment_};
-  move_segments(splice);
+  // `strip` breaks a segment with no section too.
+  const bool is_needed = bytes.size() > 0 || displaces_sections();
+  move_segments(splice, is_needed ? 1 : 0);
+  if (is_needed) {
+    const uint64_t size = added_.p_filesz + lead;
+    // Loaded segments stand in the order of their addresses.
+    segments_.insert(std::find_if(segments_.rbegin(), segments_.rend(), is_load).base(),
+                     {PT_LOAD, flags, offset - lead, address - lead, address - lead, size, size, alignment_});
+  }
   if (bytes.size() > 0) {
     section.sh_offset = offset + head;
     section.sh_addr = address + head;
@@ -130,13 +150,14 @@ Chunks ElfSegments::add_segment(const Chunks& bytes, Elf64_Shdr& section, Splice
   inserted.pad_to(offset + head - start);
   inserted.append(bytes);
   inserted.pad_to(round_up(inserted.size(), kElfFileAlignment));
-  return inserted;
+  return is_needed ? inserted : Chunks();
 }
 
-void ElfSegments::move_segments(const Splice& splice) {
+/// The table is about to get `more` headers.
+void ElfSegments::move_segments(const Splice& splice, size_t more) {
   for (Elf64_Phdr& segment : segments_) {
     const bool is_table = segment.p_type == PT_PHDR;
-    if (is_table) segment.p_filesz = segment.p_memsz = (segments_.size() + 1) * sizeof(Elf64_Phdr);
+    if (is_table) segment.p_filesz = segment.p_memsz = (segments_.size() + more) * sizeof(Elf64_Phdr);
     if (displaced_ ? displaced_->holds(segment.p_offset) : is_table) {
       const uint64_t into = displaced_ ? segment.p_offset - displaced_->begin : 0;
       segment.p_offset = added_.p_offset + into;
@@ -145,8 +166,6 @@ void ElfSegments::move_segments(const Splice& splice) {
       segment.p_offset = splice.moved(segment.p_offset);
     }
   }
-  // Loaded segments stand in the order of their addresses.
-  segments_.insert(std::find_if(segments_.rbegin(), segments_.rend(), is_load).base(), added_);
 }
 
 void ElfSegments::move_dynamic_entries(Splice& splice) const {

@@ -34,9 +34,10 @@ class ElfSegments {
   };
 
   uint64_t grown_table_size() const;
-  std::optional<Range> find_displaced() const;
+  std::optional<Range> find_displaced(uint64_t spare_headers) const;
+  bool displaces_sections() const;
   Chunks add_segment(const Chunks& bytes, Elf64_Shdr& section, Splice& splice);
-  void move_segments(const Splice& splice);
+  void move_segments(const Splice& splice, size_t more);
   void move_dynamic_entries(Splice& splice) const;
 
   SharedBytes file_;

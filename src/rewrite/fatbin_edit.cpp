@@ -72,9 +72,8 @@ std::optional<SharedBytes> repack_entry(const FatbinEntry& entry, Packing packin
   if (entry.kind != FatbinEntry::Kind::kPtx && entry.kind != FatbinEntry::Kind::kSass) return std::nullopt;
   const auto header = read_at<EntryHeader>(entry.whole, 0);
   try {
-    SharedBytes packed = pack_entry(header, entry.whole.substr(sizeof header, header.header_size - sizeof header),
-                                    decode(entry.encoding, entry.stored, entry.size), packing);
-    return packed.view.size() < entry.whole.size() ? std::optional(std::move(packed)) : std::nullopt;
+    return pack_entry(header, entry.whole.substr(sizeof header, header.header_size - sizeof header),
+                      decode(entry.encoding, entry.stored, entry.size), packing);
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -98,6 +97,13 @@ Chunks join_entries(const std::vector<SharedBytes>& entries, uint64_t least_size
   fatbin.append({entries.back().view.substr(sizeof last), entries.back().owner});
   fatbin.pad_to(size);
   return fatbin;
+}
+
+Chunks pad_fatbin(const Chunks& fatbin, uint64_t size) {
+  const SharedBytes whole = SharedBytes::own(fatbin.joined());
+  std::vector<SharedBytes> entries;
+  for (const FatbinEntry& entry : read_fatbin(whole.view)) entries.push_back({entry.whole, whole.owner});
+  return join_entries(entries, size);
 }
 
 }  // namespace kpk

@@ -16,7 +16,7 @@ struct Packing {
 /// An entry as fatbinary would write it for `cubin`. It has the source's name and the platform of `sibling`.
 SharedBytes make_sass_entry(std::string_view cubin, Arch arch, const FatbinEntry& sibling, Packing packing);
 
-/// The same image in a smaller entry. Empty if it gets no smaller, or cannot be decoded.
+/// The same image in another entry. Empty if it cannot be decoded.
 std::optional<SharedBytes> repack_entry(const FatbinEntry& entry, Packing packing);
 
 /// The size of a fatbin with these entries.
@@ -25,5 +25,8 @@ uint64_t fatbin_size(const std::vector<SharedBytes>& entries);
 /// There must be an entry. If they take less than `least_size`, the last is padded: tools stop at a gap between
 /// fatbins.
 Chunks join_entries(const std::vector<SharedBytes>& entries, uint64_t least_size = 0);
+
+/// The same for a fatbin that has been joined already.
+Chunks pad_fatbin(const Chunks& fatbin, uint64_t size);
 
 }  // namespace kpk

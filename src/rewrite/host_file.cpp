@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include "binary/appended_data.hpp"
 #include "binary/archive.hpp"
 #include "binary/elf.hpp"
 #include "binary/pe.hpp"
@@ -41,6 +42,8 @@ std::unique_ptr<HostFile> HostFile::open(const SharedBytes& file) {
   if (!looks_like_elf(file.view)) return std::make_unique<UnknownFile>(file);
   return ElfFile(file.view).type() == ET_REL ? open_elf_object(file) : open_linked_elf(file);
 }
+
+bool HostFile::has_appended_data() const { return !is_signed() && !appended_data(file_.view).empty(); }
 
 void HostFile::add_sites(std::string_view section, Site::Role role, bool can_move) {
   for (const std::string_view fatbin : split_fatbins(section)) sites_.push_back({fatbin, role, can_move});

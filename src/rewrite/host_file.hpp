@@ -42,6 +42,10 @@ class HostFile {
   /// A rewritten file has no signature.
   virtual bool is_signed() const { return false; }
 
+  /// Whether data follows its own contents, which the program may find by its place. In an ELF file nothing can then
+  /// move. Windows programs count from the end of their sections, so there the data moves with that.
+  bool has_appended_data() const;
+
   /// Throws also if the result would pass a limit of the file's format.
   virtual Chunks rewrite(const Replacements& replacements) const;
 
@@ -61,6 +65,7 @@ class HostFile {
   std::optional<Layout> lay_out(std::string_view section, const Replacements& replacements) const;
   /// Overwrites the section's fatbins that can move with zeros, so that nobody takes the old code for the new.
   void blank_moved(std::string_view section, Splice& splice) const;
+  std::vector<const Site*> sites_in(std::string_view section) const;
   uint64_t offset_of(std::string_view part) const { return offset_in(file_.view, part); }
 
   /// Makes the replacements of the fatbins that can move.
@@ -71,8 +76,6 @@ class HostFile {
   std::vector<Embedded> other_code_;
 
  private:
-  std::vector<const Site*> sites_in(std::string_view section) const;
-
   SharedBytes file_;
 };
 

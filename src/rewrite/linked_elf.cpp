@@ -3,6 +3,7 @@
 
 #include "binary/fatbin.hpp"
 #include "rewrite/elf_segments.hpp"
+#include "rewrite/fatbin_edit.hpp"
 #include "rewrite/references.hpp"
 
 namespace kpk {
@@ -43,7 +44,7 @@ class LinkedElf final : public HostFile {
       if (is_loaded(section) && &section != code_ && &section != wrappers) search_section(section);
     }
     references_.judge(sites_);
-    if (ElfSegments(file(), elf_).can_grow()) return;
+    if (ElfSegments(file(), elf_).can_grow() && !has_appended_data()) return;
     for (Site& site : sites_) site.can_move = false;
   }
 
@@ -81,24 +82,58 @@ class LinkedElf final : public HostFile {
     }
   }
 
+  /// Where in the section the fatbins start that follow the last which cannot move.
+  uint64_t start_of_tail() const {
+    uint64_t start = 0;
+    for (const Site* const site : sites_in(code_->data)) {
+      if (!site->can_move) start = offset_in(code_->data, site->fatbin) + site->fatbin.size();
+    }
+    return std::min<uint64_t>(round_up(start, 8), code_->data.size());
+  }
+
+  /// Puts each new fatbin before `tail` into the place of the old one, and lays out the rest. Empty, with nothing
+  /// changed, if any does not fit.
+  std::optional<Layout> lay_out_in_section(uint64_t tail, const Replacements& replacements, Splice& splice) const {
+    std::vector<std::pair<const Site*, const Chunks*>> changed;
+    for (const Site* const site : sites_in(code_->data.substr(0, tail))) {
+      const auto replacement = replacements.find(site->fatbin.data());
+      if (!site->can_move || replacement == replacements.end()) continue;
+      if (replacement->second.size() > site->fatbin.size()) return std::nullopt;
+      changed.emplace_back(site, &replacement->second);
+    }
+    const std::string_view old = code_->data.substr(tail);
+    const Layout rest = lay_out(old, replacements).value_or(Layout{Chunks({old, file().owner})});
+    if (rest.bytes.size() > old.size()) return std::nullopt;
+    for (const auto& [site, fatbin] : changed)
+      splice.replace(offset_of(site->fatbin), site->fatbin.size(), pad_fatbin(*fatbin, site->fatbin.size()));
+    Layout layout{rest.bytes};
+    for (const auto& [from, to] : rest.offsets) layout.offsets[tail + from] = tail + to;
+    return layout;
+  }
+
   void move_fatbins(const Replacements& replacements, Splice& splice) const override {
-    const std::optional<Layout> layout = code_ != nullptr ? lay_out(code_->data, replacements) : std::nullopt;
+    std::optional<Layout> layout = code_ != nullptr ? lay_out(code_->data, replacements) : std::nullopt;
     if (!layout) return;
     const std::vector<Elf64_Shdr> before = section_headers(file().view, elf_);
     std::vector<Elf64_Shdr> sections = before;
-    ElfSegments segments(file(), elf_);
     size_t index = code_index();
-    const bool stays = !layout->leaves_some && layout->bytes.size() <= code_->data.size();
-    if (layout->leaves_some) {
+    const uint64_t tail = start_of_tail();
+    Elf64_Shdr tail_section = before[index];
+    tail_section.sh_offset += tail;
+    tail_section.sh_size -= tail;
+
+    const std::optional<Layout> in_section = lay_out_in_section(tail, replacements, splice);
+    if (in_section) layout = in_section;
+    ElfSegments segments(file(), elf_);
+    segments.overwrite(tail_section, in_section ? layout->bytes : Chunks(), splice);
+    sections[index].sh_size = tail + (in_section ? layout->bytes.size() : 0);
+    if (!in_section && tail > 0) {
       // Tools read one section of that name. The old one goes by the same name without its dot.
-      blank_moved(code_->data, splice);
+      blank_moved(code_->data.substr(0, tail), splice);
       sections.push_back(before[index]);
       ++sections[std::exchange(index, before.size())].sh_name;
-    } else {
-      segments.overwrite(before[index], stays ? layout->bytes : Chunks(), splice);
-      sections[index].sh_size = layout->bytes.size();
     }
-    segments.finish(stays ? Chunks() : layout->bytes, index, sections, splice);
+    segments.finish(in_section ? Chunks() : layout->bytes, index, sections, splice);
 
     for (const References::Wrapper& wrapper : references_.wrappers()) {
       const auto moved = layout->offsets.find(wrapper.fatbin);

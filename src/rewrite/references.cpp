@@ -4,6 +4,7 @@
 
 #include "binary/fatbin.hpp"
 #include "os/mapping.hpp"
+#include "package/import.hpp"
 
 namespace kpk {
 namespace {
@@ -23,6 +24,15 @@ void walk(const SharedBytes& bytes, size_t first, size_t step, size_t width, con
 uint64_t sign_extend(uint64_t value, unsigned bits) {
   const uint64_t sign = uint64_t{1} << (bits - 1);
   return (value ^ sign) - sign;
+}
+
+/// NVIDIA's libraries have such fatbins left over from a device link, and nothing leads to them.
+bool holds_no_code(std::string_view fatbin) {
+  try {
+    return is_link_stub(images_of(read_fatbin(fatbin), nullptr));
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace
@@ -85,7 +95,7 @@ void References::search_arm_code(const SharedBytes& code, uint64_t address) {
 void References::judge(std::span<Site> sites) const {
   auto site = sites.begin();
   for (const auto& [offset, uses] : fatbins_) {
-    site->can_move = uses.is_wrapped && !uses.has_others;
+    site->can_move = (uses.is_wrapped || holds_no_code(site->fatbin)) && !uses.has_others;
     if (uses.is_link) site->role = Site::Role::kLink;
     ++site;
   }

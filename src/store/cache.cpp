@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "store/eviction.hpp"
+#include "store/export.hpp"
 
 namespace kpk {
 
@@ -21,6 +22,18 @@ Cache::Cache(const CacheOptions& options, const Log& log) : options_(options), l
   }
 }
 
+void Cache::add_export(std::string_view bytes) {
+  const std::vector<std::string_view> entries = read_export(bytes);
+  const Lock lock(mutex_);
+  for (const std::string_view entry : entries) from_exports_.emplace(entry_key(entry), entry);
+}
+
+std::optional<std::string> Cache::find_in_exports(CacheKey key) {
+  const Lock lock(mutex_);
+  const auto found = from_exports_.find(key);
+  return found != from_exports_.end() ? std::optional(found->second) : std::nullopt;
+}
+
 Lookup Cache::look_up(CacheKey key) {
   Miss miss = stores_.empty() ? Miss::kNoCache : Miss::kAbsent;
   for (DiskStore& store : stores_) {
@@ -30,7 +43,9 @@ Lookup Cache::look_up(CacheKey key) {
     if (found.entry) return found;
     miss = std::max(miss, found.miss);
   }
-  return {.miss = miss};
+  Lookup embedded{find_in_exports(key), miss};
+  if (embedded.entry && options_.copies_hits) store(key, *embedded.entry);
+  return embedded;
 }
 
 std::vector<std::string> Cache::find_all(CacheKey key) {
@@ -38,6 +53,7 @@ std::vector<std::string> Cache::find_all(CacheKey key) {
   for (DiskStore& store : stores_) {
     if (std::optional<std::string> entry = store.find(key).entry) entries.push_back(std::move(*entry));
   }
+  if (std::optional<std::string> entry = find_in_exports(key)) entries.push_back(std::move(*entry));
   if (options_.copies_hits) look_up(key);
   return entries;
 }
@@ -51,7 +67,7 @@ uint64_t Cache::note_use(CacheKey key, uint64_t size) {
 }
 
 bool Cache::contains(CacheKey key) {
-  return std::ranges::any_of(stores_, [&](DiskStore& store) { return store.contains(key); });
+  return std::ranges::any_of(stores_, [&](DiskStore& store) { return store.contains(key); }) || find_in_exports(key);
 }
 
 void Cache::warn_of_loss(std::string_view cause) {

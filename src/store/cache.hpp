@@ -36,6 +36,9 @@ class Cache {
   Cache(const Cache&) = delete;
   Cache& operator=(const Cache&) = delete;
 
+  /// Serves the entries of an export too, after those of the folders. Throws if it is damaged.
+  void add_export(std::string_view bytes);
+
   Lookup look_up(CacheKey key);
   std::optional<std::string> find(CacheKey key) { return look_up(key).entry; }
   /// From each store that has one, in the order in which find() looks.
@@ -74,6 +77,7 @@ class Cache {
 
  private:
   uint64_t note_use(CacheKey key, uint64_t size) KPK_EXCLUDES(mutex_);
+  std::optional<std::string> find_in_exports(CacheKey key) KPK_EXCLUDES(mutex_);
   void warn_of_loss(std::string_view cause);
   void count(const std::function<void(Statistics&)>& change);
   bool has_seed_from_another(const std::string& compiler, const std::vector<std::string>& others);
@@ -88,6 +92,7 @@ class Cache {
   std::atomic<bool> has_evicted_ = false;
 
   Mutex mutex_;
+  std::map<CacheKey, std::string> from_exports_ KPK_GUARDED_BY(mutex_);
   std::set<CacheKey> used_keys_ KPK_GUARDED_BY(mutex_);
   uint64_t used_bytes_ KPK_GUARDED_BY(mutex_) = 0;
   Statistics unsaved_ KPK_GUARDED_BY(mutex_);

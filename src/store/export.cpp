@@ -1,6 +1,7 @@
 #include "store/export.hpp"
 
 #include "base/bytes.hpp"
+#include "binary/elf.hpp"
 
 namespace kpk {
 namespace {
@@ -8,6 +9,8 @@ namespace {
 // export = magic[8] version:u32 (size:u64 entry)* 0:u64 count:u64
 constexpr std::string_view kExportMagic = "\x89KPX\r\n\x1a\n";
 constexpr uint32_t kExportVersion = 1;
+// embedded seed = magic[8] profile:string export
+constexpr std::string_view kEmbeddedSeedMagic = "\x89KPSEED1";
 
 }  // namespace
 
@@ -53,6 +56,25 @@ std::vector<std::string_view> read_export(std::string_view file) {
   if (in.get<uint64_t>() != entries.size() || !in.rest().empty())
     fail(ErrorKind::kFormat, "the export's end is damaged; copy it again");
   return entries;
+}
+
+std::string encode_embedded_seed(const EmbeddedSeed& seed) {
+  ByteWriter out;
+  out.raw(kEmbeddedSeedMagic);
+  out.string(seed.profile);
+  out.raw(seed.entries);
+  return out.take();
+}
+
+std::optional<EmbeddedSeed> find_embedded_seed(std::string_view file) {
+  if (!looks_like_elf(file)) return std::nullopt;
+  const ElfFile elf(file);
+  const ElfFile::Section* const section = elf.find_section(kEmbeddedSeedSection);
+  if (section == nullptr) return std::nullopt;
+  ByteReader in(section->data);
+  if (in.take(kEmbeddedSeedMagic.size()) != kEmbeddedSeedMagic)
+    fail(ErrorKind::kFormat, "it is damaged, or from a newer kpack");
+  return EmbeddedSeed{in.string(), in.rest()};
 }
 
 }  // namespace kpk

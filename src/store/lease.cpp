@@ -2,6 +2,8 @@
 
 #include <ctime>
 
+#include "store/disk_store.hpp"
+
 namespace kpk {
 
 bool HeartbeatMonitor::has_gone_silent(int64_t heartbeat) {

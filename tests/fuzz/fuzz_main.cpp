@@ -8,8 +8,10 @@
 #include "binary/elf.hpp"
 #include "compiler/ptxas_options.hpp"
 #include "loader/settings.hpp"
+#include "nvrtc/outcome.hpp"
 #include "ops/bundle.hpp"
-#include "ops/wheel_record.hpp"
+#include "ops/package_records.hpp"
+#include "ops/zip_file.hpp"
 #include "os/process.hpp"
 #include "package/format.hpp"
 #include "package/import.hpp"
@@ -18,6 +20,8 @@
 #include "package/spelling.hpp"
 #include "ptx/clean.hpp"
 #include "ptx/split.hpp"
+#include "recipes/recorded_module.hpp"
+#include "recipes/recording.hpp"
 #include "rewrite/fatbin_edit.hpp"
 #include "rewrite/host_file.hpp"
 #include "select/route.hpp"
@@ -119,8 +123,15 @@ void bundle(const std::string& bytes) {
   ops::UnpackLimit limit(bytes.size());
   limit.count_bytes(limits::kBundleAllowance);  // So that a bomb ends soon.
   for (ops::BundleReader reader({bytes}, limit); reader.next();) reader.read([](std::string_view) {});
-  if (bytes.starts_with("PK"))
-    ops::BundleReader({bytes}, limit).copy_as_zip({{1, changed.begin()->second}}, [](std::string_view) {});
+  if (bytes.starts_with("PK")) ops::ZipFile({bytes}).copy({{1, changed.begin()->second}}, [](std::string_view) {});
+}
+
+/// No mutation would get past the compression of a record, so the input is also read as one.
+void recording(const std::string& bytes) {
+  for (const StoredRecord& stored : parse_recording(bytes).records) stored.read();
+  if (bytes.size() % 2 == 0) use_modules({decode_recorded_module(bytes).module});
+  const nvrtc::Call call = nvrtc::decode_call(bytes);
+  nvrtc::identity_in_recording(nvrtc::for_gpu(nvrtc::for_older_library(call).value_or(call), 90));
 }
 
 void ptx_text(const std::string& bytes) {
@@ -169,6 +180,7 @@ const std::map<std::string, std::function<void(std::string)>> kTargets{
     {"objects", [](std::string bytes) { rewritten("", std::move(bytes)); }},
     {"dll", [](std::string bytes) { rewritten("MZ", std::move(bytes)); }},
     {"bundle", bundle},
+    {"recording", recording},
     {"ptx", ptx_text},
     {"profile", profile},
     {"arch", arch_list},

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
@@ -143,6 +144,21 @@ class Fuzz(RetargetTest):
             record,
             *(Path(shutil.make_archive(self.folder / "x", kind, self.folder / "k")).read_bytes() for kind in kinds),
         )
+
+    def test_recording(self):
+        def string(text):
+            return struct.pack("<I", len(text)) + text
+
+        image = self.write("k.ptx", ptx_image("a")[3])
+        self.run_steps(
+            "init", f"open={self.library('libk.so', one=fatbin(ptx_image('a')))}", "load=one", flags=("--record", "p")
+        )
+        options = struct.pack("<I", 2) + string(b"-I/include") + string(b"-arch=sm_90")
+        call = string(b"/libnvrtc.so") + struct.pack("<I", 1102) + string(b"/") + struct.pack("<IB", 90, 1)
+        call += string(b"/a/k.cu") + string(b"source") + bytes(4) + options + bytes(4)
+        module = b"\0" + string(b"memory") + struct.pack("<5I", 1, 2, 80, 0, 800) + string(b"")
+        module += struct.pack("<IQ", 0, image.stat().st_size) + string(image.read_bytes())
+        self.fuzz("recording", (self.folder / "p.sources").read_bytes(), call, call + b"1", module, module + b"1")
 
     def test_ptx(self):
         self.fuzz("ptx", PTX, ptx_image("a", "b")[3])

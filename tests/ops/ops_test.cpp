@@ -18,7 +18,7 @@
 namespace kpk::test {
 namespace {
 
-using VerdictKind = ops::Verdict::Kind;
+using VerdictKind = ops::Outlook::Kind;
 
 class Operations : public testing::Test {
  protected:
@@ -48,7 +48,11 @@ class Operations : public testing::Test {
   }
 
   ops::Verdict verdict_on(const std::vector<std::string>& paths, const std::string& device) const {
-    return ops::explain({{paths}, {device}}, settings, steps).devices.at(0).verdict;
+    return ops::explain({{paths}, {device}}, settings, steps).verdicts.at(0);
+  }
+
+  std::optional<std::string> cure_on(const std::vector<std::string>& paths, const std::string& device) const {
+    return ops::explain({{paths}, {device}}, settings, steps).cure.command;
   }
 
   TemporaryDirectory folder;
@@ -90,44 +94,43 @@ TEST_F(Operations, ASurveyWithNoCodeTellsUnreadFilesFromNone) {
 }
 
 TEST_F(Operations, TheCureOfAStallSuitsHowTheCodeIsStored) {
-  const ops::Verdict packed = verdict_on({package()}, "sm_90");
-  EXPECT_EQ(packed.kind, VerdictKind::kStalls);
-  EXPECT_EQ(packed.cure, cat("kpack warm ", path("k.kpk"), " --device sm_90"));
-  EXPECT_FALSE(packed.driver_stall);
+  EXPECT_EQ(cure_on({package()}, "sm_90"), cat("kpack warm ", path("k.kpk"), " --device sm_90"));
+  EXPECT_FALSE(verdict_on({package()}, "sm_90").driver_stall);
   remove_file(path("k.kpk"));
 
-  const ops::Verdict foreign = verdict_on({fatbin("one.fatbin")}, "sm_90");
-  EXPECT_EQ(foreign.cure, cat("kpack retarget ", path("one.fatbin"), " --device sm_90 -o fixed/"));
-  EXPECT_GT(foreign.driver_stall.value_or(ops::Stall()).likely, 0);
-  EXPECT_EQ(verdict_on({path("one.fatbin"), fatbin("two.fatbin")}, "sm_90").cure, "kpack run -- PROGRAM");
-  EXPECT_EQ(verdict_on({folder.path()}, "sm_90").cure,
-            cat("kpack retarget ", folder.path(), " --device sm_90 -o fixed/"));
+  const std::string one = fatbin("one.fatbin");
+  const std::string two = fatbin("two.fatbin");
+  EXPECT_EQ(cure_on({one}, "sm_90"), cat("kpack retarget ", one, " --device sm_90 -o fixed/"));
+  EXPECT_GT(verdict_on({one}, "sm_90").driver_stall.value_or(ops::Stall()).likely, 0);
+  EXPECT_EQ(cure_on({one, two}, "sm_90"), cat("kpack retarget ", one, ' ', two, " --device sm_90 --in-place"));
+  EXPECT_EQ(cure_on({folder.path()}, "sm_90@580,A100"),
+            cat("kpack retarget ", folder.path(), " --device sm_90@580,sm_80 --in-place"));
 }
 
 TEST_F(Operations, CodeThatIsTooNewForAGpuCannotRunAndHasNoCure) {
   const ops::Verdict verdict = verdict_on({package()}, "sm_60");
   EXPECT_EQ(verdict.kind, VerdictKind::kCannotRun);
-  EXPECT_FALSE(verdict.cure);
+  EXPECT_FALSE(cure_on({package()}, "sm_60"));
 }
 
 TEST_F(Operations, CheckHasAGapForEachGpuThatLacksWhatIsRequired) {
   ops::CheckOptions options{{{package()}}, {"sm_86,sm_90"}};
-  EXPECT_TRUE(ops::check(options, settings).is_ok);
+  EXPECT_TRUE(ops::check(options, settings, steps).is_ok);
   options.require = "sass";
-  const ops::CheckResult result = ops::check(options, settings);
+  const ops::CheckResult result = ops::check(options, settings, steps);
   EXPECT_FALSE(result.is_ok);
   EXPECT_FALSE(result.coverage.at(0).at(0).gap);
   EXPECT_THAT(result.coverage.at(0).at(1).gap.value_or(""), HasSubstr("has no SASS for sm_90"));
 }
 
 TEST_F(Operations, RetargetAddsSassAndWritesNothingWhileAGapRemains) {
-  ops::RetargetOptions options{fatbin("one.fatbin"), path("copy.fatbin"), {"sm_90"}};
+  ops::RetargetOptions options{{{fatbin("one.fatbin")}}, path("copy.fatbin"), {"sm_90"}};
   const ops::RetargetResult result = ops::retarget(options, settings, steps);
   EXPECT_EQ(result.output, real_path(options.output));
   EXPECT_EQ(result.files.at(0).added, 1U);
   EXPECT_EQ(verdict_on({options.output}, "sm_90").kind, VerdictKind::kRunsAtOnce);
 
-  options = {package(), path("copy.kpk"), {"sm_90"}};
+  options = {{{package()}}, path("copy.kpk"), {"sm_90"}};
   const ops::RetargetResult refused = ops::retarget(options, settings, steps);
   EXPECT_FALSE(refused.output);
   EXPECT_THAT(refused.gaps, SizeIs(1));

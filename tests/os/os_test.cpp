@@ -89,7 +89,7 @@ TEST(Files, ATreeIsCopiedMovedAndRemoved) {
   const TemporaryDirectory folder;
   const std::string root = real_path(folder.path());
   write_text(root + "/from/é 核", "text");
-  copy_file(root + "/from/é 核", root + "/from/copy");
+  copy_entry(root + "/from/é 核", root + "/from/copy");
   EXPECT_FALSE(is_same_file(root + "/from/é 核", root + "/from/copy"));
   EXPECT_TRUE(is_same_file(root + "/from/copy", root + "/from/../from/copy"));
   EXPECT_EQ(resolve_path(root + "/from/./new/../newer/"), root + "/from/newer");

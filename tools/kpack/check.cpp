@@ -2,7 +2,8 @@
 #include <set>
 
 #include "commands.hpp"
-#include "output.hpp"
+#include "os/terminal.hpp"
+#include "verdicts.hpp"
 
 namespace kpk::tool {
 namespace {
@@ -17,7 +18,7 @@ void print_coverage(const ops::CheckResult& result) {
     groups[{result.survey.places[i].file, cells}].push_back(result.survey.label_of(i));
   }
   std::vector<Row> rows{{"module"}};
-  for (const Device& device : result.devices) rows[0].push_back(device.arch.sm_name());
+  for (const ops::Verdict& verdict : result.verdicts) rows[0].push_back(verdict.gpu.name);
   for (const auto& [key, names] : groups) {
     const Row& cells = key.second;
     const std::vector<std::string> together{cat(names[0], " and ", names.size() - 1, " more")};
@@ -26,18 +27,19 @@ void print_coverage(const ops::CheckResult& result) {
       rows.back().insert(rows.back().end(), cells.begin(), cells.end());
     }
   }
-  print_table(rows, std::string(result.devices.size() + 1, 'l'));
+  print_table(rows, std::string(result.verdicts.size() + 1, 'l'));
 }
 
 Json coverage_json(const ops::CheckResult& result, const std::vector<std::string>& unread) {
-  Json json{{"ok", result.is_ok}, {"modules", Json::array()}, {"gaps", Json::array()}, {"unread", unread}};
+  Json json{{"ok", result.is_ok}, {"modules", Json::array()}, {"gaps", Json::array()},
+            {"unread", unread},   {"stalls", result.stalls},  {"cure", or_null(result.cure)}};
   for (size_t i = 0; i < result.coverage.size(); ++i) {
     const std::string& module = result.survey.contents.modules[i].name;
     const std::string& file = result.survey.file_of(i).name;
     Json routes = Json::object();
-    for (size_t d = 0; d < result.devices.size(); ++d) {
+    for (size_t d = 0; d < result.verdicts.size(); ++d) {
       const ops::Coverage& one = result.coverage[i][d];
-      const std::string device = result.devices[d].arch.sm_name();
+      const std::string device = result.verdicts[d].gpu.device.arch.sm_name();
       routes[device] = route_name(one.route);
       if (one.gap)
         json["gaps"].push_back({{"module", module}, {"file", file}, {"device", device}, {"reason", *one.gap}});
@@ -50,11 +52,11 @@ Json coverage_json(const ops::CheckResult& result, const std::vector<std::string
 /// The table shows every gap, and one reason for each GPU is enough to read.
 std::vector<Error> first_gaps(const ops::CheckResult& result) {
   std::vector<Error> errors;
-  std::set<Arch> explained;
+  std::set<size_t> explained;
   for (const std::vector<ops::Coverage>& module : result.coverage) {
     for (size_t d = 0; d < module.size(); ++d) {
       const std::optional<std::string>& gap = module[d].gap;
-      if (gap && explained.insert(result.devices[d].arch).second) errors.emplace_back(ErrorKind::kNoImage, *gap);
+      if (gap && explained.insert(d).second) errors.emplace_back(ErrorKind::kNoImage, *gap);
     }
   }
   return errors;
@@ -63,14 +65,18 @@ std::vector<Error> first_gaps(const ops::CheckResult& result) {
 }  // namespace
 
 int run(const CheckCommand& command) {
-  const ops::CheckResult result = ops::check(command, user_settings());
+  const ops::CheckResult result = ops::check(command, user_settings(), visible_steps());
   const std::vector<std::string> unread = print_omissions(result.survey.omissions);
   if (command.json) {
     print_json(coverage_json(result, unread));
+  } else if (result.survey.files.size() > kMostAlikeRows) {
+    print_libraries(result.survey, result.verdicts);
   } else {
     print_coverage(result);
   }
   print_errors(first_gaps(result));
+  for (const std::string& stall : result.stalls) print_error(stall);
+  if (result.cure) print_line("Cure: " + *result.cure);
   return result.is_ok ? kSuccess : kFailure;
 }
 

@@ -68,7 +68,6 @@ struct VerifyCommand : ops::VerifyOptions {
 int run(const VerifyCommand& command);
 
 struct ExplainCommand : ops::ExplainOptions {
-  bool is_long = false;
   bool json = false;
 };
 int run(const ExplainCommand& command);

@@ -1,16 +1,18 @@
 #include <algorithm>
+#include <set>
 
 #include "commands.hpp"
-#include "output.hpp"
+#include "ops/adapter_library.hpp"
+#include "verdicts.hpp"
 
 namespace kpk::tool {
 namespace {
 
 using ops::ColdStart;
 using ops::Cost;
-using ops::DeviceExplanation;
-using ops::ModuleRoute;
+using ops::Explanation;
 using ops::Survey;
+using ops::Verdict;
 
 /// Modules of one file that fare alike, as nearly all of a library's hundreds do.
 struct Group {
@@ -23,12 +25,17 @@ struct Group {
 };
 using Groups = std::map<Group, std::vector<size_t>>;
 
-Groups group_modules(const Survey& survey, const std::vector<ModuleRoute>& modules) {
+std::optional<std::string> image_of(const ops::ModuleVerdict& module) {
+  return module.choice.image != nullptr ? std::optional(module.choice.image->name()) : std::nullopt;
+}
+
+Groups group_modules(const Explanation& explanation, const Verdict& verdict) {
   Groups groups;
-  for (size_t i = 0; i < modules.size(); ++i) {
-    const ModuleRoute& module = modules[i];
-    const std::string reason = module.is_for_other_gpus ? "for other GPUs, and probably never loaded" : module.reason;
-    groups[{survey.places[i].file, module.route, module.image.value_or("-"), reason}].push_back(i);
+  for (size_t i = 0; i < verdict.modules.size(); ++i) {
+    const ops::ModuleVerdict& module = verdict.modules[i];
+    groups[{explanation.survey.places[i].file, module.choice.route, image_of(module).value_or("-"),
+            explanation.reason_for(verdict, i)}]
+        .push_back(i);
   }
   return groups;
 }
@@ -51,8 +58,8 @@ void print_routes(const Survey& survey, const Groups& groups, const ColdStart& s
     };
     Cost sum;
     for (const size_t i : members) {
-      sum.add(start.by_module[i]);
-      if (names_modules) add_row(survey.contents.modules[i].name, start.by_module[i]);
+      sum.add(start.modules[i].all);
+      if (names_modules) add_row(survey.contents.modules[i].name, start.modules[i].all);
     }
     if (!names_modules) add_row(cat(members.size()), sum);
   }
@@ -60,28 +67,15 @@ void print_routes(const Survey& survey, const Groups& groups, const ColdStart& s
 }
 
 /// Of each group's first module that has any.
-void print_remarks(const Groups& groups, const std::vector<ModuleRoute>& modules) {
-  const auto has_remarks = [&](size_t i) { return !modules[i].is_for_other_gpus && !modules[i].remarks.empty(); };
+void print_remarks(const Explanation& explanation, const Verdict& verdict, const Groups& groups) {
+  const auto has_remarks = [&](size_t i) { return !explanation.remarks_on(verdict, i).empty(); };
   for (const auto& [group, members] : groups) {
     const auto first = std::ranges::find_if(members, has_remarks);
     if (first == members.end()) continue;
     const auto others = static_cast<size_t>(std::ranges::count_if(members, has_remarks)) - 1;
-    print(cat('\n', join(modules[*first].remarks, "\n"),
+    print(cat('\n', join(explanation.remarks_on(verdict, *first), "\n"),
               others > 0 ? cat("\n(and ", count_of(others, "more module"), ')') : ""));
   }
-}
-
-/// Leaves out the files in which every module has SASS, and says how many those are.
-size_t drop_quiet_files(Groups& groups) {
-  std::set<size_t> all;
-  std::set<size_t> notable;
-  for (const auto& [group, members] : groups) {
-    all.insert(group.file);
-    if (group.route != Route::kExactSass && group.route != Route::kCompatibleSass) notable.insert(group.file);
-  }
-  if (all.size() <= kMostAlikeRows) return 0;
-  std::erase_if(groups, [&](const auto& entry) { return !notable.contains(entry.first.file); });
-  return all.size() - notable.size();
 }
 
 void print_cold_start(const ColdStart& start, unsigned jobs, bool has_profile) {
@@ -103,70 +97,92 @@ Json cost_json(const Cost& cost, unsigned jobs) {
           {"wall_seconds", cost.wall_seconds(jobs)}};
 }
 
-const char* name_of(ops::Verdict::Kind kind) {
-  using enum ops::Verdict::Kind;
-  switch (kind) {
-    case kRunsAtOnce:
-      return "runs-at-once";
-    case kStalls:
-      return "stalls";
-    case kCannotRun:
-      return "cannot-run";
-    case kUnknown:
-      break;
-  }
-  return "unknown";
+std::string headline(const ops::Paths& paths, const Verdict& verdict) {
+  const uint32_t driver = verdict.gpu.device.driver_version;
+  return cat(ops::describe_paths(paths), " on ", verdict.gpu.name,
+             driver != 0 ? ", with a driver for CUDA " + format_version(driver) : "", ": ", verdict.summary);
 }
 
-std::string headline(const ops::Paths& paths, const DeviceExplanation& one) {
-  const uint32_t driver = one.device.driver_version;
-  return cat(ops::describe_paths(paths), " on ", one.device.describe(),
-             driver != 0 ? ", with a driver for CUDA " + format_version(driver) : "", ": ", one.verdict.summary);
+std::optional<std::string> cure_for(const Explanation& explanation, size_t gpu) {
+  return explanation.cure.is_for_gpu[gpu] ? explanation.cure.command : std::nullopt;
 }
 
-Json stall_json(const std::optional<ops::Stall>& stall) {
-  if (!stall) return nullptr;
-  return {{"least", stall->least}, {"likely", stall->likely}, {"most", stall->most}};
+/// A compile that is too slight to notice gets no cure on the screen.
+std::string cure_text(const Explanation& explanation, size_t gpu) {
+  const std::optional<std::string> cure = cure_for(explanation, gpu);
+  return cure && explanation.verdicts[gpu].kind >= ops::Outlook::Kind::kStalls ? " Cure: " + *cure : "";
 }
 
-Json explanation_json(const ops::Paths& paths, const ops::Explanation& explanation) {
+Json explanation_json(const ops::Paths& paths, const Explanation& explanation) {
   const Survey& survey = explanation.survey;
   Json json{{"modules", Json::array()}, {"devices", Json::array()}};
-  for (const DeviceExplanation& one : explanation.devices) {
+  for (size_t gpu = 0; gpu < explanation.verdicts.size(); ++gpu) {
+    const Verdict& verdict = explanation.verdicts[gpu];
+    const std::string device = verdict.gpu.device.arch.sm_name();
     json["devices"].push_back(
-        {{"device", one.device.arch.sm_name()},
-         {"all", cost_json(one.start.all, explanation.jobs)},
-         {"profile", explanation.has_profile ? cost_json(one.start.profiled, explanation.jobs) : Json()},
-         {"verdict", name_of(one.verdict.kind)},
-         {"summary", headline(paths, one)},
-         {"driver_seconds", stall_json(one.verdict.driver_stall)},
-         {"cure", or_null(one.verdict.cure)}});
-    for (size_t i = 0; i < one.modules.size(); ++i) {
+        {{"device", device},
+         {"name", verdict.gpu.name},
+         {"all", cost_json(verdict.start.all, explanation.jobs)},
+         {"profile", explanation.has_profile ? cost_json(verdict.start.profiled, explanation.jobs) : Json()},
+         {"verdict", name_of(verdict.kind)},
+         {"summary", headline(paths, verdict) + cure_text(explanation, gpu)},
+         {"driver_seconds", stall_json(verdict.driver_stall)},
+         {"kpack_seconds", verdict.kpack_seconds},
+         {"cure", or_null(cure_for(explanation, gpu))},
+         {"libraries", libraries_json(survey, verdict)}});
+    for (size_t i = 0; i < verdict.modules.size(); ++i) {
       json["modules"].push_back({{"name", survey.contents.modules[i].name},
                                  {"file", survey.file_of(i).name},
-                                 {"device", one.device.arch.sm_name()},
-                                 {"route", route_name(one.modules[i].route)},
-                                 {"image", or_null(one.modules[i].image)},
-                                 {"reason", one.modules[i].reason},
-                                 {"remarks", one.modules[i].remarks},
-                                 {"units", one.start.by_module[i].units},
-                                 {"cpu_seconds", one.start.by_module[i].cpu_seconds}});
+                                 {"device", device},
+                                 {"route", route_name(verdict.modules[i].choice.route)},
+                                 {"image", or_null(image_of(verdict.modules[i]))},
+                                 {"reason", explanation.reason_for(verdict, i)},
+                                 {"remarks", explanation.remarks_on(verdict, i)},
+                                 {"units", verdict.start.modules[i].all.units},
+                                 {"cpu_seconds", verdict.start.modules[i].all.cpu_seconds}});
     }
   }
   return json;
 }
 
-void print_explanation(const ExplainCommand& command, const ops::Explanation& explanation) {
-  for (const DeviceExplanation& one : explanation.devices) print(headline(command.paths, one));
-  for (const DeviceExplanation& one : explanation.devices) {
-    print(explanation.devices.size() > 1 ? cat("\nOn ", one.device.describe(), '\n') : "");
-    Groups groups = group_modules(explanation.survey, one.modules);
-    const size_t quiet = command.is_long ? 0 : drop_quiet_files(groups);
-    print_routes(explanation.survey, groups, one.start, command.is_long);
-    if (quiet > 0) print(cat("Every module has SASS in ", count_of(quiet, "file"), " that only --long lists."));
-    print_remarks(groups, one.modules);
-    print_cold_start(one.start, explanation.jobs, explanation.has_profile);
+void print_uncured(const Explanation& explanation) {
+  const auto is_bad = [](const Verdict& verdict) { return verdict.kind >= ops::Outlook::Kind::kStalls; };
+  const std::vector<size_t>& files = explanation.cure.uncured_files;
+  if (files.empty() || std::ranges::none_of(explanation.verdicts, is_bad)) return;
+  const ops::Survey::File& first = explanation.survey.files[files[0]];
+  const bool can_be_served = ops::kHasAdapter && !first.bytes.view.starts_with("MZ");
+  print(cat("No command here can give SASS to ", ops::describe_library(first),
+            files.size() > 1 ? cat(" and ", files.size() - 1, " more") : "", ". ",
+            can_be_served ? "Start the program with 'kpack run', which compiles once and keeps the code."
+                          : "Ask for a build with SASS for this GPU."));
+}
+
+void print_details(const Explanation& explanation, bool is_long) {
+  for (const Verdict& verdict : explanation.verdicts) {
+    print(explanation.verdicts.size() > 1 ? cat("\nOn ", verdict.gpu.name, '\n') : "");
+    const Groups groups = group_modules(explanation, verdict);
+    print_routes(explanation.survey, groups, verdict.start, is_long);
+    print_remarks(explanation, verdict, groups);
+    print_cold_start(verdict.start, explanation.jobs, explanation.has_profile);
   }
+}
+
+void print_explanation(const ExplainCommand& command, const Explanation& explanation) {
+  const bool is_one_file = explanation.survey.files.size() == 1;
+  std::string cure;
+  for (size_t gpu = 0; gpu < explanation.verdicts.size(); ++gpu) {
+    print(headline(command.paths, explanation.verdicts[gpu]) + (is_one_file ? cure_text(explanation, gpu) : ""));
+    cure = std::max(cure, cure_text(explanation, gpu));
+  }
+  if (!is_one_file) {
+    print("");
+    print_libraries(explanation.survey, explanation.verdicts);
+    print("");
+  }
+  print_advice(explanation.verdicts);
+  print_uncured(explanation);
+  if (!is_one_file && !cure.empty()) print(trim(cure));
+  if (is_one_file || command.is_long) print_details(explanation, command.is_long);
 }
 
 }  // namespace

@@ -75,8 +75,8 @@ void print_files(const ops::Survey& survey) {
   }
   std::vector<Row> rows{{"modules", "kernels", "size", "file"}};
   for (size_t i = 0; i < counts.size(); ++i)
-    rows.push_back(
-        {cat(counts[i].first), cat(counts[i].second), format_size(survey.files[i].size), survey.files[i].name});
+    rows.push_back({cat(counts[i].first), cat(counts[i].second), format_size(survey.files[i].bytes.view.size()),
+                    survey.files[i].name});
   print_table(rows, "rrrl");
   print("");
 }

@@ -1,7 +1,6 @@
 #include <map>
 
 #include "commands.hpp"
-#include "os/process.hpp"
 #include "output.hpp"
 
 namespace kpk::tool {
@@ -39,42 +38,46 @@ Json retarget_json(const ops::RetargetResult& result) {
           {"output", or_null(result.output)},
           {"compiled", result.compiled},
           {"cached", result.cached},
+          {"driver", result.driver != 0 ? Json(format_version(result.driver)) : Json()},
           {"files", files},
           {"gaps", gaps},
           {"warnings", result.warnings}};
 }
 
-void print_changes(const ops::RetargetResult& result, const std::string& output) {
+void print_changes(const ops::RetargetResult& result, const std::string& output, bool is_in_place) {
   std::vector<Row> rows{{"file", "modules", "images added", "dropped"}};
   for (const ops::RetargetedFile& file : result.files) {
-    if (file.added + file.dropped > 0)
+    if (file.added + file.dropped + file.repacked > 0)
       rows.push_back({file.name, cat(file.modules), cat(file.added), cat(file.dropped)});
   }
   if (rows.size() == 1) {
-    print_summary(cat("Wrote ", output, ", the same as the input: there was nothing to add or drop."));
+    print_summary(is_in_place ? "There was nothing to add or drop."
+                              : cat("Wrote ", output, ", the same as the input: there was nothing to add or drop."));
     return;
   }
   if (!is_quiet()) print_table(rows, "lrrr");
-  print_summary(
-      cat("Wrote ", output, ": ", count_of(result.compiled, "image"), " compiled, ", result.cached, " cached."));
+  print_summary(cat(is_in_place ? "Changed " : "Wrote ", printable(output), ": ", count_of(result.compiled, "image"),
+                    " compiled, ", result.cached, " cached.",
+                    result.driver != 0
+                        ? cat(" On those GPUs it needs a driver for CUDA ", format_version(result.driver), " or later.")
+                        : ""));
 }
 
 }  // namespace
 
 int run(const RetargetCommand& command) {
-  use_universal_time();
   const ops::RetargetResult result = ops::retarget(command, user_settings(), visible_steps());
   for (const std::string& warning : result.warnings) print_warning(warning);
   if (result.output) {
     for (const std::string& line : describe_gaps(result.gaps)) print_warning(line);
   } else {
     for (const std::string& line : describe_gaps(result.gaps)) print_error(line);
-    print_error("nothing has been written. Add --allow-gaps for a copy that has the rest.");
+    print_error("nothing has been written. Add --allow-gaps to do the rest.");
   }
   if (command.json) {
     print_json(retarget_json(result));
   } else if (result.output) {
-    print_changes(result, *result.output);
+    print_changes(result, *result.output, command.in_place);
   }
   return result.output ? kSuccess : kFailure;
 }

@@ -36,7 +36,7 @@ void add_device_flags(CLI::App& sub, DeviceFlags& flags, const char* help) {
 }
 
 void add_paths(CLI::App& sub, Paths& paths) {
-  sub.add_option("file", paths.names, "Packages, binaries, PTX, folders, wheels, conda packages or tar files")
+  sub.add_option("file", paths.names, "Packages, binaries, PTX, folders, wheels or other archives")
       ->type_name("PATH")
       ->required();
   add_list(sub, "--exclude", paths.excludes, "GLOB", "Leave out these files, folders or libraries");
@@ -93,12 +93,15 @@ void describe_inspect(CLI::App& app, Action& action, InspectCommand& command) {
 void describe_warm(CLI::App& app, Action& action, WarmCommand& command) {
   CLI::App& sub = add_command(app, action, command, "warm", "Fill the cache, or a seed for other machines",
                               "  kpack warm model.kpk\n"
-                              "  kpack warm model.kpk --device sm_90 --kernel 'gemm<*' --seed /opt/model/kernels");
+                              "  kpack warm model.kpk --device sm_90 --kernel 'gemm<*' --seed /opt/model/kernels\n"
+                              "  kpack warm --profile server.profile --device A100@535,B200 --seed kernels");
   add_paths(sub, command.paths);
+  sub.get_option("file")->required(false);
   add_device_flags(sub, command.device, "Compile for these GPUs, such as sm_90, and not for this machine's");
   add_list(sub, "--kernel", command.kernels, "GLOB", "Only these kernels");
-  add_list(sub, "--profile", command.profiles, "FILE", "Only this profile's kernels");
+  add_list(sub, "--profile", command.profiles, "FILE", "Only this profile's kernels, and what was recorded beside it");
   sub.add_option("--seed", command.seed, "Fill this folder, readable by everyone, and not the cache")->type_name("DIR");
+  sub.add_flag("--from-cache", command.from_cache, "Copy into the seed what this machine's cache has")->needs("--seed");
   sub.add_flag("--check", command.check, "Compile nothing, and fail if anything would have to be");
 }
 
@@ -131,6 +134,10 @@ void describe_check(CLI::App& app, Action& action, CheckCommand& command) {
   sub.get_option("--device")->required();
   sub.add_option("--require", command.require, "With 'sass', needing a compiler is a gap too")
       ->transform(CLI::IsMember({"sass"}, CLI::ignore_case));
+  sub.add_option("--max-stall", command.max_stall, "Fail also if the likely stall is longer")
+      ->type_name("SECONDS")
+      ->check(CLI::NonNegativeNumber);
+  add_list(sub, "--profile", command.profiles, "FILE", "Count only the stall for these kernels");
 }
 
 void describe_audit(CLI::App& app, Action& action, AuditCommand& command) {
@@ -220,16 +227,20 @@ void describe_run(CLI::App& app, Action& action, RunCommand& command) {
 
 void describe_retarget(CLI::App& app, Action& action, RetargetCommand& command) {
   CLI::App& sub =
-      add_command(app, action, command, "retarget", "Write a copy of a binary that has SASS for more GPUs",
+      add_command(app, action, command, "retarget", "Give a binary SASS for more GPUs, in a copy or in place",
                   "  kpack retarget libfoo.so --device H100,sm_120 -o fixed/libfoo.so\n"
-                  "  kpack retarget foo-1.0-py3-none-linux_x86_64.whl --device H100 --drop others -o fixed/");
-  sub.add_option("input", command.input, "A library, program, DLL, object, static library, fatbin, wheel or folder")
+                  "  kpack retarget foo-1.0-py3-none-linux_x86_64.whl --device H100 --drop others -o fixed/\n"
+                  "  kpack retarget .venv --in-place --device Hopper,Blackwell --exclude 'libcudnn*'");
+  sub.add_option("input", command.paths.names,
+                 "A library, program, DLL, object, static library, fatbin, wheel or folder")
       ->type_name("PATH")
       ->required();
   sub.add_option("-o,--output", command.output, "The copy to write, or for a file the folder to write it in")
-      ->type_name("PATH")
-      ->required();
-  add_device_flags(sub, command.device, "The GPUs to add SASS for, if not this machine's");
+      ->type_name("PATH");
+  sub.add_flag("--in-place", command.in_place, "Replace each file atomically. It takes several paths");
+  add_list(sub, "--exclude", command.paths.excludes, "GLOB", "Leave these files or folders as they are");
+  add_list(sub, "--profile", command.profiles, "FILE", "Only the modules that hold this profile's kernels");
+  add_device_flags(sub, command.device, "The GPUs or generations to add SASS for, or 'all', if not this machine's");
   sub.get_option("--driver")
       ->description("The oldest driver that the copy must suit: its CUDA version (12.4) or its own (550)");
   sub.add_option("--drop", command.drop,

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "commands.hpp"
 #include "output.hpp"
 
@@ -5,7 +7,8 @@ namespace kpk::tool {
 namespace {
 
 int report_check(const ops::WarmCheck& check, bool as_json) {
-  const std::vector<std::string> unread = print_omissions(check.omissions);
+  std::vector<std::string> messages = print_omissions(check.omissions);
+  std::ranges::move(print_errors(check.errors), std::back_inserter(messages));
   const uint64_t cached = check.units - check.missing;
   if (as_json) {
     print_json({{"units", check.units},
@@ -15,16 +18,16 @@ int report_check(const ops::WarmCheck& check, bool as_json) {
                 {"missing", check.missing},
                 {"unknown_names", check.unknown_names},
                 {"stale_names", check.stale_names},
-                {"errors", unread}});
+                {"errors", messages}});
   } else {
     print(cat(count_of(check.units, "unit"), ": ", cached, " cached, ", check.missing, " would be compiled"));
   }
   if (check.stale_names > 0) {
     print_error(cat("the profile has ", count_of(check.stale_names, "stale name"),
-                    ", so the kernels that took their place are not checked. "
+                    ", which a library lacks for one of the GPUs, so the kernels in their place are not checked. "
                     "Record it again with 'kpack run --record'."));
   }
-  return check.missing == 0 && check.stale_names == 0 && unread.empty() ? kSuccess : kFailure;
+  return check.missing == 0 && check.stale_names == 0 && messages.empty() ? kSuccess : kFailure;
 }
 
 int report_warming(const ops::WarmResult& result, bool as_json) {

@@ -275,12 +275,15 @@ TemporaryDirectory::TemporaryDirectory() : path_(environment_variable("TMPDIR").
 }
 
 SharedBytes spool(const std::function<void(const ByteSink&)>& produce) {
-  const TemporaryDirectory folder;
-  const std::string path = folder.path() + "/spool";
-  FileReplacement file(path, Access::kPrivate);
-  produce([&](std::string_view bytes) { file.write(bytes); });
-  file.commit(Durability::kBuffered);
-  return map_file(path);
+  // The file loses its name at once, so that nothing is left however the process ends.
+  std::optional<TemporaryDirectory> folder(std::in_place);
+  const std::string path = folder->path() + "/spool";
+  const Descriptor file(path, O_RDWR | O_CREAT, file_mode(Access::kPrivate));
+  require_open(file, path);
+  folder.reset();
+  produce([&](std::string_view bytes) { write_all(file, bytes, path); });
+  const auto size = static_cast<size_t>(status_of(file, path).st_size);
+  return size > 0 ? map_descriptor(file.get(), size, path) : SharedBytes::own("");
 }
 
 }  // namespace kpk

@@ -41,11 +41,6 @@ void set_environment_variable(const char* name, const std::string& value) {
   if (setenv(name, value.c_str(), 1) != 0) throw std::bad_alloc();
 }
 
-void use_universal_time() {
-  set_environment_variable("TZ", "UTC0");
-  tzset();
-}
-
 std::optional<std::string> home_folder(const std::string& user) {
   if (user.empty()) return environment_variable("HOME");
   passwd entry{};

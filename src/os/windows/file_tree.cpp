@@ -28,8 +28,15 @@ bool is_same_file(const std::string& one, const std::string& other) {
   return Descriptor(one, options).is_same_as(Descriptor(other, options));
 }
 
-void copy_file(const std::string& from, const std::string& to) {
+std::string file_identity(const std::string& path) { return real_path(path); }
+
+void copy_entry(const std::string& from, const std::string& to) {
   const std::wstring source = to_system_path(from);
+  bool is_link = false;
+  find_files(from, [&](const std::string& /*name*/, const WIN32_FIND_DATAW& found) {
+    is_link = kind_of_found(found) == FileKind::kLink;
+  });
+  if (is_link) make_relative_link(from, from);
   const std::wstring target = to_system_path(to);
   if (!with_patience([&] { return CopyFileW(source.c_str(), target.c_str(), TRUE) != 0; })) {
     const DWORD code = GetLastError();
@@ -37,12 +44,20 @@ void copy_file(const std::string& from, const std::string& to) {
   }
 }
 
+void make_hard_link(const std::string& existing, const std::string& added) { copy_entry(existing, added); }
+
 // Making a link takes a privilege that few users have.
-void copy_link(const std::string& from, const std::string& /*to*/) {
-  fail(ErrorKind::kIo, "cannot copy the link ", from, "; name a folder that has no links, or its files one by one");
+void make_relative_link(const std::string& /*target*/, const std::string& link) {
+  fail(ErrorKind::kIo, "cannot copy the link ", link, "; name a folder that has no links, or its files one by one");
 }
 
-void copy_permissions(const std::string& /*from*/, const std::string& /*to*/) {}
+std::vector<std::string> copy_attributes(const std::string& /*from*/, const std::string& /*to*/, Times /*times*/) {
+  return {};
+}
+
+RemovedOnInterrupt::RemovedOnInterrupt(std::string folder) : folder_(std::move(folder)) {}
+
+RemovedOnInterrupt::~RemovedOnInterrupt() { folder_.clear(); }
 
 void move_file(const std::string& from, const std::string& to) {
   const std::wstring source = to_system_path(from);

@@ -30,11 +30,6 @@ void set_environment_variable(const char* name, const std::string& value) {
   if (_wputenv_s(widen(name).c_str(), widen(value).c_str()) != 0) throw std::bad_alloc();
 }
 
-void use_universal_time() {
-  set_environment_variable("TZ", "UTC0");
-  _tzset();
-}
-
 std::optional<std::string> home_folder(const std::string& user) {
   return user.empty() ? environment_variable("USERPROFILE") : std::nullopt;
 }
