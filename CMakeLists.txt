@@ -47,6 +47,7 @@ include(cmake/CompilerFlags.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/BuildPackage.cmake)
 include(cmake/KpackAddPackage.cmake)
+include(cmake/KpackServe.cmake)
 
 add_subdirectory(src)
 if(KPACK_WITH_BUNDLED_COMPILERS)

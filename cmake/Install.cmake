@@ -17,7 +17,8 @@ if(NOT WIN32)
   install(TARGETS kpack_adapter kpack_static EXPORT kpack COMPONENT development)
   install(FILES "${KPACK_STATIC_LIBRARY}" DESTINATION lib COMPONENT development)
   configure_file(cmake/kpack.pc.in kpack.pc @ONLY)
-  install(FILES "${PROJECT_BINARY_DIR}/kpack.pc" DESTINATION lib/pkgconfig COMPONENT development)
+  configure_file(cmake/kpack-adapter.pc.in kpack-adapter.pc @ONLY)
+  install(FILES "${PROJECT_BINARY_DIR}/kpack.pc" "${PROJECT_BINARY_DIR}/kpack-adapter.pc" DESTINATION lib/pkgconfig COMPONENT development)
 endif()
 install(FILES LICENSE DESTINATION share/doc/kpack COMPONENT runtime)
 if(KPACK_NOTICES)
@@ -30,7 +31,8 @@ include(CMakePackageConfigHelpers)
 # Every release keeps what the earlier ones had.
 write_basic_package_version_file("${PROJECT_BINARY_DIR}/kpackConfigVersion.cmake" COMPATIBILITY AnyNewerVersion)
 install(EXPORT kpack FILE kpackTargets.cmake NAMESPACE kpack:: DESTINATION lib/cmake/kpack COMPONENT development)
-install(FILES cmake/kpackConfig.cmake cmake/KpackAddPackage.cmake cmake/KpackCompile.cmake cmake/package.cpp.in
+install(FILES cmake/kpackConfig.cmake cmake/KpackAddPackage.cmake cmake/KpackCompile.cmake cmake/KpackServe.cmake
+  cmake/package.cpp.in
   "${PROJECT_BINARY_DIR}/kpackConfigVersion.cmake" DESTINATION lib/cmake/kpack COMPONENT development)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT WIN32)

@@ -20,6 +20,7 @@ target_link_libraries(kpack_preload PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(kpack_preload PROPERTIES OUTPUT_NAME kpack_adapter EXPORT_NAME preload
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
 add_dependencies(kpack_preload kpack)
+add_library(kpack::preload ALIAS kpack_preload)
 
 # A program calls nothing in it by name, so the linker must be told to keep it.
 add_library(kpack_adapter INTERFACE)

@@ -17,10 +17,17 @@ namespace {
 Mutex instance_mutex;
 std::atomic<Adapter*> instance = nullptr;
 
+std::shared_ptr<Loader> with_embedded_seeds(std::shared_ptr<Loader> loader) {
+  for (const LoadedObject& object : loaded_objects()) {
+    if (is_linked_with(object.base, "libkpack_adapter.so")) loader->adopt_embedded_seed(object.path);
+  }
+  return loader;
+}
+
 }  // namespace
 
 Adapter::Adapter(std::shared_ptr<Loader> loader)
-    : loader_(std::move(loader)),
+    : loader_(with_embedded_seeds(std::move(loader))),
       engine_(loader_->engine()),
       front_(*loader_, [](const std::string& module) { return Libraries::of_process().modules_beside(module); }),
       remembered_(engine_.store(), log(), program_identity()),

@@ -8,6 +8,7 @@
 #include "ops/audit.hpp"
 #include "ops/build.hpp"
 #include "ops/check.hpp"
+#include "ops/embed.hpp"
 #include "ops/explain.hpp"
 #include "ops/header.hpp"
 #include "ops/inspect.hpp"
@@ -46,6 +47,11 @@ struct WarmCommand : ops::WarmOptions {
   bool json = false;
 };
 int run(const WarmCommand& command);
+
+struct EmbedCommand : ops::EmbedOptions {
+  bool json = false;
+};
+int run(const EmbedCommand& command);
 
 struct RunCommand {
   std::vector<std::string> profiles;

@@ -105,6 +105,17 @@ void describe_warm(CLI::App& app, Action& action, WarmCommand& command) {
   sub.add_flag("--check", command.check, "Compile nothing, and fail if anything would have to be");
 }
 
+void describe_embed(CLI::App& app, Action& action, EmbedCommand& command) {
+  CLI::App& sub = add_command(app, action, command, "embed",
+                              "Put a profile and its kernels' code into a program that links the adapter",
+                              "  kpack embed server --profile server.profile --device H100,L4");
+  add_paths(sub, command.paths);
+  sub.get_option("file")->description("The program or library to change, and then any libraries that it opens");
+  add_list(sub, "--profile", command.profiles, "FILE", "The kernels that it uses");
+  sub.get_option("--profile")->required();
+  add_device_flags(sub, command.device, "Also compile those kernels for these GPUs");
+}
+
 void describe_verify(CLI::App& app, Action& action, VerifyCommand& command) {
   CLI::App& sub = add_command(app, action, command, "verify", "Check every checksum, and that the PTX assembles",
                               "  kpack verify model.kpk\n"
@@ -294,6 +305,7 @@ void describe_commands(CLI::App& app, Commands& commands, Action& action) {
   describe_header(app, action, commands.header);
   describe_inspect(app, action, commands.inspect);
   describe_warm(app, action, commands.warm);
+  describe_embed(app, action, commands.embed);
   describe_verify(app, action, commands.verify);
   describe_explain(app, action, commands.explain);
   describe_check(app, action, commands.check);

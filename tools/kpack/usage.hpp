@@ -33,6 +33,7 @@ struct Commands {
   BuildCommand build;
   HeaderCommand header;
   WarmCommand warm;
+  EmbedCommand embed;
   VerifyCommand verify;
   RunCommand run;
   EnvCommand env;
