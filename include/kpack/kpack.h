@@ -118,6 +118,12 @@ typedef enum kpk_format { KPK_FORMAT_BAR = 0, KPK_FORMAT_JSON = 1 } kpk_format;
 /* Writes `progress` as one line. As snprintf does, it cuts the text to fit and returns the full length. */
 KPK_API size_t kpk_progress_format(const kpk_progress* progress, kpk_format format, char* buffer, size_t capacity);
 
+/* For a warm-up screen. The first call initialises CUDA and starts all that the process is known to need: under the
+ * adapter its profiles' kernels and NVRTC programs, and of each open package its profile's kernels, or all if it has no
+ * profile. Each call waits until the total is known, and then for up to `timeout_ms`. It returns KPK_NOT_READY while
+ * work is left, and KPK_OK after that, even if units have failed. `progress` counts all that work as needed. */
+KPK_API kpk_status kpk_prepare(int64_t timeout_ms, kpk_progress* progress);
+
 /* ---- Loaders ---- */
 
 /* Runs on any thread, perhaps several at once. `level` is 1 (debug), 2 (info) or 3 (warning). It must not

@@ -11,7 +11,9 @@
 #include <chrono>
 #include <functional>
 #include <iterator>
+#include <list>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -410,6 +412,69 @@ class Loader {
  private:
   std::shared_ptr<kpk_loader> handle_;
 };
+
+namespace detail {
+
+/// With eager loading, nothing may be loaded once a kernel runs. But a package of kpack_add_package is opened only when
+/// it is first used, so each has one of these, by which the first launch from any of them opens them all.
+class LinkedPackage {
+ public:
+  using Open = const Package& (*)();
+
+  explicit LinkedPackage(Open open) : open_(open) {
+    const std::lock_guard<std::mutex> lock(registry().mutex);
+    registry().packages.push_back(open);
+  }
+  ~LinkedPackage() {
+    const std::lock_guard<std::mutex> lock(registry().mutex);
+    registry().packages.remove(open_);
+  }
+  LinkedPackage(const LinkedPackage&) = delete;
+  LinkedPackage& operator=(const LinkedPackage&) = delete;
+
+  static void open_all_if_eager() {
+    int32_t is_eager = 0;
+    check(kpk_is_loading_eager(&is_eager));
+    if (is_eager != 0) open_all();
+  }
+
+  static void open_all() {
+    const std::lock_guard<std::mutex> lock(registry().mutex);
+    for (const Open open : registry().packages) {
+      try {
+        open();
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its own launches report it.
+      }
+    }
+  }
+
+ private:
+  struct Registry {
+    std::mutex mutex;
+    std::list<Open> packages;
+  };
+
+  static Registry& registry() {
+    static auto* const kept = new Registry;
+    return *kept;
+  }
+
+  Open open_;
+};
+
+}  // namespace detail
+
+/// Waits for all that kpk_prepare() does, and for the packages of kpack_add_package. It calls `show` on this thread ten
+/// times a second, and last with `done` set.
+inline void prepare(const Callback& show = {}) {
+  constexpr int64_t kMilliseconds = 100;
+  detail::LinkedPackage::open_all();
+  for (int64_t timeout = 0;; timeout = kMilliseconds) {
+    const auto progress = detail::query<Progress>(kpk_prepare, timeout);
+    if (show) show(progress);
+    if (progress.done != 0) return;
+  }
+}
 
 /// The process's one adapter, for a program that links kpack::adapter or runs under `kpack run`.
 class Adapter {

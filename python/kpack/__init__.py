@@ -7,7 +7,7 @@ from ._adapter import enable, status
 from ._kernel import Kernel, KernelInfo
 from ._package import Estimate, Loader, Package, Variable, open, open_code
 from ._tool import Report, check, explain, retarget
-from ._warmup import Progress, Warmup, show_in
+from ._warmup import Progress, Warmup, prepare, show_in
 
 __all__ = [
     "PREFIX",
@@ -27,6 +27,7 @@ __all__ = [
     "explain",
     "open",
     "open_code",
+    "prepare",
     "retarget",
     "show_in",
     "status",

@@ -28,8 +28,31 @@ class Progress:
     compiling: list[str]
 
 
+def _progress_of(raw: _abi.Progress) -> Progress:
+    done, total, cached, failed = (
+        getattr(raw.needed, key) + getattr(raw.background, key) for key in ("done", "total", "cached", "failed")
+    )
+    compiling = os.fsdecode(raw.compiling).splitlines()
+    return Progress(done, total, cached, failed, raw.fraction, raw.eta_seconds, bool(raw.ready), compiling)
+
+
+def prepare(show: Callable[[Progress], object] | None = None) -> Progress:
+    """Waits for the kernels and NVRTC programs of the profiles, and for the open packages. It initialises CUDA.
+
+    It calls `show` ten times a second, and returns what it has given to that last.
+    """
+    timeout = 0
+    while True:
+        progress = _progress_of(_abi.query("kpk_prepare", _abi.Progress(), ctypes.c_int64(timeout)))
+        if show:
+            show(progress)
+        if progress.done == progress.total:
+            return progress
+        timeout = 100
+
+
 def show_in(bar: Any) -> Callable[[Progress], None]:
-    """A callback for `Package.warm_up` that moves a tqdm bar."""
+    """A callback for `prepare` and `Package.warm_up` that moves a tqdm bar."""
 
     def show(progress: Progress) -> None:
         bar.total = progress.total
@@ -46,16 +69,12 @@ class Warmup:
 
     def __repr__(self) -> str:
         now = self.progress()
-        return f"<kpack.Warmup: {now.done} of {now.total} units, {'ready' if now.ready else 'not ready'}>"
+        state = "not ready" if not now.ready else "ready" if now.done == now.total else "the rest in the background"
+        return f"<kpack.Warmup: {now.done} of {now.total} units, {state}>"
 
     def progress(self) -> Progress:
         """Never waits."""
-        raw = _abi.query("kpk_warmup_get_progress", _abi.Progress(), self._handle)
-        done, total, cached, failed = (
-            getattr(raw.needed, key) + getattr(raw.background, key) for key in ("done", "total", "cached", "failed")
-        )
-        compiling = os.fsdecode(raw.compiling).splitlines()
-        return Progress(done, total, cached, failed, raw.fraction, raw.eta_seconds, bool(raw.ready), compiling)
+        return _progress_of(_abi.query("kpk_warmup_get_progress", _abi.Progress(), self._handle))
 
     def wait(self, timeout: float | None = None, *, until_ready: bool = False) -> bool:
         """False if the seconds run out. With `until_ready` it waits only for the needed units. Raises if one fails."""

@@ -221,6 +221,16 @@ std::unique_ptr<Warmup> Adapter::warm_up(const Request& request, const std::vect
   return warmup;
 }
 
+std::optional<Status> Adapter::prepare() {
+  if (steps_aside()) return std::nullopt;
+  loader_->publisher().hide_bar();
+  before_init();
+  all_devices();
+  after_init();
+  prefetcher_.awaited().give_up();  // The program loads nothing while it waits.
+  return engine_.status();
+}
+
 /// The driver's compiler needs a context, so it waits until the program has chosen its GPU.
 void Adapter::prepare_pending() { engine_.prepare_pending(has_chosen_device); }
 

@@ -78,6 +78,8 @@ class Adapter {
   /// Starts compiling for the libraries that are loaded now.
   std::unique_ptr<Warmup> warm_up(const Request& request, const std::vector<Device>& devices,
                                   const Warmup::Listener& listener);
+  /// For a program that shows the progress itself: starts CUDA and the profiles' work. Empty if it steps aside.
+  std::optional<Status> prepare();
   Profile configured_profile() const { return loader_->configured_profile(); }
   /// With the adapter's report.
   Status status();

@@ -74,6 +74,8 @@ class OpenPackages::Borrowed {
   Borrowed(const Borrowed&) = delete;
   Borrowed& operator=(const Borrowed&) = delete;
 
+  Package& package() const { return *entry_.package; }
+
   /// Returns the compiles that load() will need.
   std::vector<DueUnit> find_due(LoadingMode mode, Waiting waiting) {
     Package& package = *entry_.package;
@@ -157,6 +159,16 @@ void OpenPackages::remove(Package& package) {
   returned_.wait(mutex_, [&] { return entry->borrowers == 0; });
   entries_.erase(entry);
   if (entries_.empty()) waiting_.clear();
+}
+
+void OpenPackages::for_each(const std::function<void(Package&)>& visit) {
+  std::list<Borrowed> borrowed;
+  Lock lock(mutex_);
+  for (Entry& entry : entries_) {
+    if (!entry.package_is_closing) borrowed.emplace_back(*this, entry, -1);
+  }
+  lock.unlock();
+  for (const Borrowed& each : borrowed) visit(each.package());
 }
 
 bool OpenPackages::load_ahead(Package& package, size_t module, const std::string& name, const Device& device,

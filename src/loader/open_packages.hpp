@@ -24,6 +24,9 @@ class OpenPackages {
   /// Waits while another thread loads from it.
   void remove(Package& package);
 
+  /// Each package stays open meanwhile.
+  void for_each(const std::function<void(Package&)>& visit);
+
   /// For a look-up of `name`, which may be a kernel or a variable. Loads whatever must be on the device before the
   /// program gets that. A unit that fails is left to fail at its own look-up. False only if the time runs out.
   bool load_ahead(Package& package, size_t module, const std::string& name, const Device& device, Timeout timeout);

@@ -113,6 +113,22 @@ std::unique_ptr<Warmup> Package::warm_up(const Selection& selection, const Warmu
   return std::make_unique<Warmup>(loader_->engine(), selection.orders, listener);
 }
 
+Progress Package::prepare() {
+  Lock lock(mutex_);
+  std::shared_ptr<Warmup> warmup = preparation_;
+  lock.unlock();
+  if (!warmup) {
+    Request request{.profile = usual_profile()};
+    const auto matches = [&](const Selector& line) { return !kernels_.match_line(line).empty(); };
+    if (std::ranges::none_of(request.profile, matches)) request.rest = Priority::kNeeded;
+    warmup = warm_up(select(request, find_device(-1)));
+    lock.lock();
+    if (!preparation_) preparation_ = warmup;
+    lock.unlock();
+  }
+  return warmup->progress();
+}
+
 std::optional<Kernel> Package::load_kernel(SymbolRef symbol, int ordinal, Timeout timeout) {
   LoadedModule& found = target(symbol.module, find_device(ordinal));
   if (found.routed().plan() != nullptr || !loader_->settings().status_file.empty()) loader_->engine().start_reporting();

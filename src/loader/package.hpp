@@ -45,6 +45,8 @@ class Package {
   std::unique_ptr<Warmup> warm_up(const Selection& selection, const Warmup::Listener& listener = {});
 
   // These need a real device.
+  /// The first call starts the profile's kernels, or all if there is no profile, for the thread's device.
+  Progress prepare();
   void load(Request request, int ordinal);
   std::optional<Kernel> kernel(const Selector& selector, int ordinal, Timeout timeout);
   Variable variable(const Selector& selector, int ordinal);
@@ -73,6 +75,7 @@ class Package {
   Mutex mutex_;
   /// By module, architecture and driver version.
   std::map<std::tuple<size_t, Arch, uint32_t>, std::unique_ptr<LoadedModule>> targets_ KPK_GUARDED_BY(mutex_);
+  std::shared_ptr<Warmup> preparation_ KPK_GUARDED_BY(mutex_);
   /// By kernel, for the modules that have a kernel whose name does not show the types of its parameters.
   std::map<const Module*, std::map<std::string, ptx::ParameterKinds>> parameters_ KPK_GUARDED_BY(mutex_);
 };

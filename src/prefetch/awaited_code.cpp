@@ -58,6 +58,13 @@ void AwaitedCode::on_timer() {
     set_timer();
     return;
   }
+  lock.unlock();
+  give_up();
+}
+
+void AwaitedCode::give_up() {
+  Lock lock(mutex_);
+  if (awaited_.empty()) return;
   const size_t given_up = std::exchange(awaited_, {}).size();
   // Whoever sees that the loader is ready can then read why.
   const Hold until_logged = std::move(hold_);

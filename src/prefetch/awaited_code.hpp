@@ -26,6 +26,9 @@ class AwaitedCode {
   /// The library that the line names has been searched, with or without a match.
   void note_search(const Selector& line);
 
+  /// No line is awaited any longer.
+  void give_up() KPK_EXCLUDES(mutex_);
+
   /// The lines that have matched no kernel so far.
   size_t unknown_count() const;
   /// Those among them that hold back readiness.

@@ -25,7 +25,7 @@ void write_report(const std::string& pattern, const std::string& text) {
 bool Publisher::publish(const Status& status) {
   if (style_ == ProgressStyle::kJson) print_line(status_json(status));
   Output& output = output_.get();
-  if (style_ == ProgressStyle::kAuto) output.bar.show(status);
+  if (style_ == ProgressStyle::kAuto && !is_bar_hidden_) output.bar.show(status);
   const Lock lock(output.mutex);
   return write_files(output, status);
 }

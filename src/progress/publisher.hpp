@@ -31,7 +31,11 @@ class Publisher {
   /// Writes the files now, and never again.
   void close_files(const Status& status);
 
+  /// For a program that draws one of its own.
+  void hide_bar() { is_bar_hidden_ = true; }
+
  private:
+  std::atomic<bool> is_bar_hidden_ = false;
   /// A fork may find a parent's thread in the middle of a report.
   struct Output {
     BarPrinter bar;

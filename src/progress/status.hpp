@@ -19,6 +19,7 @@ struct Status {
   std::vector<std::string> held_by;  ///< Why it is not ready. Empty if it is.
   /// False if units come one at a time as the program asks for them, so that the totals promise nothing.
   bool is_total_known = true;
+  bool is_searching = false;  ///< Something that may bring more needed units is still going on.
   std::optional<AdapterReport> adapter;
   std::optional<RemoteCounts> remote;
 };

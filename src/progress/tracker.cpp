@@ -178,7 +178,8 @@ Tracker::Measurement Tracker::measure(Clock::time_point now, unsigned background
   progress.compiled_after_ready = finished.compiled_late;
   std::vector<std::string> held_by = reasons_not_ready();
   progress.ready = held_by.empty() ? 1 : 0;
-  return {{progress, std::move(held_by)}, std::move(compiling)};
+  return {{.progress = progress, .held_by = std::move(held_by), .is_searching = is_obliged(Goal::kReady)},
+          std::move(compiling)};
 }
 
 }  // namespace kpk

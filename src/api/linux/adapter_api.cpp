@@ -3,11 +3,14 @@
 #include "adapter/hooks/late_start.hpp"
 #include "adapter/hooks/nvrtc_hooks.hpp"
 #include "api/request.hpp"
+#include "api/served_progress.hpp"
 #include "arch/arch_list.hpp"
 #include "progress/status_json.hpp"
 
 using namespace kpk;
 using adapter::Adapter;
+
+std::optional<Status> kpk::prepare_adapter() { return adapter_is_in_front() ? Adapter::get().prepare() : std::nullopt; }
 
 kpk_status kpk_adapter_enable() { return guarded(adapter::start_late); }
 

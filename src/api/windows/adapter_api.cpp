@@ -1,9 +1,12 @@
 // Windows has no adapter. The functions are there all the same, so that one binding serves every system.
 
 #include "api/boundary.hpp"
+#include "api/served_progress.hpp"
 #include "api/windows/no_adapter.hpp"
 
 using namespace kpk;
+
+std::optional<Status> kpk::prepare_adapter() { return std::nullopt; }
 
 kpk_status kpk_adapter_enable() { return guarded(fail_without_adapter); }
 
