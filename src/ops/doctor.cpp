@@ -80,6 +80,13 @@ void examine_caches(const Settings& settings, Diagnosis& diagnosis) {
 }
 
 void examine_remote(const RemoteOptions& options, Diagnosis& diagnosis) {
+  const std::string url = lower(options.url);
+  const bool is_plain = url.starts_with("http://") || url.starts_with("redis://") || url.starts_with("valkey://");
+  if (is_plain && (!options.token.empty() || contains(url, "@"))) {
+    diagnosis.notes.push_back(
+        cat("The token or password for ", options.safe_name(),
+            " travels without TLS, so anyone on the way can read it. Use https:// or rediss://."));
+  }
   RemoteStore store(options, Log());
   store.open();
   const bool has_trial_entry = store.try_out();
