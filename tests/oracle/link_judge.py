@@ -71,6 +71,7 @@ class LinkJudge:
         self.can_bind = int(target[3:]) < FIRST_THAT_CANNOT_BIND
         self.systems_shared = 1024 if int(target[3:]) >= 90 else 0
         self.calls = CallGraph(self.whole)
+        self.moves = set()
         self.verdict = Verdict(kernels=len(self.whole.kernels))
 
     def link(self, slices, name):
@@ -128,6 +129,7 @@ class LinkJudge:
         for number, cubin in enumerate(cubins):
             for function in self.calls.reached_from(cubin.kernels) & {*self.whole.functions, *cubin.kernels}:
                 self.compare_function(function, cubin, addresses)
+            self.check_swaps(f"unit {number}")
             for name in cubin.kernels | cubin.variables.keys():
                 # A blank copy of a bound variable is never used.
                 if name not in addresses or name in units[number]["variables"]:
@@ -184,19 +186,22 @@ class LinkJudge:
                 return False
         return True
 
-    def swaps_shared_variables(self, expected, cubin, actual):
-        """Whether two codes differ only in the order of shared variables of one size, which the linker leaves to chance."""
+    def moves_shared_variables(self, expected, cubin, actual):
+        """Whether two codes differ only in immediate places in shared memory. It notes those for check_swaps()."""
         if len(expected) != len(actual):
             return False
-        size = max(len(cubin.data(".nv.shared." + kernel)) for kernel in cubin.kernels) + self.systems_shared
-        moves = set()
-        for ours, theirs in zip(*(struct.iter_unpack("<IIQ", each) for each in (expected, actual)), strict=True):
-            if ours[::2] != theirs[::2]:
-                return False
-            if ours != theirs:
-                moves.add((ours[1], theirs[1]))
-        here, there = (sorted(places) for places in zip(*moves, strict=True))
-        return here == there == sorted(set(here)) and here[-1] < size
+        size = max(len(cubin.data(".nv.shared." + kernel)) for kernel in cubin.kernels)
+        pairs = zip(*(struct.iter_unpack("<IIQ", each) for each in (expected, actual)), strict=True)
+        different = [(ours, theirs) for ours, theirs in pairs if ours != theirs]
+        self.moves |= {(ours[1], theirs[1]) for ours, theirs in different}
+        return all(ours[::2] == theirs[::2] and max(ours[1], theirs[1]) < size for ours, theirs in different)
+
+    def check_swaps(self, subject):
+        """The linker leaves the order of shared variables of one size to chance. They may only have changed places."""
+        here, there = (sorted(move[side] for move in self.moves) for side in (0, 1))
+        if not here == there == sorted(set(here)):
+            self.differ(subject, "its shared variables have moved, and not merely changed places")
+        self.moves = set()
 
     def compare_function(self, name, cubin, addresses):
         if name not in self.whole.functions:
@@ -209,7 +214,7 @@ class LinkJudge:
             # variables that nothing uses.
             if prefix == ".nv.shared." and {len(expected), len(actual)} <= {0, self.systems_shared}:
                 continue
-            excuses = (self.reads_same_constants, self.swaps_shared_variables) if prefix == ".text." else ()
+            excuses = (self.reads_same_constants, self.moves_shared_variables) if prefix == ".text." else ()
             if expected != actual and not any(excuse(expected, cubin, actual) for excuse in excuses):
                 self.differ(name, f"its section {prefix} differs")
             self.compare_relocations(name, relocations, cubin, cubin.relocations[prefix + name])
