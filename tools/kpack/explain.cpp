@@ -124,7 +124,7 @@ Json explanation_json(const ops::Paths& paths, const Explanation& explanation) {
          {"name", verdict.gpu.name},
          {"all", cost_json(verdict.start.all, explanation.jobs)},
          {"profile", explanation.has_profile ? cost_json(verdict.start.profiled, explanation.jobs) : Json()},
-         {"verdict", name_of(verdict.kind)},
+         {"verdict", verdict_name(verdict.kind)},
          {"summary", headline(paths, verdict) + cure_text(explanation, gpu)},
          {"driver_seconds", stall_json(verdict.driver_stall)},
          {"kpack_seconds", verdict.kpack_seconds},

@@ -65,7 +65,7 @@ void print_advice(const std::vector<ops::Verdict>& verdicts) {
   }
 }
 
-const char* name_of(ops::Outlook::Kind kind) {
+const char* verdict_name(ops::Outlook::Kind kind) {
   using enum ops::Outlook::Kind;
   switch (kind) {
     case kRunsAtOnce:
@@ -93,7 +93,7 @@ Json libraries_json(const ops::Survey& survey, const ops::Verdict& verdict) {
   for (const ops::LibraryVerdict& library : libraries) {
     json.push_back({{"file", survey.files[library.file].name},
                     {"package", survey.files[library.file].package},
-                    {"verdict", name_of(library.kind)},
+                    {"verdict", verdict_name(library.kind)},
                     {"summary", library.summary},
                     {"advice", library.advice},
                     {"driver_seconds", stall_json(library.driver_stall)},

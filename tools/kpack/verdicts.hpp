@@ -12,7 +12,7 @@ void print_libraries(const ops::Survey& survey, const std::vector<ops::Verdict>&
 /// What to try before changing a library, once for each thing to say.
 void print_advice(const std::vector<ops::Verdict>& verdicts);
 
-const char* name_of(ops::Outlook::Kind kind);
+const char* verdict_name(ops::Outlook::Kind kind);
 Json stall_json(const std::optional<ops::Stall>& stall);
 Json libraries_json(const ops::Survey& survey, const ops::Verdict& verdict);
 
