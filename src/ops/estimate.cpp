@@ -103,7 +103,8 @@ ModuleCost Estimator::cost_of(size_t module, const Device& device, const Subject
   for (LineIndex::Match& match : profile_.match(kernels)) wanted.insert(std::move(match.kernel));
 
   ModuleCost costs;
-  for (size_t i = 0; i < plan.unit_count(); ++i) {
+  const size_t unit_count = plan.unit_count();
+  for (size_t i = 0; i < unit_count; ++i) {
     const Cost cost = cost_of_unit(subject.choice, plan.units[i], loader_.settings().budget.jobs);
     const bool is_wanted =
         std::ranges::any_of(plan.units[i].kernels, [&](const std::string& name) { return wanted.contains(name); });

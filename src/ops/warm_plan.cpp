@@ -16,13 +16,13 @@ WarmPlan::WarmPlan(const WarmOptions& options, const Settings& settings, const S
     : loader_(std::make_shared<Loader>(settings)),
       workspace_(loader_->engine(), loader_->sources(), loader_->settings().rules) {
   if (options.paths.names.empty() && options.profiles.empty())
-    fail(ErrorKind::kInvalidArgument, "name a file or folder to warm, or a recorded profile with --profile");
+    fail(ErrorKind::kInvalidArgument,
+         "name a file or folder to warm, or a recorded profile with --profile. See 'kpack help warm'.");
   read_recordings(options);
   const bool has_recording = !recorded_calls_.empty() || !recorded_modules_.empty() || !recorded_paths_.empty();
   survey_ = has_recording || options.paths.names.empty()
                 ? survey_with_others(options.paths, recorded_paths_, loader_->log())
                 : survey_paths(options.paths, loader_->log());
-  const std::vector<Device> devices = choose_devices(options, gpus);
 
   Request request;
   for (const std::string& text : options.kernels) request.kernels.push_back(Selector::parse(text));
@@ -38,6 +38,7 @@ WarmPlan::WarmPlan(const WarmOptions& options, const Settings& settings, const S
         "the profile is empty, so nothing is known of a start. Record it with 'kpack run --record'");
   }
 
+  const std::vector<Device> devices = choose_devices(options, gpus);
   package_.emplace(loader_, index(devices, steps));
   for (RecordedModule& recorded : recorded_modules_) {
     Module of_ptx = recorded.module;
