@@ -74,6 +74,12 @@ install_windows_network() {
   build_for_windows hiredis "$source/hiredis" -DBUILD_SHARED_LIBS=OFF -DDISABLE_TESTS=ON
 }
 
+install_dotnet() {
+  has_file "$windows_deps/dotnet/dotnet/dotnet.exe" ||
+    micromamba create -y -q -p "$windows_deps/dotnet" -c conda-forge --platform win-64 --no-deps dotnet-runtime=8.0.6
+  install_packages has_program:mcs:mono-mcs
+}
+
 # configure_windows LIBRARY_ONLY
 configure_windows() {
   cmake --preset windows --log-level=WARNING "-DCMAKE_CXX_COMPILER_LAUNCHER=$launcher" "-DKPACK_LIBRARY_ONLY=$1"
@@ -97,6 +103,7 @@ windows() {
     install_windows_archives
     install_windows_network
     install_servers
+    install_dotnet
     configure_windows OFF
   fi
   cmake --build --preset windows
@@ -135,8 +142,5 @@ check_windows_release() {
   has_file "$windows_deps/python/python.exe" ||
     micromamba create -y -q -p "$windows_deps/python" -c conda-forge --platform win-64 python=3.10
   rm -rf "$windows_deps/python/lib" # Windows would have merged it with Lib, and Wine may take it for that.
-  has_file "$windows_deps/dotnet/dotnet/dotnet.exe" ||
-    micromamba create -y -q -p "$windows_deps/dotnet" -c conda-forge --platform win-64 --no-deps dotnet-runtime=8.0.6
-  install_packages has_program:mcs:mono-mcs
   TEST_RELEASE=1 windows --tests-regex Release
 }

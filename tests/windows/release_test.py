@@ -74,7 +74,6 @@ unsafe class User {
   }
 }
 """
-DOTNET_CONFIG = '{"runtimeOptions": {"framework": {"name": "Microsoft.NETCore.App", "version": "8.0.0"}}}'
 
 
 @unittest.skipUnless(os.environ.get("TEST_RELEASE"), "this test needs what tools/dev release makes")
@@ -116,10 +115,7 @@ class Release(WineTest):
         (root,) = self.unpack("kpack-*-windows-x86_64.zip", "zip").iterdir()
         (self.folder / self.package("a")).rename(self.folder / "é核.kpk")
         self.execute("mcs", "-unsafe", "-codepage:utf8", f"-out:{root}/bin/user.exe", self.write("user.cs", IN_DOTNET))
-        (root / "bin/user.runtimeconfig.json").write_text(DOTNET_CONFIG)
-        runtime = DEPENDENCIES / "dotnet/dotnet/dotnet.exe"
-        env = {"DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}
-        log = self.wine(runtime, on_windows(root / "bin/user.exe"), env=env, status=42).stderr
+        log = self.dotnet(root / "bin/user.exe", status=42).stderr
         self.assertEqual(compiled_in(log), ["a"])
 
     def test_the_wheel_finds_nvidias_beside_it(self):

@@ -169,7 +169,7 @@ class Tool(WineTest):
     def test_a_dll_is_retargeted_to_the_same_machine_code_as_on_linux(self):
         self.write("k.dll", pe_image([fatbin(ptx_image("a", "b", steps=30)), fatbin(ptx_image("c", steps=3))]))
         (device,) = self.windows_json("explain", "k.dll", "--device", "H100")["devices"]
-        self.assertIn("stalls", device["summary"])
+        self.assertIn("kpack retarget", device["cure"])
         self.windows_json("retarget", "k.dll", "--device", "H100", "-o", "windows\\")
         self.assertEqual(self.machine_code(self.folder / "windows/k.dll"), self.machine_code(self.retarget("k.dll")))
         self.wine(WINDOWS_TOOL, "check", "windows", "--device", "H100", "--require", "sass")

@@ -7,11 +7,14 @@ import time
 from pathlib import Path
 
 from adapter_fixture import ptx_image
+from kpack_test import SOURCE
 from retarget_fixture import RetargetTest
 
 PROGRAMS = Path(os.environ["TEST_WINDOWS_PROGRAMS"])
 WINDOWS_TOOL = PROGRAMS / "kpack.exe"
 PREFIX = Path(os.environ["WINEPREFIX"])
+DOTNET = SOURCE / ".deps/windows/dotnet/dotnet/dotnet.exe"
+DOTNET_CONFIG = '{"runtimeOptions": {"framework": {"name": "Microsoft.NETCore.App", "version": "8.0.0"}}}'
 USER_TICKS = 11  # The field of /proc/PID/stat, counted from the state.
 TICKS_TO_START = 20
 LONG_COMPILE = 80000  # Steps, which take ptxas far longer than:
@@ -41,6 +44,11 @@ class WineTest(RetargetTest):
         if WINDOWS_TOOL in command:
             self.needs_tool()
         return self.execute("wine", *command, env=self.for_wine(env), **options)
+
+    def dotnet(self, program, *arguments, env=None, **options):
+        program.with_suffix(".runtimeconfig.json").write_text(DOTNET_CONFIG)
+        env = {"DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"} | (env or {})
+        return self.wine(DOTNET, on_windows(program), *arguments, env=env, **options)
 
     def windows_json(self, command, *arguments, **options):
         return json.loads(self.wine(WINDOWS_TOOL, *command.split(), "--json", *arguments, **options).stdout)
