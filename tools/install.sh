@@ -240,7 +240,7 @@ install_wine() { install_packages has_program:wine:wine has_package:wine64:wine6
 install_toolchains() {
   install_packages has_program:aarch64-linux-gnu-g++:g++-aarch64-linux-gnu has_program:qemu-aarch64:qemu-user \
     has_program:x86_64-w64-mingw32-gcc:gcc-mingw-w64-x86-64-win32 \
-    has_program:ld.lld:lld has_program:patchelf:patchelf
+    has_program:ld.lld:lld has_program:llvm-strip:llvm has_program:patchelf:patchelf
   install_wine
 }
 

@@ -1,5 +1,7 @@
 """kpack retarget, on what other linkers and platforms make. `tools/dev toolchains` installs them."""
 
+import itertools
+
 from adapter_fixture import fatbin, ptx_image
 from retarget_fixture import AFTER, MAIN, RetargetTest
 
@@ -8,27 +10,41 @@ QEMU = ("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu")
 MINGW = "x86_64-w64-mingw32-"
 DIRECT_USE = "extern char fatbin3[]; show(fatbin3);"
 ROOMY = fatbin(ptx_image("r", declarations="// padding\n" * 2000))
+KINDS = {"pie": ["-pie", "-fPIE"], "fixed": ["-no-pie", "-fno-PIE"], "library": []}
+TOOLS = {
+    "nothing": ["true"],
+    "strip": ["strip"],
+    "llvm-strip": ["llvm-strip"],
+    "objcopy": ["objcopy", "--strip-debug"],
+    "patchelf": ["patchelf", "--set-rpath", "/nowhere" * 100],
+}
 
 
 class Toolchains(RetargetTest):
-    def test_lld_and_gold(self):
-        for flags in (["-fuse-ld=lld"], ["-fuse-ld=lld", "-no-pie"], ["-fuse-ld=gold"], ["-fuse-ld=gold", "-no-pie"]):
-            for size, drop in ((20000, []), (1 << 20, ["--drop=sm_50"])):
-                with self.subTest(flags=flags, drop=drop):
-                    copy = self.retarget(self.program("app", *self.modules(size), flags=flags), *drop)
-                    self.assertEqual(self.listed(copy)[1:], AFTER[1:])
-                    self.assertEqual(self.execute("strip", copy).stderr, "")
-                    self.assertEqual(self.listed(copy)[1:], AFTER[1:])
+    def check_linker(self, linker):
+        """With each tool before, and then each after. Files are programs of both kinds, and a library."""
+        for (kind, flags), before, is_dropping in itertools.product(KINDS.items(), TOOLS, (False, True)):
+            with self.subTest(kind=kind, before=before, is_dropping=is_dropping):
+                make, listed = (self.program, self.listed) if flags else (self.shared_library, self.listed_in)
+                modules = self.modules(1 << 20 if is_dropping else 20000)
+                file = make("libk.so", *modules, flags=[f"-fuse-ld={linker}", *flags])
+                self.execute(*TOOLS[before], file)
+                copy = self.retarget(file, *["--drop=sm_50"] * is_dropping)
+                expected = [AFTER[0].removeprefix("sm_50 " * is_dropping), *AFTER[1:]]
+                retargeted = copy.read_bytes()
+                for after, tool in TOOLS.items():
+                    copy.write_bytes(retargeted)
+                    self.execute(*tool, copy)
+                    self.assertEqual(listed(copy), expected, after)
 
-    def test_patchelf_before_and_after(self):
-        long_path = "/nowhere" * 100
-        for make, listed in ((self.program, self.listed), (self.shared_library, self.listed_in)):
-            file = make("libk.so", *self.modules())
-            self.execute("patchelf", "--set-rpath", long_path, file)
-            copy = self.retarget(file)
-            self.assertEqual(listed(copy), AFTER)
-            self.execute("patchelf", "--set-rpath", long_path * 2, copy)
-            self.assertEqual(listed(copy), AFTER)
+    def test_bfd(self):
+        self.check_linker("bfd")
+
+    def test_gold(self):
+        self.check_linker("gold")
+
+    def test_lld(self):
+        self.check_linker("lld")
 
     def test_aarch64(self):
         for flags in (["-pie", "-fPIE"], ["-no-pie", "-fno-PIE", "-O2"], ["-s"]):
