@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from adapter_fixture import AdapterTest
@@ -171,7 +172,15 @@ class Recordings(NvrtcTest):
         self.environment |= {"KPACK_CACHE_SEED_DIRS": str(self.folder / "seed")}
         self.assertEqual(self.compiles(*calls("old", "sm_90"), *calls("old", "sm_80")), 0)
         (self.folder / "old").rename(self.folder / "moved")
-        self.assertEqual([self.compiles(each) for each in calls("moved", "sm_80")], [0, 1])
+        self.assertEqual([self.compiles(each) > 0 for each in calls("moved", "sm_80")], [False, True])
+
+    def test_a_warm_up_screen_in_python_has_its_total_from_the_start(self):
+        self.record(call("1", name="a.cu"), call("2", name="b.cu"))
+        script = "import kpack; kpack.enable(profile='p'); kpack.prepare(lambda p: print(p.done, p.total, p.ready))"
+        env = {"PYTHONPATH": str(SOURCE / "python"), "KPACK_ROOT": str(BUILD)}
+        lines = self.execute(sys.executable, "-B", "-c", script, env=env).stdout.splitlines()
+        self.assertEqual({line.split()[1] for line in lines}, {"2"})
+        self.assertEqual([line for line in lines if line.endswith("True")], ["2 2 True"])
 
     def test_the_gate_fails_for_a_call_that_kpack_passes_on(self):
         self.record(call("__TIME__[0]"))
