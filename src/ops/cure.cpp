@@ -40,6 +40,12 @@ Files files_to_cure(const Survey& survey, const Verdict& verdict, Cured cured) {
   return files;
 }
 
+/// Where a fatbin cannot move, this most often makes the room. Small PTX is no match for a cubin's fixed parts.
+bool makes_room_when_compressed(const Image& image) {
+  constexpr uint64_t kLeastBytes = 4096;
+  return image.code.encoding == Encoding::kRaw && image.code.size >= kLeastBytes;
+}
+
 /// What `kpack retarget` could do for one file.
 struct Prospect {
   bool helps = false;
@@ -67,8 +73,7 @@ Prospect prospect_of(const Survey& survey, const Survey::File& file, const Verdi
       const auto after = image != nullptr ? can_move.upper_bound(image->code.stored.view.data()) : can_move.begin();
       const bool is_sure =
           image != nullptr && (image->needs_link() || (after != can_move.begin() && std::prev(after)->second));
-      // Where a fatbin cannot move, compressing its images most often makes the room.
-      const bool is_likely = is_sure || (image != nullptr && image->code.encoding == Encoding::kRaw);
+      const bool is_likely = is_sure || (image != nullptr && makes_room_when_compressed(*image));
       prospect.leaves_gaps = prospect.leaves_gaps || !is_sure || module.choice.route == Route::kDriver;
       if (!module.needs_compiler() || survey.places[i].storage == Storage::kPackage) continue;
       all += module.choice.image->code.size;

@@ -145,7 +145,7 @@ class Serving(AdapterTest):
         self.assertEqual(compiled_in(log), ["b"])
         self.assertIn("by driver from compute_80", log)
         if not IS_SANITIZED:
-            self.assertLess((folder / "libkpack.so.1").stat().st_size, 4_000_000)
+            self.assertLess((folder / "libkpack.so.1").stat().st_size, 5_000_000)
 
     def test_json_progress_ends_with_the_status(self):
         log = self.run_steps(

@@ -59,11 +59,21 @@ class WholeModules(AdapterTest):
 
     def test_no_compile_takes_the_whole_module_or_warmed_units_and_never_the_drivers_compiler(self):
         env = WITH_JIT | {"KPACK_POLICY": "no-compile"}
-        self.assertIn("running the program once", self.use("module=small.fatbin", env=env, status=JIT_DISABLED))
+        self.assertIn("needs a recorded profile", self.use("module=small.fatbin", env=env, status=JIT_DISABLED))
         self.warm("small.fatbin", "--kernel", "a")
         self.use("module=small.fatbin", "function=a", env=env)
         self.use("module=small.fatbin")
         self.use("module=small.fatbin", "hidden=b", env=env)
+
+    def test_a_recording_makes_a_seed_for_code_from_memory(self):
+        steps = ("module=small.ptx", "private", "library=large.fatbin")
+        self.kpack("run", "--record", "p", "--", USER, *steps)
+        warm = ("warm", "--profile", "p", "--device", "H100", "--seed", "seed")
+        self.kpack(*warm, "--check", status=1)
+        self.kpack(*warm)
+        self.kpack(*warm, "--check")
+        env = {"KPACK_CACHE_SEED_DIRS": "seed", "KPACK_CACHE_DIR": "empty", "KPACK_POLICY": "no-compile"}
+        self.assertEqual(compiled_in(self.use(*steps, env=env)), [])
 
     def test_bad_ptx_gets_the_drivers_own_answer(self):
         self.write("bad.fatbin", fatbin(ptx_image("a", "b", extra="nonsense;\n")))

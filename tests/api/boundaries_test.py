@@ -81,7 +81,7 @@ class Boundaries(ProgramTest):
 
     def test_only_the_folders_for_one_system_know_of_it(self):
         folders = "kpack|spdlog|nlohmann|CLI|nettle|curl|openssl|hiredis"
-        libraries = rf"({folders})/.*|(cuda|nvPTXCompiler|zstd|lz4(hc)?|xxhash|archive(_entry)?)\.h"
+        libraries = rf"({folders})/.*|(cuda|nvPTXCompiler|zstd|zlib|lz4(hc)?|xxhash|archive(_entry)?)\.h"
         portable = rf"[a-z_]+|std(def|int)\.h|(elf|emmintrin|arm_neon)\.h|{libraries}"
         versions = r"ZSTD_\w+|LIBCURL_VERSION_NUM|HIREDIS_MAJOR"
         conditions = rf"{versions}|KPK_\w+|KPACK_\w+_H|__clang__|__cplusplus|__x86_64__|_M_X64|defined"

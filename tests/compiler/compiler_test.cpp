@@ -115,7 +115,8 @@ TEST(Compiler, AFailureQuotesTheLineOrNamesTheRemedy) {
     return error_of([&] { compile_ptx(text, {{target}}); });
   };
   EXPECT_THAT(failure(two_kernels("add.u32 %r1, %nonsense, 1;\n"), 90), HasSubstr("in: add.u32 %r1, %nonsense, 1;"));
-  EXPECT_THAT(failure(replace_all(module_ptx({"a"}), "8.0", "99.0"), 90), HasSubstr("toolkit that made this PTX"));
+  EXPECT_THAT(failure(replace_all(module_ptx({"a"}), "8.0", "99.0"), 90),
+              HasSubstr("pip install --no-deps --upgrade nvidia-cuda-nvcc"));
   EXPECT_THAT(failure(module_ptx({"a"}), 990), HasSubstr("toolkit that knows sm_990"));
   EXPECT_THAT(failure(kPtxHeader + (".extern .func f();\n" + kernel_ptx("a", "call f, ();\n")), 90),
               HasSubstr("device link"));

@@ -249,7 +249,7 @@ class Python(ProgramTest):
         self.addCleanup(patch.stop)
         self.assertIn(f"kpack {kpack.__version__} ", self.kpack("-V").stdout)
         stock, copy = self.write("k.fatbin", fatbin(ptx_image("a"))), self.folder / "fixed.fatbin"
-        self.assertRegex(repr(kpack.explain(stock, ["H100", "T4"])), "sm_90: stalls .*\n.*sm_75: cannot run")
+        self.assertRegex(repr(kpack.explain(stock, ["H100", "T4"])), "H100: runs at once.*\n.*T4: cannot run")
         self.assertFalse(kpack.check(stock, "H100", require="sass"))
         before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         self.assertFalse(kpack.check(stock, "H100", require="sass"))

@@ -33,7 +33,7 @@ class Answers(AdapterTest):
             self.assertEqual(self.routes(file, "--device", "H100", "--driver", driver)[0][0], route)
         text = self.kpack("explain", file, "--device", "H100", "--driver", "535").stdout
         self.assertIn("PTX 8.4 is too new for the driver for CUDA 12.2", text)
-        self.assertIn("Upgrade the driver", text)
+        self.assertIn("pip install", text)
 
     def test_without_a_device_it_answers_for_each_of_the_machine(self):
         file = self.write("k.fatbin", fatbin(self.sass_image(80, "a"), ptx_image("a")))
@@ -84,7 +84,7 @@ class Answers(AdapterTest):
         self.assertTrue(self.json("check", library, "--device", "A100,L4", "--require", "SASS")["ok"])
         run = self.kpack("check", library, "--device", "A100,H100", status=1)
         self.assertRegex(
-            run.stdout, r"module +sm_80 +sm_90\n.*libk.so#2 +sm_80 +GAP \(none\)\n.*libk.so#1 +sm_80 +compute_80"
+            run.stdout, r"module +A100 +H100\n.*libk.so#2 +sm_80 +GAP \(none\)\n.*libk.so#1 +sm_80 +compute_80"
         )
         self.assertIn("libk.so#2 cannot run on sm_90", run.stderr)
         self.assertEqual(len(self.json("check", library, "--device", "H100", "--require", "sass", status=1)["gaps"]), 2)

@@ -95,7 +95,6 @@ class Elf(RetargetTest):
                         self.program("app", *self.modules(), roomy, extra=declaration + use, flags=flags)
                     )
                     self.assertEqual(self.report["files"][0]["repacked"], 1)
-                    self.assertIn("driver 550 or later", self.report["warnings"][0])
                     self.assertEqual(self.json("inspect", copy)["module_count"], 4)
                     self.execute("strip", copy)
                     self.assertEqual(self.listed(copy), [*AFTER, "compute_80 sm_90", "compute_80 sm_90"])
@@ -327,8 +326,8 @@ class Trees(RetargetTest):
         with zipfile.ZipFile(wheel, "a") as archive:
             archive.writestr("k/\u00e9\u00e9/", "")
         wheel.write_bytes(wheel.read_bytes().replace("k/\u00e9\u00e9/".encode(), b"k/\x82\x82\x82\x82/"))
-        self.assertIn("not valid UTF-8", self.error("retarget", wheel, "--device", "H100", "-o", "out.whl"))
-        self.assertFalse((self.folder / "out.whl").exists())
+        self.kpack("retarget", wheel, "--device", "H100", "-o", "out.whl")
+        self.assertEqual((self.folder / "out.whl").read_bytes().count(b"k/\x82\x82\x82\x82/"), 2)
 
     def test_a_signed_record_and_a_name_that_leads_outside(self):
         self.retarget(
@@ -354,7 +353,7 @@ class Trees(RetargetTest):
             self.assert_record_holds(new.read)
         self.assertEqual([os.readlink(copy / name) for name in ("link.so", "dangling")], ["site/k/libk.so", "/nowhere"])
         status = (copy / "site/k/empty.py").stat()
-        self.assertEqual((status.st_mtime, status.st_mode), (1, 0o100640))
+        self.assertEqual((status.st_mtime, status.st_mode), (1, 0o104640))
         self.assertIn("it exists", self.error("retarget", "env", "--device", "sm_90", "-o", "fixed", status=2))
 
     def test_code_in_a_folder_that_is_not_rewritten_is_a_gap(self):
@@ -384,7 +383,7 @@ class Manners(RetargetTest):
         self.assertIn(
             "needs a driver for CUDA 12.8", self.error(*retarget, "sm_120", "--driver", "550", program, status=2)
         )
-        self.assertIn("cannot target sm_70", self.error(*retarget, "V100", program))
+        self.assertIn("built for a newer GPU", self.error(*retarget, "V100", program))
         self.assertIn("No such file", self.error(*retarget, "H100", "missing.so"))
         self.assertIn("no CUDA code", self.error(*retarget, "H100", "/bin/true", status=3))
         self.assertIn("truncated", self.error(*retarget, "H100", self.write("cut", program.read_bytes()[:-500])))

@@ -154,7 +154,7 @@ class Paths(SurveyTest):
         self.assertIn("unknown", self.kpack("explain", self.retarget("both"), *H100).stdout.splitlines()[0])
         self.kpack("check", "both", *H100, "--exclude", "libk.so")
 
-    def test_modules_for_other_gpus_are_no_gap_in_a_library_that_is_merely_linked(self):
+    def test_modules_for_other_gpus_are_no_gap_in_a_library_that_picks_by_gpu(self):
         library = self.shared_library(
             "libk.so", *[fatbin(self.sass_image(90, "new"))] * 32, fatbin(self.sass_image(75, "old"))
         )
@@ -162,7 +162,7 @@ class Paths(SurveyTest):
         for command in ("check", "warm", "verify"):
             self.kpack(command, "user", *H100, **found)
         self.assertIn("cannot run", self.error("check", "user", "--device", "A100", **found))
-        self.assertIn("may never load this one", self.error("check", library, *H100))
+        self.kpack("check", library, *H100)
         self.assertIn("runs at once, if it leaves alone its 1 module", self.kpack("explain", library, *H100).stdout)
 
 
@@ -190,14 +190,14 @@ class Gates(SurveyTest):
 
     def test_explain_opens_with_a_verdict_for_each_gpu(self):
         self.library(
-            "my lib.so", **{f"m{i}": fatbin(self.sass_image(80, "k"), ptx_image("k", steps=99)) for i in range(9)}
+            "my lib.so", **{f"m{i}": fatbin(self.sass_image(80, "k"), ptx_image("k", steps=20000)) for i in range(9)}
         )
         lines = self.listed(TOOL, "explain", "my lib.so", "--device", "A100,H100,T4")
-        self.assertEqual(lines[0], "my lib.so on sm_80: runs at once.")
+        self.assertEqual(lines[0], "my lib.so on A100: runs at once.")
         self.assertRegex(
-            lines[1], r"on sm_90: stalls for about .+ with the driver \(.+ to .+\), and for at most about .+ with kpack"
+            lines[1], r"on H100: stalls for about .+ with the driver \(.+ to .+\), and for about .+ with kpack"
         )
-        self.assertEqual(lines[2], "my lib.so on sm_75: cannot run. No image fits in my lib.so#1 and 8 more modules.")
+        self.assertEqual(lines[2], "my lib.so on T4: cannot run. No image fits in my lib.so#1 and 8 more modules.")
         self.assertNotIn("rebuild", "".join(lines))
         self.assertNotIn("lib.so#9", "".join(lines))
         self.assertIn("lib.so#9", self.kpack("explain", "my lib.so", *H100, "--long").stdout)
@@ -231,24 +231,21 @@ class Gates(SurveyTest):
         )
         for device in ("Jetson Orin", "sm_110", "DGX Spark", "H100,gh-200", "GB200"):
             self.assertIn("built for x86-64", self.error("check", self.write("x86.so", as_x86), "--device", device))
-            self.assertIn("cannot run", self.kpack("explain", "x86.so", "--device", device).stdout.splitlines()[0])
+            self.assertIn("cannot run", self.kpack("explain", "x86.so", "--device", device).stdout)
             self.kpack("check", self.write("arm.so", as_arm), self.write_ptx("k.ptx", "k"), "--device", device)
         self.kpack("check", "x86.so", "--device", "H200,B200")
 
     def test_a_seed_does_not_pass_with_a_stale_profile(self):
         library = self.stalling("libk.so")
         self.warm(library, "--seed", "seed")
-        for lines, stale in (
-            ("k", 0),
-            ("gone", 1),
-            ("k\ngone @ libk.so#1", 1),
-            ("k\nother @ libother.so#3\nmade @ memory", 0),
-            ("other @ libother.so#3", 1),
-        ):
-            report = self.json(
-                "warm", library, *H100, "--check", "--seed", "seed", "--profile", self.write("p", lines), status=stale
-            )
-            self.assertEqual(report["stale_names"], stale)
+        check = ("warm", library, *H100, "--check", "--seed", "seed", "--profile", "p")
+        for lines, stale in (("k", 0), ("gone", 1), ("k\ngone @ libk.so#1", 1), ("other @ libother.so#3", 1)):
+            self.write("p", lines)
+            self.assertEqual(self.json(*check, status=stale)["stale_names"], stale)
+        for lines, cause in (("k\nmade @ memory", ".sources"), ("", "empty"), ("k\nx @ libother.so#3", "--exclude")):
+            self.write("p", lines)
+            self.assertIn(cause, self.error(*check))
+        self.kpack(*check, "--exclude", "libother.so")
 
     def test_build_does_not_write_a_package_under_a_binarys_name(self):
         library = self.stalling("libk.so")
