@@ -17,7 +17,8 @@ Grant admit(const Demand& candidate, std::span<const Demand* const> running, dou
   unsigned soon_free = 0;
   unsigned later = 0;
   uint64_t memory = candidate.memory;
-  double cost = queued_cost;
+  // Later lines of a profile are needed later, so they do not reduce this one's share of the CPUs.
+  double cost = candidate.rank == 0 ? queued_cost : candidate.cost;
   for (const Demand* other : running) {
     memory += other->memory;
     if (other->priority > candidate.priority) continue;  // Work of lower priority does not count against the CPUs.

@@ -29,6 +29,13 @@ TEST(Admission, AnEarlierLineOfAProfileTakesTheCoreOfALaterOne) {
   EXPECT_EQ(admit_beside(line(1, 0), {line(3, 4), line(2, 4)}), Grant{});
 }
 
+TEST(Admission, ALargeUnitEarlyInAProfileGetsThreadsHoweverMuchFollows) {
+  Demand large{.priority = Priority::kNeeded, .cost = 1, .max_threads = 8};
+  EXPECT_EQ(admit(large, {}, 1000, kFourJobs).threads, 1U);
+  large.rank = 1;
+  EXPECT_EQ(admit(large, {}, 1000, kFourJobs).threads, 4U);
+}
+
 TEST(Admission, OnlyTheLastInLinePausesAndOnlyWhileEveryCoreIsTaken) {
   const Demand demand{.priority = Priority::kDemand, .threads = 3};
   const Demand first{.priority = Priority::kNeeded, .threads = 1, .rank = 1};
