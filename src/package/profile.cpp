@@ -10,6 +10,7 @@ namespace kpk {
 namespace {
 
 constexpr std::string_view kWholeMark = "[whole] ";
+constexpr std::string_view kAheadMark = "[ahead] ";
 
 std::string_view without_comment(std::string_view line) {
   if (line.starts_with('#')) return {};
@@ -21,16 +22,18 @@ std::string_view without_comment(std::string_view line) {
 Selector Selector::parse(std::string_view text) {
   text = trim(text);
   const bool is_whole = consume_prefix(text, kWholeMark);
+  const bool is_ahead = consume_prefix(text, kAheadMark);
   const size_t at = text.find('@');
   return {.name = std::string(trim(text.substr(0, at))),
           .module = std::string(at == std::string_view::npos ? "" : trim(text.substr(at + 1))),
-          .is_whole = is_whole};
+          .is_whole = is_whole,
+          .is_ahead = is_ahead};
 }
 
 std::string Selector::text() const {
   // Both come from files, and neither may start a line or a comment of its own.
   const std::string line = replace_all(module.empty() ? name : cat(name, " @ ", module), "\t", " ");
-  return cat(is_whole ? kWholeMark : "", replace_all(printable(line), " #", "?#"));
+  return cat(is_whole ? kWholeMark : "", is_ahead ? kAheadMark : "", replace_all(printable(line), " #", "?#"));
 }
 
 Profile parse_profile(std::string_view file) {

@@ -16,6 +16,7 @@ struct Selector {
   std::string module;     ///< Empty for any.
   uint32_t rank = 0;      ///< Its place in a profile, counted from 1, or 0 if it is from none.
   bool is_whole = false;  ///< After "[whole]": the kernel's module is loaded in one piece.
+  bool is_ahead = false;  ///< After "[ahead]": the kernel was loaded as a precaution, and the program has not used it.
 
   static Selector parse(std::string_view text);
   std::string text() const;

@@ -16,6 +16,7 @@ std::vector<std::string> KnownUse::kernels_among(const std::vector<std::string>&
   std::shared_ptr<const LineIndex>& kept = by_library_[library != nullptr ? library->name() : ""];
   if (!kept) {
     Profile lines = lines_for(profile_, library);
+    std::erase_if(lines, [](const Selector& line) { return line.is_ahead; });
     if (library != nullptr) std::ranges::move(remembered_.recall_own(library->name()), std::back_inserter(lines));
     kept = std::make_shared<const LineIndex>(std::move(lines));
   }

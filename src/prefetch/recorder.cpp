@@ -12,7 +12,8 @@ std::string Recorder::addition(std::string_view unread, const Selector& kernel) 
     byte_order_mark_ = unread.substr(0, 2);
   const std::string file = cat(is_start ? "" : byte_order_mark_, unread);
   for (const Selector& line : with_context(path_, [&] { return parse_profile(file); })) known_.insert(line.text());
-  if (!known_.insert(kernel.text()).second) return {};
+  const bool is_listed_as_used = kernel.is_ahead && known_.contains(Selector{kernel.name, kernel.module}.text());
+  if (!known_.insert(kernel.text()).second || is_listed_as_used) return {};
 
   std::string storage;
   const std::string_view text = decode_text(file, storage);
@@ -36,7 +37,7 @@ void Recorder::add_unit_of(const RoutedModule& module, std::string_view name) {
     return;
   }
   const std::vector<std::string>& kernels = module.plan()->units[*unit].kernels;
-  if (!kernels.empty()) add({kernels[0], module.module().name});
+  if (!kernels.empty()) add({.name = kernels[0], .module = module.module().name, .is_ahead = true});
 }
 
 void Recorder::add(const Selector& kernel) {

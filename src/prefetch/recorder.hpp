@@ -21,7 +21,7 @@ class Recorder {
 
   bool is_on() const { return !path_.empty(); }
   void add(const Selector& kernel);
-  /// Adds the unit of a kernel or a variable, which a profile can name only by a kernel.
+  /// Adds the unit of a kernel or a variable that has been loaded ahead. A profile can name it only by a kernel.
   void add_unit_of(const RoutedModule& module, std::string_view name);
 
  private:

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 import subprocess
 
 from adapter_fixture import SCRIPTED, AdapterTest
@@ -119,6 +120,14 @@ class OnlyEager(LoadingTest):
         self.run_steps(*steps, env=NO_CACHE, flags=("--profile", self.write("p", "releaser")))
         self.run_steps(library, *self.launches("releaser"))
         self.run_steps(*steps)
+
+    def test_what_was_only_loaded_ahead_does_not_count_as_used(self):
+        library = self.old_library(("handshake_waiter", "a"), ("locker", "b"))
+        first, second = (self.launches(name) for name in ("handshake_waiter", "locker"))
+        self.run_steps(library, *second, env=NO_CACHE, flags=("--record", "p"))
+        self.assertIn("[ahead] b @ libold.so#2\n", (self.folder / "p").read_text())
+        self.run_steps(library, *first, env=NO_CACHE, flags=("--profile", "p", "--record", "again"))
+        self.assertEqual(re.findall(r"(\w+) @ libold.so#2", (self.folder / "again").read_text()), ["locker"])
 
     def test_a_load_that_is_held_up_says_why_and_the_next_start_loads_it_ahead(self):
         library = self.old_library(("handshake_waiter", "a"), ("releaser", "b"))

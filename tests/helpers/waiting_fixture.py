@@ -9,6 +9,7 @@ POLL = ".reg .pred %q;\nagain:\n{} %s, [%p+8]{};\nsetp.eq.u32 %q, %s, 0;\n@%q br
 BODIES = {
     "waiter": POLL.format("ld.volatile.u32", ""),
     "handshake_waiter": POLL.format("atom.exch.b32", ", 0"),
+    "locker": POLL.format("atom.exch.b32", ", 0"),
     "reader": "ld.global.u32 %s, [vsmall];\n",
     "large_reader": "ld.global.u32 %s, [vlarge];\n",
 }
