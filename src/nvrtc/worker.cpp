@@ -194,9 +194,9 @@ class Analysis {
     std::vector<uint32_t> doubtful;
     for (uint32_t place = 0; place < values.size(); ++place) {
       if (values[place].empty() || (place == Places::kWorkingFolder && !options_.has_debug_info)) continue;
-      if (options_.has_debug_info || options_.wants_other_ir || is_in_outputs(place)) {
-        outcome_.pinned.push_back(place);
-      } else if (const bool may_be_told = may_be_told_by_macro(place); may_be_told && effort == Effort::kQuick) {
+      const bool reaches_code = options_.has_debug_info || options_.wants_other_ir || is_in_outputs(place);
+      const bool may_be_told = !reaches_code && may_be_told_by_macro(place);
+      if (reaches_code || (may_be_told && effort == Effort::kQuick)) {
         outcome_.pinned.push_back(place);
       } else {
         if (is_spelt_out(place)) outcome_.pinned.push_back(place);
@@ -250,8 +250,8 @@ std::string encode_request(const Call& call, const FileStamp& library, Effort ef
 }
 
 const Compiler& compiler_in_worker() {
-  static const CompilerInWorker kCompiler{};
-  return kCompiler;
+  static const CompilerInWorker compiler{};
+  return compiler;
 }
 
 }  // namespace kpk::nvrtc

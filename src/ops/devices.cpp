@@ -51,8 +51,8 @@ std::vector<Gpu> gpus_of_entry(std::string_view entry, std::string_view usual_dr
 }  // namespace
 
 const Image& oldest_ptx() {
-  static const Image kImage{.kind = Image::Kind::kPtx, .arch = {35}};
-  return kImage;
+  static const Image image{.kind = Image::Kind::kPtx, .arch = {35}};
+  return image;
 }
 
 std::vector<Gpu> named_gpus(const DeviceFlags& flags, const Rules& rules) {

@@ -51,7 +51,7 @@ std::string time_of(double seconds) { return format_duration(Seconds(seconds)); 
 
 /// "for about 69 s with the driver (8 s to 23 min), and for about 4.6 s with kpack".
 std::string describe_stall(const Outlook& outlook) {
-  const std::string with_kpack = cat("for about ", time_of(outlook.kpack_seconds), " with kpack");
+  std::string with_kpack = cat("for about ", time_of(outlook.kpack_seconds), " with kpack");
   if (!outlook.driver_stall) return with_kpack;
   const Stall& stall = *outlook.driver_stall;
   return cat("for about ", time_of(stall.likely), " with the driver (", time_of(stall.least), " to ",

@@ -245,7 +245,7 @@ Recipes FileRetargeting::recipes() const {
 }
 
 SharedBytes FileRetargeting::old_entry(const FatbinEntry& entry, const Plan& site, bool makes_room) const {
-  const SharedBytes same{entry.whole, host_->file().owner};
+  SharedBytes same{entry.whole, host_->file().owner};
   if (is_undecodable(entry, site.devices)) return repack_entry(entry, {Encoding::kLz4Block}).value_or(same);
   if (!makes_room) return same;
   const Encoding encoding = entry.encoding == Encoding::kZstd ? Encoding::kZstd : goal_.old_encoding;

@@ -91,13 +91,12 @@ void RetargetTree::copy_entries(const Changes& changes, const std::string& copy,
     const std::string from = path_of(name);
     const std::string to = join_path(copy, name);
     const FileInput* const changed = changed_file(name, changes);
+    const bool is_file = changed != nullptr || kind == FileKind::kRegular;
+    const std::string& first_copy = is_file ? copies.try_emplace(file_identity(from), to).first->second : to;
     if (kind == FileKind::kDirectory) {
       make_directories(to, Access::kForCopy);
-    } else if (changed == nullptr && kind != FileKind::kRegular) {
-      copy_entry(from, to);
-      keep_attributes(from, to, Times::kKeep, notes_);
-    } else if (const auto [first, is_new] = copies.try_emplace(file_identity(from), to); !is_new) {
-      make_hard_link(first->second, to);
+    } else if (first_copy != to) {
+      make_hard_link(first_copy, to);
     } else if (changed != nullptr) {
       changed->write(changes, to, read_back, notes_);
     } else {

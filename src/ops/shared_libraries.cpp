@@ -69,10 +69,10 @@ std::optional<uint16_t> machine_of(const std::string& path) {
 }
 
 std::optional<std::string> find_library(const std::string& name, const Folders& folders, uint16_t machine) {
-  static const std::multimap<std::string, std::string> kCache = read_linker_cache();
+  static const std::multimap<std::string, std::string> cache = read_linker_cache();
   std::vector<std::string> candidates;
   for (const std::string& folder : folders) candidates.push_back(join_path(folder, name));
-  for (auto [cached, end] = kCache.equal_range(name); cached != end; ++cached) candidates.push_back(cached->second);
+  for (auto [cached, end] = cache.equal_range(name); cached != end; ++cached) candidates.push_back(cached->second);
   for (const std::string& folder : system_library_folders()) candidates.push_back(join_path(folder, name));
   for (const char* const folder : {"/lib64", "/lib", "/usr/lib"}) candidates.push_back(join_path(folder, name));
   if (contains(name, "/")) candidates = {name};

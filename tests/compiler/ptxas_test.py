@@ -171,7 +171,8 @@ class Ptxas(AdapterTest):
 
     def test_a_late_line_of_a_profile_stands_still_while_the_program_waits_for_another_kernel(self):
         # Its compile ends only once it has been stopped and continued.
-        script = f"""if grep -q "entry b" "$1"; then trap 'exec {PTXAS} "$@"' CONT; touch started; while :; do sleep 0.01; done; fi
+        script = f"""if grep -q "entry b" "$1"; then trap 'exec {PTXAS} "$@"' CONT
+touch started; while :; do sleep 0.01; done; fi
             sleep 0.2; exec {PTXAS} "$@" """
         env = self.wrapper(script) | {"KPACK_JOBS": "1"}
         steps = (self.steps[1], "init", "pause", *self.steps[2:], "kernel=b")

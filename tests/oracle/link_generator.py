@@ -91,7 +91,8 @@ class PieceGenerator(Generator):
             return super().use_function()
         prototype = self.label()
         return (
-            f"ld.global.u64 %rd3, [{self.pick(self.tables)}+8]; {{ .param .b64 a; .param .b64 r; st.param.b64 [a], %rd1; "
+            f"ld.global.u64 %rd3, [{self.pick(self.tables)}+8]; "
+            "{ .param .b64 a; .param .b64 r; st.param.b64 [a], %rd1; "
             f"{prototype}: .callprototype (.param .b64 _) _ (.param .b64 _); call (r), %rd3, (a), {prototype}; }}"
         )
 

@@ -10,7 +10,7 @@ from judge import FUNCTION_SECTIONS, GENERATED, LITERAL, Refused, Verdict, bits,
 
 # The relocations by which the driver writes an address: where in the place it goes, how, and from which bit on.
 ADDRESS_FIELDS = {2: (0, "<Q", 0), 56: (4, "<I", 0), 57: (4, "<I", 32)}
-# In .nv.callgraph, these start the lists of calls, of functions whose addresses are taken, and of those that call by one.
+# In .nv.callgraph, these start the lists of calls, of functions whose address is taken, and of indirect callers.
 CALLS, TAKEN, CALLING_INDIRECTLY = -1, -2, -3
 FIRST_THAT_CANNOT_BIND = 100
 COMPILERS_BANK = ".nv.constant2."  # Each kernel has one, for itself and its callees.
@@ -171,7 +171,7 @@ class LinkJudge:
         self.compare_relocations(name, expected, cubin, cubin.pointers_in(cubin.variables[name]))
 
     def reads_same_constants(self, expected, cubin, actual):
-        """Whether two codes differ only in where the linker has put the compiler's own constants, such as jump tables."""
+        """Whether two codes differ only in where the linker has put the compiler's constants, such as jump tables."""
         if len(expected) != len(actual):
             return False
         banks = [(self.whole.data(COMPILERS_BANK + name), cubin.data(COMPILERS_BANK + name)) for name in cubin.kernels]

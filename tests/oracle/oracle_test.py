@@ -4,8 +4,8 @@ import contextlib
 
 from compare_units import TOOLS, images_in, judge_link_seed, judge_seed, judge_text
 from judge import Cut, Judge, Refused
-from link_judge import LinkJudge
 from kpack_test import BUILD, PTX_HEADER, SOURCE, ProgramTest
+from link_judge import LinkJudge
 
 
 def kernel(name, body, parameter=".param .u64 p"):

@@ -10,7 +10,7 @@ torch.manual_seed(0)
 TOKENS, WIDTH = 512, 128
 q, k, v = (torch.randn(TOKENS, 8, WIDTH, dtype=torch.bfloat16).cuda() for _ in range(3))
 ends = torch.tensor([0, TOKENS], dtype=torch.int32).cuda()
-outputs = []
+outputs: list[torch.Tensor] = []
 
 
 def prefill() -> bytes:
