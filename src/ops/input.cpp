@@ -11,6 +11,7 @@
 #include "binary/cubin.hpp"
 #include "binary/elf.hpp"
 #include "binary/pe.hpp"
+#include "ops/link.hpp"
 #include "os/files.hpp"
 #include "os/thread.hpp"
 #include "package/embedded.hpp"
@@ -20,6 +21,15 @@
 
 namespace kpk::ops {
 namespace {
+
+/// A device link of these pieces will have SASS wherever all of them do. The first piece's images stand for that.
+std::vector<Image> sass_once_linked(const std::vector<Module>& pieces) {
+  if (pieces.empty()) return {};
+  const std::set<Arch> shared = shared_sass(pieces);
+  std::vector<Image> images = pieces[0].images;
+  std::erase_if(images, [&](const Image& image) { return image.is_ptx() || !shared.contains(image.arch); });
+  return images;
+}
 
 void drop_useless_images(Module& module, const std::vector<Device>& devices, const Rules& rules) {
   const auto has_route = [&](const Device& device) {
@@ -62,7 +72,9 @@ Input::Input(const std::string& path, const SharedBytes& file, const Log& log, U
     if (path.ends_with(".cu")) fail(ErrorKind::kFormat, "it is source code; make a package of it with 'kpack build'");
     Import found = scan_file(file, name);
     if (use != Use::kSurvey) found.require_code();
+    const std::vector<Image> sass = use == Use::kSurvey ? sass_once_linked(found.pieces) : std::vector<Image>();
     if (use != Use::kWithOthers) found.link();
+    for (const Image& image : sass) found.modules.back().images.push_back(image);
     pieces = std::move(found.pieces);
     lto_pieces = std::move(found.lto_pieces);
     warnings = std::move(found.warnings);

@@ -104,6 +104,11 @@ class LibraryJudge {
       judge_time(by_kind[kCompiled], by_kind[kOpaque], library);
     }
     library.advice = advice_for(file, library);
+    const Modules& unused = by_kind[kForOtherGpus];
+    if (unused.size() == 1 && facts_of_library(file.name) == nullptr && is_nccl(survey_.contents.modules[unused[0]])) {
+      library.advice = cat("The NCCL in ", some_of(unused), " has no image for ", verdict_.gpu.device.arch.sm_name(),
+                           ", so work on several GPUs will fail.");
+    }
     return library;
   }
 

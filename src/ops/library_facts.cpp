@@ -5,6 +5,7 @@
 #include <set>
 
 #include "arch/compatibility.hpp"
+#include "binary/cubin.hpp"
 #include "os/paths.hpp"
 
 namespace kpk::ops {
@@ -27,8 +28,10 @@ constexpr auto kLibraries = std::to_array<LibraryFacts>({
     {"nvjpeg*", "nvJPEG"},
 });
 
+// With fewer, the modules show no pattern.
+constexpr size_t kFewestModules = 32;
+
 bool has_modules_that_share_no_gpu(std::span<const Module> modules) {
-  constexpr size_t kFewestModules = 32;
   std::set<std::set<uint32_t>> kinds;
   for (const Module& module : modules) {
     std::set<uint32_t> archs;
@@ -49,7 +52,21 @@ bool has_image_for(const Module& module, Arch gpu) {
          });
 }
 
+/// In a large library that serves the GPU, such a module holds what only later GPUs can do.
+bool is_for_later_gpus(const Module& module, std::span<const Module> all, Arch gpu) {
+  const auto is_later = [&](const Image& image) { return image.arch.number > gpu.number; };
+  return all.size() >= kFewestModules && std::ranges::all_of(module.images, is_later);
+}
+
 }  // namespace
+
+bool is_nccl(const Module& module) {
+  const auto sass = std::ranges::find(module.images, Image::Kind::kSass, &Image::kind);
+  if (sass == module.images.end() || !sass->is_known()) return false;
+  const std::vector<CubinKernel> kernels = read_cubin(sass->code.read()).kernels;
+  return !kernels.empty() &&
+         std::ranges::all_of(kernels, [](const CubinKernel& kernel) { return contains(kernel.name, "nccl"); });
+}
 
 const LibraryFacts* facts_of_library(std::string_view path) {
   const std::string name = lower(base_name(path.substr(path.rfind('!') + 1)));
@@ -68,7 +85,14 @@ std::vector<bool> find_modules_for_other_gpus(std::string_view path, std::span<c
   const LibraryFacts* const facts = facts_of_library(path);
   const bool picks = (facts != nullptr && facts->picks_by_gpu) || has_modules_that_share_no_gpu(modules);
   const bool has_any = std::ranges::count(lacks_image, false) > 0;
-  return picks && has_any ? lacks_image : std::vector(modules.size(), false);
+  if (!has_any) return std::vector(modules.size(), false);
+  if (picks) return lacks_image;
+  const bool is_only_gap = std::ranges::count(lacks_image, true) == 1;
+  for (size_t i = 0; i < modules.size(); ++i) {
+    if (!lacks_image[i]) continue;
+    lacks_image[i] = is_for_later_gpus(modules[i], modules, gpu) || (is_only_gap && is_nccl(modules[i]));
+  }
+  return lacks_image;
 }
 
 }  // namespace kpk::ops

@@ -17,8 +17,12 @@ struct LibraryFacts {
 /// Null unless it is one of NVIDIA's libraries.
 const LibraryFacts* facts_of_library(std::string_view path);
 
+/// Whether the module is NCCL, linked into another library. That uses it only for work on several GPUs.
+bool is_nccl(const Module& module);
+
 /// For each of one file's modules: whether it has no image for the GPU, in a library that has others for that GPU and
-/// will not load this one. Where the facts do not say, that is a file with many modules, of which some share no GPU.
+/// will not load this one. Where the facts do not say, that is a file with many modules, of which some share no GPU
+/// or are only for later GPUs. A copy of NCCL counts too.
 std::vector<bool> find_modules_for_other_gpus(std::string_view path, std::span<const Module> modules, Arch gpu);
 
 }  // namespace kpk::ops

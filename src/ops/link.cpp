@@ -33,17 +33,6 @@ std::vector<Image> choose_images(const std::vector<Module>& pieces, Arch target,
   return images;
 }
 
-std::set<Arch> shared_sass(const std::vector<Module>& pieces) {
-  std::map<Arch, size_t> counts;
-  std::set<Arch> archs;
-  for (const Module& piece : pieces) {
-    for (const Image& image : piece.images) {
-      if (image.kind == Image::Kind::kSass && ++counts[image.arch] == pieces.size()) archs.insert(image.arch);
-    }
-  }
-  return archs;
-}
-
 }  // namespace
 
 Image link_sass(const std::vector<Image>& pieces, Arch target, Loader& loader, const Steps& steps) {
@@ -64,6 +53,17 @@ Image link_sass(const std::vector<Image>& pieces, Arch target, Loader& loader, c
   Image linked = bare_image(SharedBytes::own(Worker::compile_once(linker, program, {join(fatbins, ""), options})));
   linked.arch = target;
   return linked;
+}
+
+std::set<Arch> shared_sass(const std::vector<Module>& pieces) {
+  std::map<Arch, size_t> counts;
+  std::set<Arch> archs;
+  for (const Module& piece : pieces) {
+    for (const Image& image : piece.images) {
+      if (image.kind == Image::Kind::kSass && ++counts[image.arch] == pieces.size()) archs.insert(image.arch);
+    }
+  }
+  return archs;
 }
 
 Module link_module(const std::vector<Module>& pieces, const std::vector<LtoPiece>& lto_pieces,

@@ -17,4 +17,7 @@ Image link_sass(const std::vector<Image>& pieces, Arch target, Loader& loader, c
 Module link_module(const std::vector<Module>& pieces, const std::vector<LtoPiece>& lto_pieces,
                    const std::set<Arch>& wanted, Loader& loader, const Steps& steps);
 
+/// The architectures for which every piece has SASS.
+std::set<Arch> shared_sass(const std::vector<Module>& pieces);
+
 }  // namespace kpk::ops

@@ -7,7 +7,7 @@ import tarfile
 import zipfile
 
 from adapter_fixture import dll, fatbin, ptx_image
-from kpack_test import BUILD, TOOL, compiled_in
+from kpack_test import BUILD, NVCC, TOOL, compiled_in
 from retarget_fixture import MAIN, RetargetTest
 
 H100 = ("--device", "H100")
@@ -164,6 +164,33 @@ class Paths(SurveyTest):
         self.assertIn("cannot run", self.error("check", "user", "--device", "A100", **found))
         self.kpack("check", library, *H100)
         self.assertIn("runs at once, if it leaves alone its 1 module", self.kpack("explain", library, *H100).stdout)
+
+    def verdict(self, *arguments):
+        return self.json("explain", *arguments)["devices"][0]["verdict"]
+
+    def test_a_module_for_later_gpus_is_no_gap_in_a_large_library_and_one_for_earlier_gpus_is(self):
+        usual = [fatbin(self.sass_image(80, "k"), self.sass_image(90, "k"))] * 32
+        for arch, gpu, verdict in ((90, "A100", "runs-at-once"), (80, "H100", "cannot-run")):
+            library = self.shared_library("libk.so", *usual, fatbin(self.sass_image(arch, "only")))
+            self.assertEqual(self.verdict(library, "--device", gpu), verdict)
+
+    def test_nvidias_libraries_go_by_the_facts(self):
+        modules = {"one": fatbin(self.sass_image(90, "k")), "two": fatbin(self.sass_image(80, "old"))}
+        self.assertEqual(self.verdict(self.library("libcublas.so.13", **modules), *H100), "runs-at-once")
+        text = self.kpack("explain", self.library("libcusparse.so.11", **modules), *H100).stdout
+        self.assertRegex(text, "cannot run.*\nUpgrade cuSPARSE")
+
+    def test_a_copy_of_nccl_with_no_image_stops_only_work_on_several_gpus(self):
+        nccl = fatbin(self.sass_image(80, "ncclKernel_Sum"))
+        library = self.library("libk.so", one=fatbin(self.sass_image(90, "k")), two=nccl)
+        self.assertRegex(self.kpack("explain", library, *H100).stdout, "runs at once.*\n.*several GPUs will fail")
+
+    def test_relocatable_sass_counts_before_it_is_linked(self):
+        source = self.write("k.cu", "__global__ void k() {}")
+        self.execute(NVCC, "-rdc=true", "-c", "-gencode=arch=compute_80,code=sm_80", "-arch=compute_90", source)
+        self.assertEqual(
+            [self.verdict("k.o", "--device", gpu) for gpu in ("A100", "T4")], ["runs-at-once", "cannot-run"]
+        )
 
 
 class Gates(SurveyTest):
