@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(kpack VERSION 0.2.0 DESCRIPTION "Packs CUDA kernels and compiles only the needed ones" LANGUAGES C CXX)
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT MINGW)
-  message(FATAL_ERROR "kpack builds for Linux, and with MinGW-w64 for Windows. docs/windows.md says how.")
+  message(FATAL_ERROR "kpack builds for Linux, and with MinGW-w64 for Windows. docs/dev/testing.md says how.")
 endif()
 string(TOLOWER "${CMAKE_SYSTEM_NAME}" KPACK_SYSTEM)  # What the folders of code for this system alone are called.
 

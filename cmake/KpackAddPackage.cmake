@@ -3,7 +3,7 @@
 #                   [PROFILE file...] [MIN_PTX arch[@module]...] [HEADERS file...] [LAUNCHERS glob...] [STATIC]
 #                   [NO_AUDIT])
 #
-# Makes NAME.kpk, and a library NAME with the header NAME.hpp. docs/install.md describes the arguments.
+# Makes NAME.kpk, and a library NAME with the header NAME.hpp. docs/library.md describes the arguments.
 cmake_policy(VERSION 3.22)
 
 # Sets `result` to those of `packages` that `target` gets into its own file, directly or through static libraries.

@@ -35,7 +35,7 @@ file(GLOB unit_sources CONFIGURE_DEPENDS */*_test.cpp)
 list(FILTER unit_sources EXCLUDE REGEX "/(gpu|driver|portable|windows)/[^/]*$")
 add_executable(unit_tests ${unit_sources} ../src/remote/linux/network.cpp)
 target_link_libraries(unit_tests PRIVATE conformance fake_driver kpack_ops kpack::nvptx)
-target_compile_definitions(unit_tests PRIVATE KPK_TEST_ARCHITECTURE_PAGE="${PROJECT_SOURCE_DIR}/docs/architecture.md")
+target_compile_definitions(unit_tests PRIVATE KPK_TEST_ARCHITECTURE_PAGE="${PROJECT_SOURCE_DIR}/docs/dev/architecture.md")
 target_link_options(unit_tests PRIVATE "LINKER:--disable-new-dtags")  # It must win over LD_LIBRARY_PATH.
 gtest_discover_tests(unit_tests DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
 
@@ -134,7 +134,7 @@ set_target_properties(generated_runner PROPERTIES BUILD_WITH_INSTALL_RPATH ON IN
 add_executable(cut_units oracle/cut_units_main.cpp)
 target_link_libraries(cut_units PRIVATE kpack_core)
 
-# A check to run by hand on real libraries; docs/testing.md says how.
+# A check to run by hand on real libraries; docs/dev/testing.md says how.
 add_executable(load_all gpu/load_all_main.cpp)
 target_link_libraries(load_all PRIVATE kpack::kpack kpack::cudart)
 

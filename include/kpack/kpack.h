@@ -1,4 +1,4 @@
-/* kpack's C ABI. docs/api.md is the guide; kpack.hpp is the same for C++.
+/* kpack's C ABI. docs/library.md is the guide; kpack.hpp is the same for C++.
  *
  * Errors: a function that can fail returns a kpk_status, and kpk_last_error() then explains it.
  * Handles: reference-counted and thread-safe. Each one keeps alive the handle that it came from, so they
@@ -133,7 +133,7 @@ typedef void (*kpk_log_callback)(int32_t level, const char* message, void* user_
 #define KPK_UNLIMITED UINT64_MAX
 
 /* A field that is zero takes its value from the KPACK_ variable of the same name, or else its default.
- * docs/configuration.md describes them. */
+ * docs/reference.md describes them. */
 typedef struct kpk_options {
   size_t size;
   const char* cache_dir;
@@ -222,7 +222,7 @@ KPK_API kpk_status kpk_package_load(kpk_package* package, const kpk_request* req
 
 /* Finds one kernel by its mangled or C++ name, with an optional "@ MODULE". It jumps the queue, and the
  * calling thread waits for it and loads it. It also loads what a later look-up could not load safely: everything under
- * CUDA_MODULE_LOADING=EAGER, and otherwise as docs/loading.md says. */
+ * CUDA_MODULE_LOADING=EAGER, and otherwise as docs/dev/loading.md says. */
 KPK_API kpk_status kpk_package_get_kernel(kpk_package* package, const char* name, int32_t device, kpk_kernel** kernel);
 
 /* The same, but waits for compiles for at most `timeout_ms`, or if that is negative for as long as they take. After
@@ -346,7 +346,7 @@ KPK_API kpk_status kpk_kernel_launch(kpk_kernel* kernel, const kpk_launch_config
                                      const size_t* sizes, size_t count);
 
 /* ---- The adapter ----
- * For a program that links kpack::adapter or runs under `kpack run`. docs/adapter.md is the guide. */
+ * For a program that links kpack::adapter or runs under `kpack run`. docs/run.md is the guide. */
 
 /* Puts the adapter in front of the driver in a process that has started without it, such as an interpreter. It does
  * nothing if the adapter is there already, and fails if CUDA has been initialised. It needs the shared libkpack. */

@@ -1,4 +1,4 @@
-"""Ends the stall of CUDA code on a GPU that it was not built for. docs/python.md is the guide."""
+"""Ends the stall of CUDA code on a GPU that it was not built for. docs/library.md is the guide."""
 
 from . import _abi, cache
 from ._abi import ROOT as PREFIX

@@ -14,7 +14,7 @@ _BAD_USAGE = 2
 
 
 class Report(dict[str, Any]):
-    """A command's JSON, whose keys docs/command-line.md lists. It is false if the command has failed."""
+    """A command's JSON, whose keys docs/reference.md lists. It is false if the command has failed."""
 
     def __init__(self, command: str, fields: dict[str, Any], succeeded: bool) -> None:
         super().__init__(fields)

@@ -1,7 +1,6 @@
 #pragma once
 
-// Limits on input, so that no file can ask for absurd memory or time. docs/formats.md lists them beside what real
-// libraries hold.
+// Limits on input, so that no file can ask for absurd memory or time. docs/reference.md lists them.
 
 #include <cstdint>
 

@@ -4,7 +4,7 @@
 // executor. Its *phase* says where that task stands, or how the unit has ended. Everything that can happen to a unit is
 // an *event*, and next() gives the new phase with the actions to take.
 //
-// docs/architecture.md has the table of next(), and a test holds the two together.
+// docs/dev/architecture.md has the table of next(), and a test holds the two together.
 #pragma once
 
 #include <cstdint>

@@ -25,7 +25,7 @@ enum class Deferring { kAuto, kAlways, kNever };
 /// Where nvPTXCompiler runs.
 enum class Isolation { kAuto, kThread, kProcess };
 
-/// Everything that a loader can be told. docs/configuration.md describes the variables.
+/// Everything that a loader can be told. docs/reference.md describes the variables.
 struct Settings {
   CacheOptions cache;
   bool cache_disabled = false;

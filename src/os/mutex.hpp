@@ -1,4 +1,5 @@
-// A mutex whose use Clang checks with -Wthread-safety. docs/architecture.md gives the order in which locks are taken.
+// A mutex whose use Clang checks with -Wthread-safety. docs/dev/architecture.md gives the order in which locks are
+// taken.
 #pragma once
 
 #include <mutex>

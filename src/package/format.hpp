@@ -1,4 +1,4 @@
-// The .kpk file. docs/formats.md gives its layout, and the rules by which it may grow.
+// The .kpk file. docs/dev/formats.md gives its layout, and the rules by which it may grow.
 #pragma once
 
 #include <string>

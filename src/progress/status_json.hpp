@@ -1,4 +1,4 @@
-// A status for scripts. docs/formats.md has the schema, and docs/observing.md the metrics.
+// A status for scripts. docs/reference.md has the schema and the metrics.
 #pragma once
 
 #include "progress/status.hpp"

@@ -1,4 +1,4 @@
-// One cache entry: compressed bytes that know their own key. docs/formats.md gives the layout.
+// One cache entry: compressed bytes that know their own key. docs/dev/formats.md gives the layout.
 #pragma once
 
 #include <cstdint>

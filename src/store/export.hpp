@@ -1,6 +1,6 @@
 #pragma once
 
-// A cache's entries as one file. It holds keys and no paths. docs/formats.md gives its layout.
+// A cache's entries as one file. It holds keys and no paths. docs/dev/formats.md gives its layout.
 
 #include <functional>
 

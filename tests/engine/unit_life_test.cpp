@@ -1,4 +1,4 @@
-// Holds life::next() to the table in docs/architecture.md. No thread or clock is involved.
+// Holds life::next() to the table in docs/dev/architecture.md. No thread or clock is involved.
 
 #include "engine/unit_life.hpp"
 

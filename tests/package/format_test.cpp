@@ -12,7 +12,7 @@
 namespace kpk::test {
 namespace {
 
-// From docs/formats.md.
+// From docs/dev/formats.md.
 constexpr size_t kFileSizeAt = 16;
 constexpr size_t kSectionsAt = 24;
 constexpr size_t kSectionSize = 32;

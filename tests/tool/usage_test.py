@@ -17,12 +17,12 @@ class Usage(ProgramTest):
         return commands
 
     def test_every_command_has_examples_and_a_section_in_the_manual(self):
-        page = (SOURCE / "docs/command-line.md").read_text()
+        page = (SOURCE / "docs/reference.md").read_text()
         for command in self.commands():
             text = self.kpack(command, "--help").stdout
             self.assertRegex(text, f"Examples:\n.*kpack {command}")
             self.assertEqual(self.kpack("help", command).stdout.strip(), text.strip())
-            self.assertIn(f"kpack {command}", page)
+            self.assertIn(f"`kpack {command}", page)
         self.assertIn("--max-age", self.kpack("help", "cache", "prune").stdout)
         self.assertEqual(self.kpack("help").stdout.strip(), self.kpack("-h").stdout.strip())
         self.assertEqual(self.kpack("-V").stdout, self.kpack("--version").stdout)

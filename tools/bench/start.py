@@ -31,7 +31,7 @@ class Timing:
 
 
 def compile_costs(caches: Path) -> list[float]:
-    """The seconds that each entry of kpack's cache took. docs/formats.md says where an entry has its cost."""
+    """The seconds that each entry of kpack's cache took. docs/dev/formats.md says where an entry has its cost."""
     return [int.from_bytes(entry.read_bytes()[36:40], "little") / 1000 for entry in caches.glob("kpack/v1/*/*.kpe")]
 
 

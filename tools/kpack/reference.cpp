@@ -104,7 +104,7 @@ std::string manual_page(const CLI::App& app) {
   for (const auto& setting : describe_settings({})) variables.push_back(setting.first);
   return cat(
       text, ".SH ENVIRONMENT\n.na\n.nh\n", join(variables, ",\n"),
-      ".\n.PP\n\\fBkpack doctor\\fR shows their values, and configuration.md describes them.\n"
+      ".\n.PP\n\\fBkpack doctor\\fR shows their values, and reference.md describes them.\n"
       ".SH EXIT STATUS\n0 for success, 1 if the job failed, 2 for bad usage and 3 if there was no CUDA code to look "
       "at.\n"
       "\\fBkpack run\\fR ends with the program's status, 127 if there is no such program, or 126 if it cannot be run.\n"
