@@ -141,7 +141,8 @@ target_link_libraries(load_all PRIVATE kpack::kpack kpack::cudart)
 file(GLOB scripts CONFIGURE_DEPENDS */*_test.py)
 list(FILTER scripts EXCLUDE REGEX "/(helpers|windows)/[^/]*$")
 add_python_tests(SCRIPTS ${scripts} ENVIRONMENT "TEST_BUILD_DIR=${PROJECT_BINARY_DIR}" "TEST_SANITIZE=${KPACK_SANITIZE}")
-set_property(TEST install.OnGpu.test_the_installed_consumer_gives_the_right_results APPEND PROPERTY LABELS gpu)
+set_property(TEST install.OnGpu.test_the_installed_consumer_gives_the_right_results
+  install.OnGpu.test_the_example_gives_its_result_and_shows_its_screen APPEND PROPERTY LABELS gpu)
 # Some of these programs take all of the GPU's memory.
 set_tests_properties(generated.OnGpu.test_generated_programs_do_the_same_under_kpack PROPERTIES LABELS gpu RUN_SERIAL ON)
 # Each of these fills every CPU with replicas. Two at once starve a lease's holder until it passes for dead.
