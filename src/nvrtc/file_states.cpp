@@ -31,7 +31,6 @@ FileState FileStates::look(const std::string& path, bool wants_contents) {
   const bool may_keep = !is_too_fresh(*stamp);
   try {
     state.contents = hash128(read_file(path, limits::kImageBytes));
-    ++hashed_count_;
   } catch (const Error& error) {
     if (error.is_shortage()) throw;
   }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <map>
 
 #include "base/hash.hpp"
@@ -25,12 +24,9 @@ class FileStates {
   /// Throws only a shortage.
   FileState look(const std::string& path, bool wants_contents);
 
-  uint64_t hashed_count() const { return hashed_count_; }
-
  private:
   Mutex mutex_;
   std::map<std::pair<uint64_t, uint64_t>, std::pair<FileStamp, Hash128>> hashes_ KPK_GUARDED_BY(mutex_);
-  std::atomic<uint64_t> hashed_count_ = 0;
 };
 
 }  // namespace kpk::nvrtc
