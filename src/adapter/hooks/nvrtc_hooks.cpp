@@ -6,7 +6,6 @@
 #include "adapter/hooks/nvrtc_hooks.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "adapter/adapter.hpp"
@@ -68,7 +67,8 @@ std::optional<std::vector<std::string>> strings_at(const NvrtcRequest& request, 
 int compile_really(const NvrtcRequest& request, const std::vector<std::string>& options) {
   std::vector<const char*> pointers;
   for (const std::string& option : options) pointers.push_back(option.c_str());
-  const auto compile = std::bit_cast<int (*)(void*, int, const char* const*)>(request.real);
+  const auto untyped = reinterpret_cast<void (*)()>(request.real);
+  const auto compile = reinterpret_cast<int (*)(void*, int, const char* const*)>(untyped);
   return compile(request.arguments[0], static_cast<int>(pointers.size()), pointers.data());
 }
 
