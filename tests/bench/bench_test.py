@@ -9,6 +9,7 @@ from unittest import mock
 from xml.etree import ElementTree
 
 import applications
+import nvrtc_scale
 import retarget
 from adapter_fixture import SCRIPTED, AdapterTest, fatbin, ptx_image
 from kpack_test import BUILD, FAKE_DRIVER, NVCC, SOURCE, ProgramTest
@@ -66,6 +67,15 @@ class Benchmark(ProgramTest):
         self.assertEqual(set(with_variant) - set(without), {"Open to first launch of a delta, against a fatbin"})
         self.assertIn("Open to first launch with SASS, against a fatbin", without)
         self.assertIn("A launch under the adapter", without)
+
+
+@needs_benchmarks
+class Nvrtc(ProgramTest):
+    def test_a_start_does_not_read_a_shared_header_again_for_each_program(self):
+        with mock.patch.dict(os.environ, self.environment, clear=True):
+            few, many = (nvrtc_scale.measure(count, self.folder, 1) for count in (2, 20))
+        self.assertGreater(few.read_bytes, nvrtc_scale.HEADER_BYTES)
+        self.assertLess(many.read_bytes - few.read_bytes, nvrtc_scale.HEADER_BYTES)
 
 
 @needs_benchmarks

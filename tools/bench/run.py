@@ -17,6 +17,7 @@ from pathlib import Path
 
 import applications
 import chart
+import nvrtc_scale
 import retarget
 import start
 import tensorflow_start
@@ -31,6 +32,7 @@ from targets import (
     host_rows,
     isolation_rows,
     memory_rows,
+    nvrtc_rows,
     ratio,
     results_row,
     retarget_rows,
@@ -47,7 +49,7 @@ MODULES, KERNELS = 126, 4432
 STARTS = {"driver_cold": "The driver", "kpack_cold": "kpack", "kpack_profile": "kpack with a profile"}
 DRIVER_PEERS = ("driver", "tuned")
 REPEATS = 3
-PARTS = ("size", "parts", "time", "memory", "gpu", "tenth", "retarget", "eager", "guesses")
+PARTS = ("size", "parts", "time", "memory", "nvrtc", "gpu", "tenth", "retarget", "eager", "guesses")
 
 
 def generate_modules(folder: Path) -> list[Path]:
@@ -174,6 +176,8 @@ def run(given: argparse.Namespace, scratch: Path) -> Iterator[Row]:
         yield from isolation_rows(threads["whole_time"], processes["whole_time"])
     if "memory" not in given.skip:
         yield from memory_rows(inputs.measure("whole_memory"))
+    if "nvrtc" not in given.skip:
+        yield from nvrtc_rows(*(nvrtc_scale.measure(count, scratch, 3 * REPEATS) for count in (100, 1000)))
     if given.program:
         timings = start.measure(shlex.split(given.program), scratch, REPEATS)
         yield from start_rows(timings)

@@ -4,6 +4,7 @@ import os
 import statistics
 from dataclasses import dataclass
 
+from nvrtc_scale import HEADER_BYTES, Usage
 from retarget import MEMORY_BUDGET_MIB, Cost
 from start import Timing
 
@@ -85,6 +86,14 @@ def memory_rows(m: Medians) -> list[Row]:
     return [
         Row("Peak memory of 16 workers in 1 GiB, MiB", memory["peak_mib"], memory["budget_mib"] + allowance),
         Row("Memory afterwards, MiB", memory["after_mib"], allowance),
+    ]
+
+
+def nvrtc_rows(hundred: Usage, thousand: Usage) -> list[Row]:
+    return [
+        ratio("Time for 1,000 NVRTC programs, against 100", thousand.seconds, hundred.seconds, "s", 12),
+        ratio("Memory for 1,000 NVRTC programs, against 100", thousand.peak_mib, hundred.peak_mib, "MiB", 12),
+        Row("All that their start reads, in copies of their header", thousand.read_bytes / HEADER_BYTES, 20),
     ]
 
 
