@@ -26,13 +26,13 @@ Handle spawn(const std::vector<std::string>& command, const SpawnOptions& option
 /// As programs that start from main() take it apart again.
 std::string command_line(const std::vector<std::string>& command);
 
-struct Times {
+struct ProcessTimes {
   uint64_t start = 0;  ///< In ticks since 1601.
   Seconds cpu{};
 };
 
 /// `read` is GetProcessTimes or GetThreadTimes.
-inline Times read_times(decltype(&GetProcessTimes) read, HANDLE handle) {
+inline ProcessTimes read_times(decltype(&GetProcessTimes) read, HANDLE handle) {
   constexpr double kTick = 1e-7;
   FILETIME start{};
   FILETIME end{};
