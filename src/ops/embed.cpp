@@ -62,7 +62,7 @@ std::string export_of(WarmOptions wanted, Settings settings, const Steps& steps,
 
 EmbedResult embed(const EmbedOptions& options, const Settings& settings, const Steps& steps) {
   const std::string path = real_path(options.paths.names[0]);
-  const SharedBytes file = map_file(path);
+  const SharedBytes file = map_replaceable_file(path);
   if (!links_adapter(file.view)) {
     fail(ErrorKind::kInvalidArgument, printable(options.paths.names[0]),
          " does not link the adapter, which would use what is embedded. ",

@@ -39,7 +39,7 @@ FileInput::FileInput(std::string path, std::string name, const Paths& paths)
     : path_(std::move(path)), name_(std::move(name)), paths_(paths), is_zip_(read_start(path_, 4) == "PK\3\4") {}
 
 void FileInput::list(const FileVisitor& visit) {
-  const SharedBytes file = map_file(path_);
+  const SharedBytes file = map_replaceable_file(path_);
   if (!is_zip_) return visit(name_, file);
   // Nothing is shown unless all can be read.
   std::vector<std::pair<std::string, SharedBytes>> found;

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "os/files.hpp"
+
 namespace kpk {
 
 enum class FileKind { kRegular, kDirectory, kLink, kOther };
@@ -33,6 +35,10 @@ enum class Times { kKeep, kLeave };
 /// what it could not give, as in "its owner". On Windows it does nothing, since there a copy has the permissions of the
 /// folder that it is in.
 std::vector<std::string> copy_attributes(const std::string& from, const std::string& to, Times times);
+
+/// As map_file(), but move_file() may replace the file while its bytes are in use. On Windows, which replaces no file
+/// that is mapped, that takes a temporary copy.
+SharedBytes map_replaceable_file(const std::string& path);
 
 /// Moves a file or folder within one file system, in place of any file or empty folder that is there. The owner of a
 /// folder gains the right to write to it, which moving needs.

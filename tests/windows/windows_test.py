@@ -198,7 +198,7 @@ class Tool(WineTest):
             self.write(name, pe_image([fatbin(ptx_image("a"))]))
         (device,) = self.windows_json("explain", "a b\\one.dll", ".\\two.dll", "--device", "H100")["devices"]
         self.wine("cmd", "/c", self.write("cure.bat", device["cure"]).name, env={"WINEPATH": on_windows(PROGRAMS)})
-        self.assertEqual(sorted(path.name for path in self.folder.glob("fixed/*")), ["one.dll", "two.dll"])
+        self.kpack("check", "a b/one.dll", "two.dll", "--device", "H100", "--require", "sass")
 
     def test_run_says_what_to_use_instead(self):
         self.assertIn("kpack retarget", self.wine(WINDOWS_TOOL, "run", "--", "app.exe", status=2).stderr)

@@ -123,6 +123,8 @@ std::vector<std::string> copy_attributes(const std::string& from, const std::str
   return lost;
 }
 
+SharedBytes map_replaceable_file(const std::string& path) { return map_file(path); }
+
 void move_file(const std::string& from, const std::string& to) {
   transfer("move", from, to, [&] {
     if (fs::is_directory(from)) fs::permissions(from, fs::perms::owner_write, fs::perm_options::add);

@@ -59,6 +59,10 @@ RemovedOnInterrupt::RemovedOnInterrupt(std::string folder) : folder_(std::move(f
 
 RemovedOnInterrupt::~RemovedOnInterrupt() { folder_.clear(); }
 
+SharedBytes map_replaceable_file(const std::string& path) {
+  return spool([&](const ByteSink& write) { write(map_file(path).view); });
+}
+
 void move_file(const std::string& from, const std::string& to) {
   const std::wstring source = to_system_path(from);
   const std::wstring target = to_system_path(to);
