@@ -77,7 +77,8 @@ install_windows_network() {
 install_dotnet() {
   has_file "$windows_deps/dotnet/dotnet/dotnet.exe" ||
     micromamba create -y -q -p "$windows_deps/dotnet" -c conda-forge --platform win-64 --no-deps dotnet-runtime=8.0.6
-  install_packages has_program:mcs:mono-mcs
+  local json=libmono-system-runtime-serialization4.0-cil
+  install_packages has_program:mcs:mono-mcs "has_package:$json:$json"
 }
 
 # configure_windows LIBRARY_ONLY
