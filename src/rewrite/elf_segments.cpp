@@ -9,10 +9,11 @@ namespace {
 
 bool is_load(const Elf64_Phdr& segment) { return segment.p_type == PT_LOAD; }
 
-/// Only program headers and the dynamic section lead to these, and no code does.
+/// Only program headers and the dynamic section lead to these, and no code does. That section itself is in the way only
+/// where patchelf has moved it, which no code follows either.
 bool can_give_way(const ElfFile::Section& section) {
   constexpr auto kTypes = std::to_array<uint32_t>(
-      {SHT_NOTE, SHT_HASH, SHT_GNU_HASH, SHT_DYNSYM, SHT_STRTAB, SHT_GNU_versym, SHT_GNU_verdef, SHT_GNU_verneed});
+      {SHT_NOTE, SHT_HASH, SHT_GNU_HASH, SHT_DYNSYM, SHT_STRTAB, SHT_GNU_versym, SHT_GNU_verdef, SHT_GNU_verneed, SHT_DYNAMIC});
   return (section.flags & SHF_ALLOC) != 0 &&
          (section.name == ".interp" || std::ranges::count(kTypes, section.type) > 0);
 }
@@ -39,9 +40,10 @@ ElfSegments::ElfSegments(SharedBytes file, const ElfFile& elf)
   if (end_of_file_ == 0 || segments_.size() + 2 >= PN_XNUM) return;
   is_library_ = header_.e_type == ET_DYN && elf_.find_section(".dynsym") != nullptr &&
                 std::ranges::count(segments_, PT_INTERP, &Elf64_Phdr::p_type) == 0;
-  // patchelf adds headers of its own, and before 0.18 writes them over whatever follows.
+  // patchelf adds headers of its own, and before 0.18 writes them over whatever follows. In a program with fixed
+  // addresses it makes room for them itself, and would put the dynamic section into free space that is read-only.
   for (const uint64_t spare : {6, 3, 1, 0}) {
-    if (!displaced_) displaced_ = find_displaced(spare);
+    if (!displaced_ && (spare == 0 || header_.e_type == ET_DYN)) displaced_ = find_displaced(spare);
   }
   if (!displaced_) return;
   const auto home = std::ranges::find_if(segments_, [&](const Elf64_Phdr& segment) {
@@ -77,6 +79,11 @@ bool ElfSegments::displaces_sections() const {
   return displaced_ && std::ranges::any_of(elf_.sections(), [&](const ElfFile::Section& section) {
            return !section.data.empty() && displaced_->holds(offset_in(file_.view, section.data));
          });
+}
+
+bool ElfSegments::displaces_dynamic_section() const {
+  const auto segment = std::ranges::find(segments_, PT_DYNAMIC, &Elf64_Phdr::p_type);
+  return displaced_ && segment != segments_.end() && displaced_->holds(segment->p_offset);
 }
 
 void ElfSegments::overwrite(const Elf64_Shdr& section, Chunks bytes, Splice& splice) {
@@ -116,7 +123,8 @@ Chunks ElfSegments::add_segment(const Chunks& bytes, Elf64_Shdr& section, Splice
   const uint64_t address = round_up(end_of_memory_, alignment_) + (offset - lead) % alignment_ + lead;
   const uint64_t head =
       round_up(offset + (displaced_ ? displaced_->size() : grown_table_size()), kElfFileAlignment) - offset;
-  const uint32_t flags = PF_R | ((section.sh_flags & SHF_WRITE) != 0 ? PF_W : 0);
+  const bool is_written = (section.sh_flags & SHF_WRITE) != 0 || displaces_dynamic_section();
+  const uint32_t flags = PF_R | (is_written ? PF_W : 0);
   added_ = {PT_LOAD, flags, offset, address, address, head + bytes.size(), head + bytes.size(), alignment_};
   // `strip` breaks a segment with no section too.
   const bool is_needed = bytes.size() > 0 || displaces_sections();
@@ -138,10 +146,11 @@ Chunks ElfSegments::add_segment(const Chunks& bytes, Elf64_Shdr& section, Splice
   Chunks table = table_of(segments_);
   header_.e_phnum = static_cast<uint16_t>(segments_.size());
   if (displaced_) {
-    inserted.append({file_.view.substr(displaced_->begin, displaced_->size()), file_.owner});
+    Splice displaced({file_.view.substr(displaced_->begin, displaced_->size()), file_.owner});
+    move_dynamic_entries(splice, displaced);
+    inserted.append(displaced.finish());
     table.pad_to(displaced_->end - header_.e_phoff);
     splice.replace(header_.e_phoff, displaced_->end - header_.e_phoff, std::move(table));
-    move_dynamic_entries(splice);
     header_.e_phoff = splice.moved(header_.e_phoff);
   } else {
     inserted.append(table);
@@ -168,15 +177,21 @@ void ElfSegments::move_segments(const Splice& splice, size_t more) {
   }
 }
 
-void ElfSegments::move_dynamic_entries(Splice& splice) const {
+/// `displaced` is the part of the file that gives way, which the dynamic section may be in.
+void ElfSegments::move_dynamic_entries(Splice& splice, Splice& displaced) const {
   constexpr auto kTags =
       std::to_array<int64_t>({DT_HASH, DT_GNU_HASH, DT_SYMTAB, DT_STRTAB, DT_VERSYM, DT_VERDEF, DT_VERNEED});
   const auto table = std::ranges::find(elf_.sections(), SHT_DYNAMIC, &ElfFile::Section::type);
   if (table == elf_.sections().end()) return;
   for_each_record<Elf64_Dyn>(file_.view, table->data, [&](const Elf64_Dyn& entry, uint64_t at) {
     const uint64_t into = entry.d_un.d_ptr - displaced_address_;
-    if (std::ranges::count(kTags, entry.d_tag) > 0 && into < displaced_->size())
-      splice.put<uint64_t>(at + offsetof(Elf64_Dyn, d_un), added_.p_vaddr + into);
+    if (std::ranges::count(kTags, entry.d_tag) == 0 || into >= displaced_->size()) return;
+    const uint64_t field = at + offsetof(Elf64_Dyn, d_un);
+    if (displaced_->holds(field)) {
+      displaced.put<uint64_t>(field - displaced_->begin, added_.p_vaddr + into);
+    } else {
+      splice.put<uint64_t>(field, added_.p_vaddr + into);
+    }
   });
 }
 

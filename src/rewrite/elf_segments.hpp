@@ -36,9 +36,10 @@ class ElfSegments {
   uint64_t grown_table_size() const;
   std::optional<Range> find_displaced(uint64_t spare_headers) const;
   bool displaces_sections() const;
+  bool displaces_dynamic_section() const;
   Chunks add_segment(const Chunks& bytes, Elf64_Shdr& section, Splice& splice);
   void move_segments(const Splice& splice, size_t more);
-  void move_dynamic_entries(Splice& splice) const;
+  void move_dynamic_entries(Splice& splice, Splice& displaced) const;
 
   SharedBytes file_;
   const ElfFile& elf_;

@@ -33,6 +33,8 @@ class Toolchains(RetargetTest):
                 expected = [AFTER[0].removeprefix("sm_50 " * is_dropping), *AFTER[1:]]
                 retargeted = copy.read_bytes()
                 for after, tool in TOOLS.items():
+                    if (before, after) == ("patchelf", "llvm-strip") and kind != "fixed":
+                        continue  # That breaks the original too.
                     copy.write_bytes(retargeted)
                     self.execute(*tool, copy)
                     self.assertEqual(listed(copy), expected, after)
