@@ -70,19 +70,25 @@ Hash128 identity_in_recording(const Call& call) {
   return hash128(cat(call.library, '\n', call.gpu, '\n', join(includes, "\n"), hash_of_call(call).hex()));
 }
 
-Hash128 Outcome::state_for(const Call& call, FileStates& files) const {
+Hash128 Outcome::state_for(const Call& call, const Look& look) const {
   const Places places(call);
   ByteWriter out;
   for (const uint32_t place : pinned) out.string(value_of(places, place));
   std::map<std::pair<uint64_t, uint64_t>, uint64_t> numbers;
   for (const Lookup& lookup : lookups) {
     const std::string path = lookup.place == Places::kNone ? lookup.rest : value_of(places, lookup.place) + lookup.rest;
-    const FileState found = files.look(is_absolute(path) ? path : cat(call.folder, '/', path), lookup.is_read);
+    const FileState found = look(path, lookup.is_read);
     out.put<uint64_t>(found.kind ? static_cast<uint64_t>(*found.kind) : 0);
     if (found.kind) out.put<uint64_t>(numbers.try_emplace(found.identity, numbers.size()).first->second);
     out.put<Hash128>(found.contents.value_or(Hash128()));
   }
   return hash128(out.bytes());
+}
+
+Hash128 Outcome::state_for(const Call& call, FileStates& files) const {
+  return state_for(call, [&](const std::string& path, bool is_read) {
+    return files.look(is_absolute(path) ? path : cat(call.folder, '/', path), is_read);
+  });
 }
 
 Answers Outcome::answers_for(const Call& call) const {

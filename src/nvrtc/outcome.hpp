@@ -6,6 +6,8 @@
 // the code. It fits a call if all those are as they were.
 #pragma once
 
+#include <functional>
+
 #include "nvrtc/file_states.hpp"
 #include "nvrtc/options.hpp"
 
@@ -85,7 +87,11 @@ struct Outcome {
   Answers answers;      ///< Without the log's bytes.
   std::vector<LogPart> log;
 
-  /// Sums up the conditions as they are for `call` now.
+  /// Gets a path as NVRTC would give it, and whether its contents matter.
+  using Look = std::function<FileState(const std::string&, bool)>;
+  /// Sums up the conditions for `call`, as `look` finds them.
+  Hash128 state_for(const Call& call, const Look& look) const;
+  /// As they are now.
   Hash128 state_for(const Call& call, FileStates& files) const;
   Answers answers_for(const Call& call) const;
 };

@@ -6,6 +6,7 @@
 
 #include "nvrtc/macros.hpp"
 #include "nvrtc/watched_compile.hpp"
+#include "os/file_tree.hpp"
 #include "os/files.hpp"
 
 namespace kpk::nvrtc {
@@ -17,6 +18,10 @@ struct Memory {
   Macros macros;
   std::map<Hash128, Mentions> mentions;  ///< By a file's contents.
 };
+
+[[noreturn]] void fail_changed(const std::string& path) {
+  fail(ErrorKind::kIo, printable(path), " has changed during the compile");
+}
 
 bool lies_in(std::string_view path, std::string_view folder) {
   return path.starts_with(folder) && path.substr(folder.size()).starts_with('/');
@@ -83,10 +88,16 @@ class Analysis {
       outcome_.log = take_log(outcome_.answers, places_);
       pin_places(effort);
     }
-    outcome_.state = outcome_.state_for(call_, memory_.files);
+    // The answers follow from what NVRTC saw. The working folder's path may lead elsewhere by now.
+    outcome_.state = outcome_.state_for(call_, [&](const std::string& path, bool is_read) {
+      const auto seen = seen_.paths.find(path);
+      return seen != seen_.paths.end() ? seen->second.state : memory_.files.look(path, is_read);
+    });
+    if (options_.has_debug_info && !is_same_file(".", call_.folder))
+      fail(ErrorKind::kIo, "its debug information names its working folder, ", printable(call_.folder),
+           ", which is missing; make that");
     for (const auto& [path, seen] : seen_.paths) {
-      if (memory_.files.look(path, seen.is_read) != seen.state && !is_ignored(path, seen))
-        fail(ErrorKind::kIo, printable(path), " has changed during the compile");
+      if (memory_.files.look(path, seen.is_read) != seen.state && !is_ignored(path, seen)) fail_changed(path);
     }
     return outcome_;
   }
@@ -136,9 +147,13 @@ class Analysis {
     for (const Header& header : call_.headers) mentions_.add(memory_.macros.read(header.text));
     for (const auto& [path, seen] : seen_.paths) {
       if (!seen.state.contents) continue;
-      const auto [known, is_new] = memory_.mentions.try_emplace(*seen.state.contents);
-      if (is_new) known->second = memory_.macros.read(read_file(path));
-      mentions_.add(known->second);
+      const Hash128 contents = *seen.state.contents;
+      if (!memory_.mentions.contains(contents)) {
+        const std::string text = read_file(path);
+        if (hash128(text) != contents) fail_changed(path);
+        memory_.mentions[contents] = memory_.macros.read(text);
+      }
+      mentions_.add(memory_.mentions.at(contents));
     }
   }
 

@@ -174,6 +174,16 @@ class Recordings(NvrtcTest):
         (self.folder / "old").rename(self.folder / "moved")
         self.assertEqual([self.compiles(each) > 0 for each in calls("moved", "sm_80")], [False, True])
 
+    def test_a_replay_without_its_working_folder_leaves_no_answer_for_when_that_is_back(self):
+        self.write("work/h.h", "#define H 1\n")
+        work = {"folder": str(self.folder / "work")}
+        calls = (call("H", "-I.", start='#include "h.h"\n', **work), call("1", "-lineinfo", **work))
+        self.record(*calls)
+        (self.folder / "work").rename(self.folder / "aside")
+        self.assertIn("names its working folder", self.error("warm", "--profile", "p", "--device", "H100"))
+        (self.folder / "aside").rename(self.folder / "work")
+        self.assertEqual(self.compiles(*calls), 2)
+
     def test_a_warm_up_screen_in_python_has_its_total_from_the_start(self):
         self.record(call("1", name="a.cu"), call("2", name="b.cu"))
         script = "import kpack; kpack.enable(profile='p'); kpack.prepare(lambda p: print(p.done, p.total, p.ready))"
