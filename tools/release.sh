@@ -23,8 +23,10 @@ install_release_libraries() {
   local arch=$1 root=$release_deps/$1 debian=${1/x86_64/amd64}
   unpack_packages "release/$arch" "" "${debian/aarch64/arm64}" "${release_packages[@]}"
   find "$root/usr/lib" -name '*.so' -delete
-  has_file "$root/nvidia/cu13/lib/libnvptxcompiler_static.a" || pip --no-deps --only-binary=:all: --upgrade --target "$root" \
-    --platform "manylinux2014_$arch" --platform "manylinux2010_$arch" "nvidia-nvptxcompiler==$cuda_version" nvidia-cuda-runtime==13.0.96
+  # nvJitLink is for the double of the driver, and is not shipped.
+  has_file "$root/nvidia/cu13/lib/libnvJitLink.so.13" || pip --no-deps --only-binary=:all: --upgrade --target "$root" \
+    --platform "manylinux2014_$arch" --platform "manylinux2010_$arch" nvidia-{nvptxcompiler,nvjitlink}"==$cuda_version" \
+    nvidia-cuda-runtime==13.0.96
   ! has_file "$root/usr/lib/libcurl.a" || return 0
   local build=build-release/curl-$arch tools=$release_deps/compilers/bin/$arch-conda-linux-gnu
   mkdir -p "$build"
