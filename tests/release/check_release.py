@@ -110,9 +110,21 @@ class Release(AdapterTest):
         self.execute(RELEASE / "python/bin/python", "-m", "venv", "--copies", "venv")
         self.environment["PYTHONPATH"] = ""
         self.execute("venv/bin/pip", "install", "--no-index", self.find("kpack-*-manylinux_2_28_x86_64.whl"))
-        self.assertIn("stalls", self.execute("venv/bin/kpack", "explain", "libk.so", "--device", "H100").stdout)
+        self.assertIn("no SASS fits", self.execute("venv/bin/kpack", "explain", "libk.so", "--device", "H100").stdout)
         env = self.on_old_glibc(self.folder / "venv/bin/python", *self.folder.glob("venv/lib/*/*/kpack/bin/kpack"))
         self.assertIn("libc-2.28.so", self.check_starts(("venv/bin/python", "-c", IN_PYTHON), env))
+
+    def test_the_archive_and_the_wheel_alone_compile_ptx_that_is_too_new_for_the_built_in_compiler(self):
+        self.execute(RELEASE / "python/bin/python", "-m", "venv", "venv")
+        self.environment |= {"PYTHONPATH": "", "PATH": "/usr/bin:/bin"}
+        self.execute("venv/bin/pip", "install", "--no-index", self.find("kpack-*-manylinux_2_28_x86_64.whl"))
+        library = self.library("libnew.so", one=fatbin(ptx_image("a", isa=(9, 2))))
+        prefix = self.unpack_archive("x86_64")
+        self.assertEqual(len(list(prefix.glob("share/doc/kpack/notices/nvptxcompiler-13.*.txt"))), 1)
+        for cache, tool in enumerate((prefix / "bin/kpack", "venv/bin/kpack")):
+            steps = ("init", f"open={library}", "load=one", "kernel=a")
+            run = self.execute(tool, "run", "--", SCRIPTED, *steps, env={"KPACK_CACHE_DIR": f"cache{cache}"})
+            self.assertEqual(compiled_in(run.stderr), ["a"])
 
     def test_programs_link_with_the_archive_and_with_the_wheel(self):
         prefix, sources = self.unpack_archive("x86_64"), SOURCE / "tests/install/consumer"

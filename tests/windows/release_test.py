@@ -17,7 +17,7 @@ SYSTEM_LIBRARIES = (
 IN_PYTHON = """import ctypes, kpack
 package = kpack.open_code(open("k.ptx").read())
 package.kernel("a")((1,), (1,), (ctypes.c_void_p(0),))
-assert "stalls" in repr(kpack.explain("é核.dll", "H100"))
+assert "runs at once" in repr(kpack.explain("é核.dll", "H100"))
 assert kpack.retarget("é核.dll", "fixed/", "H100")["compiled"] == 1
 assert kpack.check("fixed", "H100", require="sass")
 try:
