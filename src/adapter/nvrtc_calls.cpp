@@ -136,6 +136,18 @@ std::optional<nvrtc::Answers> NvrtcCalls::serve(nvrtc::Call call, const void* fu
   return answers;
 }
 
+void NvrtcCalls::note_unseen_program() {
+  constexpr std::string_view kCause = "it was made by a private function of NVRTC, as cuDNN's are";
+  loader_.log().info("leaving a program to the program's NVRTC: ", kCause);
+  const bool expects_all = !recording_.path().empty() || loader_.settings().rules.policy == Policy::kNoCompile;
+  if (expects_all && !has_warned_of_unseen_.exchange(true)) {
+    loader_.log().warn("no profile or seed can hold one of the NVRTC programs: ", kCause,
+                       ". To spare its compile, keep the driver's cache, CUDA_CACHE_PATH, between runs.");
+  }
+  const Lock lock(mutex_);
+  ++passed_on_;
+}
+
 void NvrtcCalls::replay_profiles(const std::vector<Device>& gpus) {
   if (has_replayed_profiles_.exchange(true)) return;
   for (const std::string& profile : loader_.settings().profiles)

@@ -17,6 +17,10 @@ class NvrtcCalls {
   /// `function` lies in the program's NVRTC. Empty if that has to compile after all.
   std::optional<nvrtc::Answers> serve(nvrtc::Call call, const void* function);
 
+  /// For the compile of a program that nvrtcCreateProgram has not made. cuDNN makes its own with a private function,
+  /// which takes a callback that decodes the source.
+  void note_unseen_program() KPK_EXCLUDES(mutex_);
+
   /// Starts the calls that were recorded with the profiles, the first time only. `gpus` is empty if they are unknown.
   void replay_profiles(const std::vector<Device>& gpus);
 
@@ -58,6 +62,7 @@ class NvrtcCalls {
   std::atomic<bool> has_replayed_remembered_ = false;
   std::atomic<bool> has_warned_of_recording_ = false;
   std::atomic<bool> has_warned_of_policy_ = false;
+  std::atomic<bool> has_warned_of_unseen_ = false;
 
   Mutex mutex_;
   std::map<uintptr_t, Library> libraries_ KPK_GUARDED_BY(mutex_);  ///< By the address that each is loaded at.

@@ -17,6 +17,7 @@ std::optional<std::string> AdapterReport::summary(const Progress& progress) cons
              count_of(compiled_in(counts), "unit"), " compiled, ", counts.cached, " cached",
              counts.failed > 0 ? cat(", ", counts.failed, " failed") : "", "; the program waited ",
              format_duration(waited),
+             nvrtc_passed_on > 0 ? cat("; ", count_of(nvrtc_passed_on, "NVRTC program"), " passed on") : "",
              unknown_names > 0 ? cat("; ", count_of(unknown_names, "name"), " in the profile matched no kernel") : "");
 }
 

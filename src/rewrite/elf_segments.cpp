@@ -12,8 +12,8 @@ bool is_load(const Elf64_Phdr& segment) { return segment.p_type == PT_LOAD; }
 /// Only program headers and the dynamic section lead to these, and no code does. That section itself is in the way only
 /// where patchelf has moved it, which no code follows either.
 bool can_give_way(const ElfFile::Section& section) {
-  constexpr auto kTypes = std::to_array<uint32_t>(
-      {SHT_NOTE, SHT_HASH, SHT_GNU_HASH, SHT_DYNSYM, SHT_STRTAB, SHT_GNU_versym, SHT_GNU_verdef, SHT_GNU_verneed, SHT_DYNAMIC});
+  constexpr auto kTypes = std::to_array<uint32_t>({SHT_NOTE, SHT_HASH, SHT_GNU_HASH, SHT_DYNSYM, SHT_STRTAB,
+                                                   SHT_GNU_versym, SHT_GNU_verdef, SHT_GNU_verneed, SHT_DYNAMIC});
   return (section.flags & SHF_ALLOC) != 0 &&
          (section.name == ".interp" || std::ranges::count(kTypes, section.type) > 0);
 }

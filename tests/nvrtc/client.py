@@ -25,13 +25,16 @@ def outputs_of(nvrtc, program):
         yield output, [result, size.value, contents]
 
 
-def answer(library, source, name="k.cu", options=(), headers=None, expressions=(), folder=None, again=None):
-    """`again` are the options of a second compile of the same program."""
+def answer(
+    library, source, name="k.cu", options=(), headers=None, expressions=(), folder=None, again=None, is_private=False
+):
+    """`again` are the options of a second compile of the same program. `is_private` makes it as cuDNN does."""
     nvrtc, program, headers = ctypes.CDLL(library), ctypes.c_void_p(), headers or {}
     if folder:
         os.chdir(folder)
     texts, names = strings(list(headers.values())), strings(list(headers))
-    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), name and name.encode(), len(headers), texts, names)
+    create, no_extensions = (nvrtc["__nvrtcCPEx"], (0, None, None)) if is_private else (nvrtc.nvrtcCreateProgram, ())
+    create(ctypes.byref(program), source.encode(), name and name.encode(), len(headers), texts, names, *no_extensions)
     for expression in expressions:
         nvrtc.nvrtcAddNameExpression(program, expression.encode())
     answers = {"result": nvrtc.nvrtcCompileProgram(program, len(options), strings(options))}

@@ -82,6 +82,14 @@ class Answers(NvrtcTest):
         self.assertEqual(self.status()["adapter"]["nvrtc_passed_on"], 4)
         self.assertEqual(self.compiles(calls[0], calls[2], passed_on=2), 0)
 
+    def test_a_program_that_a_private_function_has_made_is_passed_on_and_a_recording_says_so(self):
+        calls = (call("1"), call("2", is_private=True), call("3", is_private=True))
+        self.assertEqual(self.compiles(*calls, passed_on=2), 1)
+        self.assertIn("2 NVRTC programs passed on", self.log)
+        self.assertNotIn("warning", self.log)
+        self.serve(*calls, flags=("--record", "p"))
+        self.assertEqual(self.log.count("warning: no profile or seed can hold"), 1)
+
     def test_a_program_can_be_compiled_twice(self):
         self.assertEqual(self.compiles(call("D", "-DD=1", again=["-DD=2"])), 1)
 

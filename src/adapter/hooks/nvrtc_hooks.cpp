@@ -136,6 +136,7 @@ int answer_nvrtc(const NvrtcRequest& request) {
     return request.pass_on();
   }
   const std::shared_ptr<TrackedProgram> program = programs.find(request.arguments[0]);
+  if (!program && request.function == kNvrtcCompile) Adapter::get().nvrtc_calls().note_unseen_program();
   if (!program) return request.pass_on();
   if (request.function == kNvrtcCompile) return compile_program(request, *program);
   if (request.function == kNvrtcAddName) return add_name(request, *program);
