@@ -145,12 +145,14 @@ class SeededFaults : public ApiTest {
     options = {.cache_dir = folder.path(), .jobs = std::array{1U, 2U, 3U, 16U}[random() % 4], .compiler = "nvptx"};
     options.settings = {{"isolation", is_isolated ? "process" : "thread"}};
     draws = seed << 20;
-    for (const Fault fault : {kKill, kStop, kStarve}) percent[fault] = random() % 2 * 40;
+    for (const Fault fault : {kKill, kStop, kStarve}) percent[fault] = random() % 2 == 1 && is_isolated ? 40U : 0U;
     percent[kFile] = random() % 2 * 2;
     percent[kThread] = std::array{0, 0, 30, 100}[random() % 4];
     percent[kDescriptors] = random() % 2 * 40;
+    // A crash note that could not be removed sends its unit to a worker even on threads.
+    const bool uses_workers = is_isolated || percent[kFile] > 0;
     const bool harms_workers =
-        is_isolated && (has_harmed_worker() || percent[kKill] + percent[kStop] + percent[kStarve] > 0);
+        uses_workers && (has_harmed_worker() || percent[kKill] + percent[kStop] + percent[kStarve] > 0);
     const bool may_fail = harms_workers || (is_isolated && percent[kDescriptors] > 0);
     {
       const kpack::Package package = open(modules);
@@ -165,7 +167,7 @@ class SeededFaults : public ApiTest {
       }
       inject(nullptr);
       for (uint32_t kernel = 0; kernel < kKernels; ++kernel)
-        expect_recovery(package, kernel, is_isolated, harms_workers);
+        expect_recovery(package, kernel, is_isolated || harms_workers, harms_workers);
     }
     packages.clear();
     for (const auto& [name, cubin] : cubins_in(folder.path())) EXPECT_TRUE(cubin == right_cubins.at(name)) << name;
