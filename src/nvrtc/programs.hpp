@@ -37,7 +37,6 @@ class Programs {
   SharedRecipe cubin_recipe(const Call& original, const Answers& older, const Device& device) const;
 
   const Workspace& workspace() const { return workspace_; }
-  const FileStates& files() const { return files_; }
 
  private:
   class Library;
